@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from varqtl.errors import InputError
-from varqtl.readers.genes import locate_genes
+from varqtl.readers.genes import locate_genes, unversioned
 
 HEADER = "gene_id,symbol,chrom,start,end,strand\n"
 FORMS = {
@@ -113,3 +113,10 @@ def test_real_annotations(name, build, data):
         ["WASH7P", "1", 29570],
     ]
     assert located.build == build
+
+
+def test_only_ensembl_ids_lose_their_version():
+    ids = ["ENSG01.14", "ENSG01.14_2", "ENSMUSG01.1", "ENSG01.3_PAR_Y", "ENSG01.3_2_PAR_Y"]
+    stems = ["ENSG01", "ENSG01", "ENSMUSG01", "ENSG01_PAR_Y", "ENSG01_PAR_Y"]
+    symbols = ["AC004556.1", "ENSA.1"]
+    assert unversioned(pd.Series(ids + symbols)).tolist() == stems + symbols

@@ -5,8 +5,8 @@ import pytest
 
 from tests.readers.writers import make_genotypes, vcf_text, write_plink1
 from varqtl.errors import InputError
-from varqtl.readers.builds import declared_build
 from varqtl.readers.genes import locate_genes
+from varqtl.readers.genome import declared_build
 from varqtl.readers.genotypes import open_genotypes
 from varqtl.readers.matching import check_builds, match_donors, normalise_chromosome
 

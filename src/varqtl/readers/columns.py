@@ -6,19 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
 from varqtl.readers.files import examples
+from varqtl.readers.numbers import MISSING, parse_numbers, try_numbers
 
 MAX_LEVELS = 5_000
-MISSING = ["", ".", "na", "n/a", "nan", "#n/a", "<na>", "null"]
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^[+-]?(?i:inf)$"
-_DECIMAL_COMMA = r"^[+-]?\d+,\d+([eE][+-]?\d+)?$"
-_THOUSANDS = r"^[+-]?[1-9]\d{0,2}([, \x{a0}\x{202f}']\d{3})+(\.\d+)?$"
-_SPACED_COMMA = r"^([+-]?\d{1,3})[ \x{a0}\x{202f}](\d{3},\d+)$"
 _BATCH_WORDS = {
     "batch", "pool", "chip", "plate", "lane", "run", "site", "center", "centre", "cohort",
     "flowcell", "library", "well", "cluster", "group", "experiment",
@@ -99,50 +93,6 @@ def _label(value: object) -> str:
     return str(value).strip()
 
 
-def _try_numbers(texts: np.ndarray, where: str, whole: bool) -> tuple[FloatArray, BoolArray]:
-    """Return the numbers, with NaN for the rest, and which texts are neither number nor missing."""
-    array = pa.array(texts, pa.string())
-    try:
-        return array.cast(pa.float64()).to_numpy(), np.zeros(len(texts), bool)
-    except pa.ArrowInvalid:
-        array = pc.replace_substring(array, "−", "-")
-    array = pc.replace_substring_regex(array, _SPACED_COMMA, r"\1\2")
-    comma = pc.match_substring_regex(array, _DECIMAL_COMMA)
-    settled = pc.match_substring_regex(array, r"\.\d|,\d{3},")  # The comma cannot be decimal.
-    grouped = pc.match_substring_regex(array, _THOUSANDS)
-    ungrouped = pc.if_else(grouped, pc.replace_substring_regex(array, r"[^-\d.]", ""), array)
-    if pc.any(pc.and_not(comma, grouped)).as_py():
-        array = pc.if_else(comma, pc.replace_substring(array, ",", "."), ungrouped)
-    elif whole or not pc.any(comma).as_py() or pc.any(settled).as_py():
-        array = ungrouped
-    else:
-        raise InputError(
-            f"{where}: the comma in {array.filter(comma)[0].as_py()!r} could mark decimals or "
-            "thousands. Save the numbers with a decimal point and no thousands separator."
-        )
-    valid = pc.match_substring_regex(array, _NUMBER)
-    known = pc.or_(valid, pc.is_in(pc.utf8_lower(array), pa.array(MISSING)))
-    numbers = pc.if_else(valid, array, "nan").cast(pa.float64())
-    return numbers.to_numpy(), ~known.to_numpy(zero_copy_only=False)
-
-
-def parse_numbers(texts: pd.DataFrame, source: object, *, whole: bool = False) -> FloatArray:
-    """Read a block of text as numbers, with NaN for missing values.
-
-    `whole` says that only whole numbers are expected, which settles what a comma means.
-    """
-    numbers, bad = _try_numbers(texts.to_numpy(object).ravel(), str(source), whole)
-    bad = bad | np.isinf(numbers)
-    if bad.any():
-        row, column = divmod(int(bad.argmax()), texts.shape[1])
-        raise InputError(
-            f"{source}: {texts.iat[row, column][:40]!r} ({texts.index.name or 'row'} "
-            f"{texts.index[row]}, column {texts.columns[column]!r}) is not a finite number. "
-            "Correct that value, or check that it is the right file."
-        )
-    return numbers.reshape(texts.shape)
-
-
 def as_numbers(values: pd.Series, source: str, *, whole: bool = False) -> FloatArray:
     """Read a column of any type as numbers, with NaN for missing values."""
     if pd.api.types.is_numeric_dtype(values):
@@ -202,10 +152,10 @@ def _looks_categorical(values: pd.Series, source: str) -> bool:
     if pd.api.types.is_numeric_dtype(values):
         return _look_like_codes(np.unique(as_numbers(values, source)), values)
     _, levels = _distinct_texts(values)
-    numbers, is_text = _try_numbers(levels, f"{source}, column {values.name!r}", False)
+    numbers, is_text = try_numbers(levels, f"{source}, column {values.name!r}", False)
     if not is_text.any():
-        padded = pc.match_substring_regex(pa.array(levels, pa.string()), r"^0\d+$")
-        return bool(pc.any(padded).as_py()) or _look_like_codes(np.unique(numbers), values)
+        padded = any(re.fullmatch(r"0\d+", level) for level in levels)
+        return padded or _look_like_codes(np.unique(numbers), values)
     if is_text.sum() < np.isfinite(numbers).sum() and not _look_like_codes(
         np.unique(numbers), values
     ):

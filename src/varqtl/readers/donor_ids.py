@@ -8,7 +8,6 @@ import pandas as pd
 from varqtl.errors import InputError
 from varqtl.readers.columns import as_ids, count_rows, plain
 from varqtl.readers.files import examples
-from varqtl.readers.matching import unjoined
 
 _DONOR_NAME = re.compile(r"(donor|individual|subject|patient|participant)(id|name)?")
 _ID_NAME = re.compile(rf"id|sample(id|name)?|{_DONOR_NAME.pattern}")
@@ -64,6 +63,15 @@ def donors_in_rows(
         table = table.mask(coded.to_numpy())
         notes.append(f"In {source}, -9 is missing, as PLINK reads it.")
     return table, notes
+
+
+def unjoined(samples: Sequence[str]) -> dict[str, str]:
+    """Undo PLINK's export of the sample A as A_A or 0_A, where every sample is written so."""
+    for pattern in (r"(.+)_\1", r"0_(.+)"):
+        found = {m[1]: sample for sample in samples if (m := re.fullmatch(pattern, sample))}
+        if len(found) == len(samples):
+            return found
+    return {}
 
 
 def _shared(ids: pd.Index, expected: set[str]) -> int:

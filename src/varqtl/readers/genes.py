@@ -33,7 +33,7 @@ def locate_genes(source: str | Path | pd.DataFrame, genes: pd.DataFrame) -> Gene
     matches = {"id": _look_up(ids, known["gene_id"], known, annotation)}
     rest = ids.drop(matches["id"].index)
     matches["id without its version"] = _look_up(
-        _unversioned(rest), _unversioned(known["gene_id"]), known, annotation
+        unversioned(rest), unversioned(known["gene_id"]), known, annotation
     )
     rest = rest.drop(matches["id without its version"].index)
     matches["symbol"] = _look_up(rest, known["symbol"], known)
@@ -62,15 +62,19 @@ def locate_genes(source: str | Path | pd.DataFrame, genes: pd.DataFrame) -> Gene
     return GeneLocations(annotation.name, annotation.build, notes, table, extents_of(known))
 
 
+def unversioned(ids: pd.Series) -> pd.Series:
+    """Strip versions from Ensembl ids only: in a symbol such as AC004556.1 the suffix matters.
+
+    _PAR_Y stays, since it names the copy on Y, which has counts of its own.
+    """
+    pattern = r"^(ENS[A-Z]*\d+)\.\d+(?:_\d+)?(_PAR_Y)?$"
+    return ids.astype("string").str.replace(pattern, r"\1\2", regex=True)
+
+
 def extents_of(genes: pd.DataFrame) -> dict[str, int]:
     last = genes.dropna(subset="tss").groupby("chromosome")["tss"].max()
     # The mitochondrial genome has versions of its own within one build.
     return {str(name): int(tss) for name, tss in last.items() if name != "MT"}
-
-
-def _unversioned(ids: pd.Series) -> pd.Series:
-    """Strip versions from Ensembl ids only: in a symbol such as AC004556.1 the suffix matters."""
-    return ids.astype("string").str.replace(r"^(ENS[A-Z]*\d+)\.\d+(_\d+)?$", r"\1", regex=True)
 
 
 def _look_up(

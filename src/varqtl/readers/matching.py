@@ -1,39 +1,20 @@
-"""Matching across files: chromosome names, donors to samples, and genome builds."""
+"""Matching across files: donors to samples, and the builds of genes and genotypes."""
 
-import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
-
-import pandas as pd
 
 from varqtl.errors import InputError
-from varqtl.readers.builds import CHROMOSOME_LENGTHS
+from varqtl.readers.donor_ids import unjoined
 from varqtl.readers.files import examples
+from varqtl.readers.genes import GeneLocations
+from varqtl.readers.genome import CHROMOSOME_LENGTHS, normalise_chromosome
+from varqtl.readers.genotypes import Genotypes
+from varqtl.readers.phenotypes import Phenotypes
 
-if TYPE_CHECKING:
-    from varqtl.readers.genes import GeneLocations
-    from varqtl.readers.genotypes import Genotypes
-    from varqtl.readers.phenotypes import Phenotypes
-
-_ALIASES = {"23": "X", "24": "Y", "M": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}
-
-
-def normalise_chromosome(name: object) -> str:
-    """Return the name without "chr" or leading zeros, with X for 23, Y for 24 and MT for M."""
-    text = re.sub(r"^chr", "", str(name).strip(), flags=re.IGNORECASE)
-    if number := re.fullmatch(r"0*(\d+)(?:\.0)?|NC_00000?([12]?\d)\.\d+", text):
-        text = number[1] or number[2]
-    if text.upper() in ("X", "Y", "MT", *_ALIASES):
-        return _ALIASES.get(text.upper(), text.upper())
-    return text
-
-
-def normalise_chromosomes(names: pd.Series) -> pd.Series:
-    return names.map({name: normalise_chromosome(name) for name in names.unique()}).astype(object)
+__all__ = ["check_builds", "match_donors", "normalise_chromosome"]
 
 
 def match_donors(
-    donors: Sequence[str], genotypes: "Genotypes", *, source: str, minimum: int
+    donors: Sequence[str], genotypes: Genotypes, *, source: str, minimum: int
 ) -> dict[str, str]:
     """Return the sample of each donor that has one."""
     samples = genotypes.samples
@@ -62,16 +43,7 @@ def _match(donors: Sequence[str], samples: Mapping[str, str]) -> dict[str, str]:
     return {donor: samples[donor] for donor in donors if donor in samples}
 
 
-def unjoined(samples: Sequence[str]) -> dict[str, str]:
-    """Undo PLINK's export of the sample A as A_A or 0_A, where every sample is written so."""
-    for pattern in (r"(.+)_\1", r"0_(.+)"):
-        found = {m[1]: sample for sample in samples if (m := re.fullmatch(pattern, sample))}
-        if len(found) == len(samples):
-            return found
-    return {}
-
-
-def check_builds(genes: "GeneLocations | Phenotypes", genotypes: "Genotypes") -> str:
+def check_builds(genes: GeneLocations | Phenotypes, genotypes: Genotypes) -> str:
     """Refuse genes and genotypes from different builds, or say what is known of the builds."""
     remedy = "Give gene positions from the build of the genotypes, or lift one of them over."
     if genes.build and genotypes.build and genes.build != genotypes.build:

@@ -7,6 +7,7 @@ from varqtl.errors import InputError
 from varqtl.readers.columns import refuse_repeats
 from varqtl.readers.counts.blocks import Pool
 from varqtl.readers.files import examples
+from varqtl.readers.genes import unversioned
 
 _GENE_FEATURE = "Gene Expression"
 
@@ -54,7 +55,7 @@ def share_genes(pools: list[Pool], notes: list[str]) -> tuple[pd.DataFrame, pd.D
 def _drop_differing_versions(pools: list[Pool], notes: list[str]) -> None:
     """Rename in place the genes whose Ensembl version differs between pools."""
     ids = pd.concat([pool.genes["gene_id"] for pool in pools]).drop_duplicates()
-    stems = ids.str.replace(r"^(ENS[A-Z]*\d+)\.\d+(?:_\d+)?(_PAR_Y)?$", r"\1\2", regex=True)
+    stems = unversioned(ids)
     stem_of = pd.Series(stems.to_numpy(), ids)[stems.duplicated(keep=False).to_numpy()]
     for pool in pools:
         # Two versions in one file are two genes, and only their full ids tell them apart.

@@ -10,6 +10,7 @@ import numpy as np
 import pysam
 
 from varqtl.readers.files import reading
+from varqtl.readers.genome import normalise_chromosome
 from varqtl.readers.genotypes.bgzf import current_index
 from varqtl.readers.genotypes.blocks import (
     GenotypeFile,
@@ -19,7 +20,6 @@ from varqtl.readers.genotypes.blocks import (
     sample_columns,
 )
 from varqtl.readers.genotypes.vcf import CHUNK_BYTES, describe_header
-from varqtl.readers.matching import normalise_chromosome
 
 _PIECES = 32
 # Below this size the index saves nothing.

@@ -22,8 +22,8 @@ from bgen.reader import BgenVar
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.errors import InputError
-from varqtl.readers.builds import build_of_file
 from varqtl.readers.files import open_text, reading
+from varqtl.readers.genome import build_of_file, normalise_chromosome
 from varqtl.readers.genotypes.blocks import (
     BLOCK_DOSAGES,
     COLUMNS,
@@ -36,7 +36,6 @@ from varqtl.readers.genotypes.blocks import (
     name_samples,
     sample_columns,
 )
-from varqtl.readers.matching import normalise_chromosome
 
 # Each piece walks from the start of the file to its own variants, so there are few.
 _PIECES = 16

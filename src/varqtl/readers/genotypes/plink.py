@@ -15,6 +15,7 @@ import pgenlib
 from varqtl.arrays import IntArray
 from varqtl.errors import InputError
 from varqtl.readers.files import open_text, read_bytes, reading
+from varqtl.readers.genome import normalise_chromosomes
 from varqtl.readers.genotypes.blocks import (
     BLOCK_DOSAGES,
     COLUMNS,
@@ -29,7 +30,6 @@ from varqtl.readers.genotypes.blocks import (
     sample_columns,
 )
 from varqtl.readers.genotypes.vcf import read_genome
-from varqtl.readers.matching import normalise_chromosomes
 
 _BIM = ["CHROM", "ID", "CM", "POS", "ALT", "REF"]
 _FAM = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from varqtl.errors import InputError
-from varqtl.readers.builds import build_from_lengths, build_of_file
 from varqtl.readers.files import open_bytes, reading
+from varqtl.readers.genome import build_from_lengths, build_of_file, normalise_chromosome
 from varqtl.readers.genotypes.bgzf import LineRange, current_index, line_ranges
 from varqtl.readers.genotypes.blocks import (
     FAR,
@@ -27,7 +27,6 @@ from varqtl.readers.genotypes.blocks import (
     sample_columns,
 )
 from varqtl.readers.genotypes.vcf_ending import last_record
-from varqtl.readers.matching import normalise_chromosome
 
 CHUNK_BYTES = 1 << 23
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
+from varqtl.readers.genome import normalise_chromosome
 from varqtl.readers.genotypes import vcf_kernels as kernels
 from varqtl.readers.genotypes.blocks import (
     BLOCK_DOSAGES,
@@ -19,7 +20,6 @@ from varqtl.readers.genotypes.blocks import (
     make_blocks,
     one_row_per_alt,
 )
-from varqtl.readers.matching import normalise_chromosome
 
 _CHROM, _POS, _ID, _REF, _ALT, _FORMAT = 0, 1, 2, 3, 4, 8
 _FAULTS = {

@@ -1,8 +1,10 @@
-"""Genome builds: what a file declares, and what the lengths of its chromosomes show."""
+"""The names of chromosomes, and the build that a file declares or that their lengths show."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
+
+import pandas as pd
 
 _CHROMOSOMES = [*map(str, range(1, 23)), "X"]
 _LENGTHS = {
@@ -25,6 +27,21 @@ _NAMES = {
     "GRCm38": "grcm38|mm10",
     "GRCm39": "grcm39|mm39",
 }
+_ALIASES = {"23": "X", "24": "Y", "M": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}
+
+
+def normalise_chromosome(name: object) -> str:
+    """Return the name without "chr" or leading zeros, with X for 23, Y for 24 and MT for M."""
+    text = re.sub(r"^chr", "", str(name).strip(), flags=re.IGNORECASE)
+    if number := re.fullmatch(r"0*(\d+)(?:\.0)?|NC_00000?([12]?\d)\.\d+", text):
+        text = number[1] or number[2]
+    if text.upper() in ("X", "Y", "MT", *_ALIASES):
+        return _ALIASES.get(text.upper(), text.upper())
+    return text
+
+
+def normalise_chromosomes(names: pd.Series) -> pd.Series:
+    return names.map({name: normalise_chromosome(name) for name in names.unique()}).astype(object)
 
 
 def declared_build(text: str) -> str | None:
