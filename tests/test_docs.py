@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import varqtl
-from varqtl.results.columns import TABLES
+from varqtl.results.steps import TABLES
 
 ROOT = Path(__file__).parents[1]
 OUTPUTS = ROOT / "docs" / "outputs.md"

@@ -22,9 +22,11 @@ def test_a_check_fills_its_place_on_the_calibration_page(name, tmp_path, capsys)
     )
 
 
-@pytest.mark.parametrize("name", ["fit_accuracy", "fit_peers", "fit_speed", "scale", "scan_speed"])
+@pytest.mark.parametrize(
+    "name", ["fit_accuracy", "fit_peers", "fit_speed", "scale", "scan_speed", "vcf_speed"]
+)
 def test_a_benchmark_prints_its_table(name, request):
-    if name in ("fit_accuracy", "scan_speed"):
+    if name in ("fit_accuracy", "scan_speed", "vcf_speed"):
         request.getfixturevalue("data")
     table = subprocess.check_output(
         [sys.executable, BENCHMARKS / f"{name}.py", "--tiny"], text=True

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 import varqtl
-from varqtl.simulation.cohort import Cohort, Recipe, simulate_cohort
+from varqtl.simulation.cohort import Cohort, simulate_cohort
 from varqtl.simulation.files import as_anndata, write_vcf
+from varqtl.simulation.recipe import Recipe
 from verification.findings import Settings, is_calibrated
 
 # Cell numbers that differ tenfold, rare alleles, and nothing planted.

@@ -6,20 +6,14 @@ Each command is a function of the same name here. Those that write a folder retu
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from varqtl.api.analysis import control, fit, map, run
+from varqtl.api.handing_on import export, report
+from varqtl.api.studies import compare, demo, power, simulate
 from varqtl.errors import InputError
 from varqtl.version import __version__
 
 if TYPE_CHECKING:
     from varqtl import plot
-    from varqtl.pipeline.comparing import compare
-    from varqtl.pipeline.control import control
-    from varqtl.pipeline.exporting import export
-    from varqtl.pipeline.fitting import fit
-    from varqtl.pipeline.mapping import map
-    from varqtl.pipeline.planning import power
-    from varqtl.pipeline.reporting import report
-    from varqtl.pipeline.running import run
-    from varqtl.pipeline.simulating import demo, simulate
     from varqtl.results.opened import Results
 
 __all__ = [
@@ -39,27 +33,13 @@ __all__ = [
     "simulate",
 ]
 
-# Loaded on first use, so that `varqtl --help` need not wait for NumPy and numba.
-_HOMES = {
-    "Results": "results.opened",
-    "compare": "pipeline.comparing",
-    "control": "pipeline.control",
-    "demo": "pipeline.simulating",
-    "export": "pipeline.exporting",
-    "fit": "pipeline.fitting",
-    "map": "pipeline.mapping",
-    "power": "pipeline.planning",
-    "report": "pipeline.reporting",
-    "run": "pipeline.running",
-    "simulate": "pipeline.simulating",
-}
-
 
 def __getattr__(name: str) -> Any:
+    """Load these on first use, so that `varqtl --help` need not wait for NumPy and numba."""
     if name == "plot":
         return importlib.import_module("varqtl.plot")
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"varqtl.{_HOMES[name]}"), name)
+    if name == "Results":
+        return importlib.import_module("varqtl.results.opened").Results
     raise AttributeError(f"module 'varqtl' has no attribute {name!r}")
 
 

@@ -19,8 +19,3 @@ def track(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
     if console.is_terminal or console.is_jupyter:
         items = rich.progress.track(items, "", total=total, console=console, transient=True)
     yield from items
-
-
-def counted(number: int, noun: str) -> str:
-    """Return '1 gene' or '2,000 genes'."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from varqtl.association import permutations
-from varqtl.association.regression import covariate_basis, estimate_effects, fit_null
+from varqtl.association.least_squares import covariate_basis
+from varqtl.association.regression import estimate_effects, fit_null
 
 
 def problem(guarded, weighted=True, n=40):

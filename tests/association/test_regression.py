@@ -3,14 +3,19 @@ import pytest
 import statsmodels.api as sm
 from statsmodels.stats.meta_analysis import combine_effects
 
-from varqtl.association.pvalues import nominal_pvalues
-from varqtl.association.regression import (
+from varqtl.association.covariance import DonorCovariance
+from varqtl.association.least_squares import (
     between_donor_variance,
-    clipping_limit,
     covariate_basis,
-    estimate_effects,
-    fit_null,
+    orthonormal_basis,
 )
+from varqtl.association.pvalues import nominal_pvalues
+from varqtl.association.regression import clipping_limit, estimate_effects, fit_null
+
+
+def tau2(values, noise, covariates):
+    roots = noise**-0.5
+    return between_donor_variance(values, roots, orthonormal_basis(covariates * roots[:, None]))
 
 
 def problem(seed, n=60):
@@ -36,8 +41,10 @@ def test_effects_equal_those_of_statsmodels(seed, kind):
     values, covariates, noise, dosages, rng = problem(seed)
     basis = covariate_basis(covariates)
     shared = rng.normal(0, 0.5, (len(values), 2)) if kind == "shared errors" else None
-    null = fit_null(values, basis, None if kind == "equal" else noise, shared_errors=shared)
-    covariance = np.diag(noise + between_donor_variance(values, noise, basis))
+    # With these cells, one cell's sampling variance is 1.
+    known = DonorCovariance(shared, None if shared is None else 1 / noise)
+    null = fit_null(values, basis, None if kind == "equal" else noise, covariance=known)
+    covariance = np.diag(noise + tau2(values, noise, basis))
     covariance += 0 if shared is None else shared @ shared.T
     effects = effects_of(null, dosages)
     for index, dosage in enumerate(dosages):
@@ -52,8 +59,8 @@ def test_between_donor_variance_is_dersimonian_laird():
     values, _, noise, _, _ = problem(0)
     intercept = np.ones((len(values), 1))
     expected = combine_effects(values, noise, method_re="dl").tau2
-    assert between_donor_variance(values, noise, intercept) == pytest.approx(expected)
-    assert between_donor_variance(values * 1e-3, noise, intercept) == 0
+    assert tau2(values, noise, intercept) == pytest.approx(expected)
+    assert tau2(values * 1e-3, noise, intercept) == 0
 
 
 def test_covariates_that_repeat_each_other_count_once():

@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 import varqtl
-from varqtl.simulation.cohort import Recipe, simulate_cohort
+from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.files import as_anndata, write_vcf
+from varqtl.simulation.recipe import Recipe
 
 HERE = Path(__file__).parent
 NAMES = ("qtls", "signals", "nominal", "control", "comparison", "power", "pilot", "bulk")

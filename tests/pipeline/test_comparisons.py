@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import varqtl
-from varqtl.pipeline.comparisons import find_reference
+from varqtl.pipeline.compare.plan import find_reference
 from varqtl.readers.columns import as_labels
 from verification.conditions import simulated
 

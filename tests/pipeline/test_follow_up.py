@@ -4,8 +4,9 @@ import numpy as np
 import scipy.sparse
 
 import varqtl
-from varqtl.simulation.cohort import Recipe, simulate_cohort
+from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.files import write_cohort
+from varqtl.simulation.recipe import Recipe
 
 
 def scan(cohort, folder, **options):

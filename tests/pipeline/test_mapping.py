@@ -6,7 +6,10 @@ from scipy import stats
 
 import varqtl
 from varqtl import InputError
-from varqtl.results.columns import NOMINAL, QTLS
+from varqtl.results.steps.scan import NOMINAL, QTLS
+from varqtl.simulation.cohort import simulate_cohort
+from varqtl.simulation.files import write_cohort
+from varqtl.simulation.recipe import Recipe
 
 
 def test_planted_qtls_are_found_and_explained(scanned, small_study):
@@ -129,22 +132,18 @@ def test_a_few_genes_get_the_statistics_of_the_whole_scan(scanned, map_arguments
 
 
 def test_principal_components_absorb_a_hidden_factor(tmp_path):
-    study = varqtl.simulate(
-        tmp_path / "in",
-        donors=60,
-        cells=15,
-        genes=250,
-        variants=3,
-        covariate_sd=0.3,
-        mean_qtls=20,
-        mean_effect=0.3,
-    )
+    sizes = {"donors": 60, "cells": (15, 15), "genes": 250, "variants": 3}
+    recipe = Recipe(**sizes, covariate_sd=0.3, mean_qtls=20, mean_effect=0.3)
+    write_cohort(simulate_cohort(recipe), tmp_path)
     fits = varqtl.fit(
-        study.cells, donor="donor", size_factor="total_molecules", out=tmp_path / "fits"
+        tmp_path / "counts.h5ad",
+        donor="donor",
+        size_factor="total_molecules",
+        out=tmp_path / "fits",
     )
     files = {
-        "genotypes": study.genotypes,
-        "genes": study.genes,
+        "genotypes": tmp_path / "genotypes.vcf.gz",
+        "genes": tmp_path / "genes.tsv",
         "traits": "mean",
         "permutations": 100,
     }

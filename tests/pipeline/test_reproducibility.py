@@ -15,9 +15,13 @@ import pandas as pd
 import pytest
 
 import varqtl
-from varqtl.pipeline import executors, preparing, scanning, storing
-from varqtl.simulation.cohort import Recipe, simulate_cohort
+from varqtl.association.scan import WindowTest
+from varqtl.pipeline.execution import executors
+from varqtl.pipeline.fit import store
+from varqtl.pipeline.scan import plan
+from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.files import as_anndata, write_vcf
+from varqtl.simulation.recipe import Recipe
 
 
 def assert_same(one, other, exact=True):
@@ -50,8 +54,8 @@ def test_order_partitions_and_threads_change_nothing(tmp_path, monkeypatch):
     plain = run("plain", 1, np.arange)
     assert plain.qtls["p_mean_matched"].notna().any()
     assert_same(plain, run("shuffled", 3, np.random.default_rng(0).permutation))
-    monkeypatch.setattr(storing, "entries_per_task", lambda *sizes: 9000)
-    monkeypatch.setattr(preparing, "_DOSAGES_PER_PART", 1)
+    monkeypatch.setattr(store, "entries_per_task", lambda *sizes: 9000)
+    monkeypatch.setattr(plan, "_DOSAGES_PER_PART", 1)
     split = run("split", 2, np.arange)
     assert split.store.n_partitions > plain.store.n_partitions
     assert len(split.scan.parts) > len(plain.scan.parts)
@@ -154,7 +158,7 @@ def test_killed_runs_continue_from_their_finished_partitions(larger, tmp_path):
 
 def test_helper_processes_give_the_results_of_threads(larger, tmp_path, monkeypatch):
     _, files, _, expected = larger
-    scan, here = scanning.scan_or_decline, []
+    scan, here = WindowTest.scan, []
 
     def after_the_helper(*arguments):
         wait_for(tmp_path, ".map-work/.leads/part-*")
@@ -162,7 +166,7 @@ def test_helper_processes_give_the_results_of_threads(larger, tmp_path, monkeypa
         return scan(*arguments)
 
     monkeypatch.setattr(executors, "TESTS_PER_PROCESS", 1)
-    monkeypatch.setattr(scanning, "scan_or_decline", after_the_helper)
+    monkeypatch.setattr(WindowTest, "scan", after_the_helper)
     results = varqtl.map(expected, **files, out=tmp_path, threads=2)
     assert 0 < len(here) < len(results.qtls)
     pd.testing.assert_frame_equal(results.qtls, expected.qtls)

@@ -5,8 +5,9 @@ from functools import cache, cached_property
 import numpy as np
 
 import varqtl
-from varqtl.simulation.cohort import Recipe, simulate_cohort
+from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.files import as_anndata, write_vcf
+from varqtl.simulation.recipe import Recipe
 
 AWKWARD = ["<b>", "</script>", "$x^$", "_a", "a/b", "=1+1", "<!--<script>", "{{ 7 * 7 }}"]
 FIT = {"donor": "donor", "size_factor": "total_molecules", "threads": 1}

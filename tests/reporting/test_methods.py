@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import varqtl
-from varqtl.reporting.methods import methods
+from varqtl.reporting.page import methods
 from verification.conditions import simulated
 
 
@@ -21,6 +21,6 @@ def test_a_covariate_is_named_only_if_it_was_used(design, tmp_path):
     cells.obs["age"] = 20.5 + cells.obs["donor"].astype(int) * 7 % 11
     study = {"donor": "donor", "condition": "condition", "reference": "a", "size_factor": "total"}
     results = varqtl.compare(cells, **study, donor_covariates="age", out=tmp_path, no_report=True)
-    text = methods({"compare": results.record["compare"]})
+    text = methods({name: results.record[name] for name in ("fit", "compare")})
     assert ("adjusted for age." in text) == (design != "paired")
     assert ("no donor covariates were used" in text) == (design == "paired")

@@ -8,6 +8,7 @@ import pytest
 
 import varqtl
 from varqtl import InputError
+from varqtl.options import MapOptions
 from varqtl.plot.gene_view import view_of
 
 
@@ -90,6 +91,51 @@ def test_two_runs_cannot_write_one_folder(tmp_path, fit_arguments):
             varqtl.fit(**fit_arguments, out=tmp_path)
         other.kill()
     assert varqtl.fit(**fit_arguments, out=tmp_path).record["fit"]["finished"]
+
+
+def edit_record(folder, change):
+    record = json.loads((folder / "run.json").read_text())
+    change(record["map"])
+    (folder / "run.json").write_text(json.dumps(record))
+
+
+def test_an_option_that_a_record_lacks_had_its_default_of_that_time(
+    copy, map_arguments, monkeypatch
+):
+    edit_record(copy, lambda step: step["options"].pop("maf"))
+    before = contents(copy)
+    varqtl.map(copy, **map_arguments)
+    assert contents(copy) == before
+    monkeypatch.setattr(MapOptions.__dataclass_fields__["maf"], "metadata", {"before": 0.01})
+    with pytest.raises(InputError, match=r"--maf 0.01 \(now 0.05\)"):
+        varqtl.map(copy, **map_arguments)
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_results_of_another_edition_are_not_taken_for_todays(copy, map_arguments, finished):
+    edit_record(copy, lambda step: step.update(edition=0, finished=finished))
+    with pytest.raises(InputError, match="whose test gives other numbers"):
+        varqtl.map(copy, **map_arguments)
+
+
+def test_another_fdr_redoes_only_the_follow_up(copy, scanned, map_arguments, tmp_path):
+    nominal = {path: path.stat().st_mtime_ns for path in (copy / "nominal.parquet").iterdir()}
+    changed = varqtl.map(copy, **map_arguments, fdr=0.9)
+    fresh = varqtl.map(scanned, **map_arguments, fdr=0.9, out=tmp_path / "fresh")
+    assert len(changed.hits) > len(scanned.hits)
+    assert (copy / "qtls.tsv").read_text() == (fresh.path / "qtls.tsv").read_text()
+    assert changed.record["map"]["hits"] == fresh.record["map"]["hits"]
+    assert changed.record["map"]["id"] == scanned.record["map"]["id"]
+    assert nominal == {path: path.stat().st_mtime_ns for path in nominal}
+    varqtl.map(copy, **map_arguments)
+    assert (copy / "qtls.tsv").read_text() == (scanned.path / "qtls.tsv").read_text()
+
+
+def test_traits_that_other_code_made_are_not_reused(copy, map_arguments, tmp_path):
+    (cache,) = (copy / "traits").iterdir()
+    cache.rename(cache.with_name("weighted"))
+    plan = varqtl.map(copy, **map_arguments, permutations=20, out=tmp_path / "second").scan.plan
+    assert not plan["traits_with_fits"]
 
 
 def test_a_newer_format_is_refused(copy):
@@ -197,7 +243,6 @@ def test_a_scan_whose_traits_went_with_a_refit_says_how_to_get_them(
 
 def test_an_open_folder_follows_its_scan_and_its_fits(copy, quick, fit_arguments, tmp_path):
     results, second = varqtl.Results(copy), varqtl.map(copy, **quick, out=tmp_path / "second")
-    assert results.qtls is results.qtls
     assert results.store.options["model"] == second.store.options["model"] == "zinb"
     varqtl.map(results, **quick, traits="mean", overwrite=True)
     assert results.qtls.equals(varqtl.Results(copy).qtls)

@@ -3,11 +3,13 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import varqtl
 from varqtl.results.folder import FORMAT_VERSION
+from varqtl.simulation.files import write_vcf
 
 HERE = Path(__file__).parent
 
@@ -57,3 +59,27 @@ def test_the_counts_and_genotypes_still_serve_later_commands(released, tmp_path)
     again = varqtl.control(released / "scan", out=tmp_path / "control").control
     assert list(again["n_tests"]) == list(before["n_tests"])
     assert len(varqtl.export(released / "scan", out=tmp_path / "export")) > 10
+
+
+@pytest.mark.parametrize("folder", ["scan", "second", "compared", "bulk"])
+def test_a_gene_can_be_drawn(released, folder, tmp_path):
+    results = varqtl.Results(released / folder)
+    tests = results.comparison if folder == "compared" else results.qtls
+    gene = tests.dropna(subset="pvalue")["gene_id"].iloc[0]
+    figure = varqtl.plot.gene_page(results, gene)
+    assert any(line.get_gid() == "donors" for ax in figure.axes for line in ax.lines)
+
+
+def test_the_fits_can_be_scanned_again(released, tmp_path):
+    old = varqtl.Results(released / "scan")
+    genes, copy = old.scan.genes, old.scan.genotypes
+    stretches = [copy.read(name, 0, 10**9) for name in copy.batches["chromosome"].unique()]
+    blocks = [
+        (each.variants.to_pandas(), np.nan_to_num(each.dosages, nan=-1).astype(int))
+        for each in stretches
+    ]
+    write_vcf(tmp_path / "g.vcf.gz", copy.samples, blocks)
+    files = {"genotypes": tmp_path / "g.vcf.gz", "genes": genes[["gene_id", "chromosome", "tss"]]}
+    new = varqtl.map(old, **files, out=tmp_path / "again")
+    assert list(new.qtls["status"]) == list(old.qtls["status"])
+    assert new.qtls["p_beta"].notna().any()

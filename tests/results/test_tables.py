@@ -6,8 +6,8 @@ import pytest
 
 from varqtl.results import tables
 from varqtl.results.atomic import atomic
-from varqtl.results.columns import QTLS
 from varqtl.results.genotypes import GenotypeCopy, write_piece
+from varqtl.results.steps.scan import QTLS
 
 
 def test_text_stays_text_and_numbers_stay_numbers(tmp_path):

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from varqtl.simulation.cohort import Recipe, simulate_cohort
+from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.expression import relative_expression
 from varqtl.simulation.linkage import linked_dosages
-from varqtl.simulation.thinning import mean_matching, thin
+from varqtl.simulation.recipe import Recipe
 from varqtl.sparse import GeneCounts
+from varqtl.traits.thinning import mean_matching, thin
 
 
 @pytest.mark.parametrize(

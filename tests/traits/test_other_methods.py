@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from varqtl.model import build_design
 from varqtl.sparse import GeneCounts
-from varqtl.traits.naive import naive_traits
+from varqtl.traits.expression import Expression
+from varqtl.traits.methods import METHODS
 from varqtl.traits.two_stage import rank_normalise
 
 
@@ -11,7 +13,9 @@ from varqtl.traits.two_stage import rank_normalise
 def test_naive_traits_are_sample_moments(log):
     counts = np.random.default_rng(0).poisson(2, (30, 4))
     usable = np.array([True, True, False])
-    traits = naive_traits(GeneCounts.from_matrix(counts), np.array([0, 12, 25, 30]), usable, log)
+    design = build_design(np.array([0, 12, 25, 30]), np.ones(30), [], min_cells=10)
+    cells = Expression(GeneCounts.from_matrix(counts), design, usable, np.empty((4, 0)), "nb", None)
+    traits = METHODS["log-counts" if log else "counts"](cells)
     values = np.log(counts[12:25] + 1) if log else counts[12:25]
     np.testing.assert_allclose(traits["mean"][:, 1], values.mean(axis=0), rtol=1e-6)
     np.testing.assert_allclose(traits["variance"][:, 1], values.var(axis=0, ddof=1), rtol=1e-6)

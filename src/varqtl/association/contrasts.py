@@ -5,15 +5,23 @@ gives its average, which is independent of that difference. Both kinds of row ge
 variance between donors, and join one regression.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.association.regression import COLLINEAR, covariate_basis
+from varqtl.association.least_squares import (
+    COLLINEAR,
+    between_donor_variance,
+    covariate_basis,
+    freedom,
+    orthonormal_basis,
+    project_out,
+)
 
-_FULL_LEVERAGE = 1e-6
+# Weights that follow a few residuals closely make those residuals look too small.
 _STEADYING = 2
 
 
@@ -41,11 +49,28 @@ class Contrast:
     def problem(self) -> str | None:
         """Return why no gene can be tested, if that is so."""
         rows = self.design if len(self.singles) else np.diff(self.design[self.pairs], axis=0)[0]
-        if not _Fit.of(rows, np.ones((1, len(rows)))).estimable[0]:
+        if not _condition(rows, np.ones((1, len(rows))))[1].any():
             return "confounded"
         ones = np.ones((1, len(self.design)))
         tested = np.isfinite(estimate_differences(self, ones, ones).beta[0])
         return None if tested else "too_many_covariates"
+
+
+def contrast_given(
+    donors: IntArray, treated: BoolArray, terms: Mapping[str, FloatArray]
+) -> Contrast | tuple[str, str]:
+    """Return the contrast with some named covariates, or else a status and the terms to blame."""
+
+    def given(*columns: FloatArray) -> Contrast:
+        return Contrast.of(donors, treated, np.hstack([np.empty((len(donors), 0)), *columns]))
+
+    contrast = given(*terms.values())
+    if not (status := contrast.problem()):
+        return contrast
+    alone = [name for name, columns in terms.items() if given(columns).problem() == status]
+    if not alone and np.linalg.matrix_rank(contrast.design) == len(donors):
+        status = "too_many_covariates"
+    return status, alone[0] if alone else ", ".join(terms)
 
 
 class Differences(NamedTuple):
@@ -58,35 +83,16 @@ class Differences(NamedTuple):
     coefficients: FloatArray  # (genes, units): beta is their product with the values
 
 
-class _Fit(NamedTuple):
-    """Weighted least squares. Rows of infinite variance play no part."""
-
-    roots: FloatArray  # (genes, rows), of the weights
-    basis: FloatArray  # (genes, rows, k), orthonormal or zero
-    free: FloatArray  # (genes, rows): 1 − leverage
-    coefficients: FloatArray  # (genes, rows): what each whitened row adds to the last term
-    estimable: BoolArray
-
-    @classmethod
-    def of(cls, design: FloatArray, variances: FloatArray) -> "_Fit":
-        roots = variances**-0.5
-        whitened = design * roots[:, :, None]
-        others, last = whitened[:, :, :-1], whitened[:, :, -1]
-        sizes, vectors = np.linalg.eigh(others.mT @ others)
-        # The design's columns have unit scale, so the total weight tells what is only rounding.
-        least = COLLINEAR * (roots**2).sum(axis=1, keepdims=True)
-        basis = others @ (vectors / np.sqrt(np.where(sizes > least, sizes, np.inf))[:, None, :])
-        last = _residuals(last, basis)
-        left = (last**2).sum(axis=1, keepdims=True)
-        left[left <= least] = np.inf
-        basis = np.dstack([basis, last / np.sqrt(left)])
-        free = (roots > 0) - (basis**2).sum(axis=2)
-        free[free < _FULL_LEVERAGE] = 0
-        return cls(roots, basis, free, last / left, np.isfinite(left[:, 0]))
-
-
-def _residuals(values: FloatArray, basis: FloatArray) -> FloatArray:
-    return values - (basis @ (basis.mT @ values[:, :, None]))[:, :, 0]
+def _condition(design: FloatArray, roots: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the whitened design's basis, and what each whitened row adds to its last term."""
+    whitened = design * roots[:, :, None]
+    # The design's columns have unit scale, so the total weight tells what is only rounding.
+    least = COLLINEAR * (roots**2).sum(axis=1, keepdims=True)
+    basis = orthonormal_basis(whitened[:, :, :-1], np.sqrt(least))
+    last = project_out(whitened[:, :, -1], basis)
+    left = (last**2).sum(axis=1, keepdims=True)
+    left[left <= least] = np.inf
+    return np.dstack([basis, last / np.sqrt(left)]), last / left
 
 
 def _ratio(top: FloatArray, bottom: FloatArray, otherwise: float = np.nan) -> FloatArray:
@@ -95,12 +101,8 @@ def _ratio(top: FloatArray, bottom: FloatArray, otherwise: float = np.nan) -> Fl
 
 
 def _extra_variance(values: FloatArray, design: FloatArray, noise: FloatArray) -> FloatArray:
-    """Return DerSimonian and Laird's τ², kept off 0, as a column; NaN if no row can show it."""
-    fit = _Fit.of(design, noise)
-    excess = (_residuals(values * fit.roots, fit.basis) ** 2 - fit.free).sum(axis=1)
-    # Weights that follow a few residuals closely make those residuals look too small.
-    excess = np.maximum(excess, 0) + np.minimum(fit.free.sum(axis=1), _STEADYING)
-    return _ratio(excess, (fit.roots**2 * fit.free).sum(axis=1))[:, None]
+    roots = noise**-0.5
+    return between_donor_variance(values, roots, _condition(design, roots)[0], _STEADYING)[:, None]
 
 
 class _Rows(NamedTuple):
@@ -161,20 +163,19 @@ def estimate_differences(contrast: Contrast, values: FloatArray, noise: FloatArr
     """
     known = np.isfinite(values)
     rows = _rows(contrast, np.where(known, values, 0), np.where(known, noise, np.inf))
-    fit = _Fit.of(rows.design, rows.variances)
-    whitened = rows.values * fit.roots
-    parts = fit.coefficients**2
-    weights = _ratio(parts, fit.free, 0)
+    roots = rows.variances**-0.5
+    basis, by_row = _condition(rows.design, roots)
+    whitened, free = rows.values * roots, freedom(roots, basis)
+    parts = by_row**2
+    weights = _ratio(parts, free, 0)
     # A row that is fitted exactly has no residual, and the others speak for it.
-    seen = (weights * fit.free).sum(axis=1)
-    squares = (weights * _residuals(whitened, fit.basis) ** 2).sum(axis=1)
-    overlap = fit.basis.mT @ (weights[:, :, None] * fit.basis)
-    spread = (weights**2 * (2 * fit.free - 1)).sum(axis=1) + (overlap**2).sum(axis=(1, 2))
-    coefficients = _by_unit(contrast, fit.coefficients * fit.roots, rows.shares)
+    seen = (weights * free).sum(axis=1)
+    squares = (weights * project_out(whitened, basis) ** 2).sum(axis=1)
+    overlap = basis.mT @ (weights[:, :, None] * basis)
+    spread = (weights**2 * (2 * free - 1)).sum(axis=1) + (overlap**2).sum(axis=(1, 2))
+    coefficients = _by_unit(contrast, by_row * roots, rows.shares)
     return Differences(
-        np.where(
-            seen > COLLINEAR * parts.sum(axis=1), (fit.coefficients * whitened).sum(1), np.nan
-        ),
+        np.where(seen > COLLINEAR * parts.sum(axis=1), (by_row * whitened).sum(1), np.nan),
         _ratio(squares * parts.sum(axis=1), seen),
         np.maximum(_ratio(seen**2, spread), 1),
         (coefficients**2 * np.where(known, noise, 0)).sum(axis=1),

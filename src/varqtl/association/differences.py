@@ -1,16 +1,19 @@
 """Test every gene's trait between a condition and the reference."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from varqtl.arrays import FloatArray, IntArray
+from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.association.contrasts import Contrast, estimate_differences
 from varqtl.association.moderation import moderate
 from varqtl.association.pvalues import SMALLEST
+from varqtl.traits.kinds import DISPERSION, VARIANCE, Trait
+from varqtl.traits.records import MIN_EXPRESSING_DONORS, Records, enough_molecules
 
+MIN_DONORS_PER_CONDITION = 2
+MIN_TOTAL_MOLECULES = 10
 _ENTRIES_PER_BLOCK = 2_000_000
 # Counts tie, and residuals of exactly 0 would pass for a gene without noise.
 _LEAST_VARIANCE = 1e-3
@@ -27,11 +30,61 @@ class Tests(NamedTuple):
 
 def compare_genes(
     contrast: Contrast,
+    records: Records,
+    trait: Trait,
+    n_cells: IntArray,
+    shared_errors: FloatArray,
+) -> tuple[np.ndarray, IntArray, Tests]:
+    """Return each gene's status, and the genes that could be tested with their tests.
+
+    `shared_errors` is the L of `DonorCovariance`, for the units of `records` (genes, units).
+    """
+    treated, known = contrast.treated, np.isfinite(records[trait.name])
+    status = np.where(records["molecules"].any(axis=1), "too_few_molecules", "not_expressed")
+    deep = _deep_enough(records, treated, trait)
+    status[deep] = "too_few_donors"
+    fewest = np.minimum(known[:, treated].sum(axis=1), known[:, ~treated].sum(axis=1))
+    genes = np.flatnonzero(deep & (fewest >= MIN_DONORS_PER_CONDITION))
+    tests = _moderated_tests(contrast, *_inputs(records[genes], trait, n_cells), shared_errors)
+    status[genes[np.isfinite(tests.pvalue)]] = "tested"
+    return status, genes, tests
+
+
+def _deep_enough(records: Records, treated: BoolArray, trait: Trait) -> BoolArray:
+    if trait == DISPERSION:
+        sides = [enough_molecules(records[:, side], trait) for side in (treated, ~treated)]
+        return sides[0] & sides[1]
+    if trait.of_spread:
+        return enough_molecules(records, trait)
+    # A gene may be silent in one condition. The rule is blind to which, or it would pick hits.
+    needed = min(treated.sum(), (~treated).sum(), MIN_EXPRESSING_DONORS)
+    expressing = np.count_nonzero(records["molecules"], axis=1)
+    return (expressing >= needed) & (records["molecules"].sum(axis=1) >= MIN_TOTAL_MOLECULES)
+
+
+def _inputs(
+    records: Records, trait: Trait, n_cells: IntArray
+) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
+    """Return values, noise, what makes genes alike, and the size of the error that β brings."""
+    names = (trait.name, f"{trait.name}_noise", "mean_noise", "molecules")
+    values, noise, mean_noise, molecules = (records[name].astype(float) for name in names)
+    depth = np.log(molecules.sum(axis=1))
+    cell_variance = np.median(mean_noise * n_cells, axis=1)
+    if not trait.of_spread:
+        return values, noise, depth[:, None], cell_variance
+    level = np.nansum(values / noise, axis=1) / np.nansum(1 / noise, axis=1)
+    features = np.column_stack([np.log(np.maximum(level, 0) + 0.1), depth])
+    # An error in ln mean enters the variance twice, and leaves the dispersion as it is.
+    return values, noise, features, cell_variance * (2 * level) ** 2 * (trait == VARIANCE)
+
+
+def _moderated_tests(
+    contrast: Contrast,
     values: FloatArray,
     noise: FloatArray,
     features: FloatArray,
-    shared_errors: FloatArray,
     shared_scales: FloatArray,
+    shared_errors: FloatArray,
 ) -> Tests:
     """Return moderated t tests of values (genes, units) whose sampling variances are `noise`.
 
@@ -57,28 +110,3 @@ def compare_genes(
     known = np.isfinite(values)
     paired = (np.any if len(contrast.singles) else np.all)(known[:, contrast.pairs], axis=1)
     return Tests(beta, se, pvalues, paired.sum(axis=1) + known[:, contrast.singles].sum(axis=1))
-
-
-def log_means(molecules: FloatArray, exposures: FloatArray, noise: FloatArray) -> FloatArray:
-    """Return each unit's ln mean over the gene's, from its sums of counts and of size factors.
-
-    Conditions often differ in cells and in depth, so neither may bias this. Cells are not weighted,
-    since weights that depend on depth favour other cells in a shallower condition. With λ = 1 /
-    noise molecules expected and T seen, the value is ln(T + ½), less its expectation for a Poisson
-    T, over the slope of that expectation in ln λ.
-    """
-    average = np.maximum(molecules.sum(axis=1), 1) / exposures.sum(axis=1)
-    ratios = molecules / exposures / average[:, None]
-    grid, biases, slopes = _poisson_logs()
-    expected = -np.log(noise)
-    centred = np.log(ratios + noise / 2) - np.interp(expected, grid, biases)
-    return centred / np.interp(expected, grid, slopes)
-
-
-@cache
-def _poisson_logs() -> tuple[FloatArray, FloatArray, FloatArray]:
-    grid, counts = np.linspace(-12, 5, 1700), np.arange(300)
-    rates = np.exp(grid)
-    chances = np.exp(np.outer(grid, counts) - rates[:, None] - special.gammaln(counts + 1))
-    logs = np.log(counts + 0.5)
-    return grid, chances @ logs - grid, rates * (chances @ (np.log(counts + 1.5) - logs))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize, special
 
 from varqtl.arrays import FloatArray
-from varqtl.association.regression import covariate_basis
+from varqtl.association.least_squares import covariate_basis
 
 MIN_GENES = 10
 _GENES_PER_TERM = 25

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from varqtl.arrays import FloatArray, IntArray
+from varqtl.association.least_squares import project_out
 from varqtl.association.pvalues import count_as_large, lower_bound
-from varqtl.association.regression import NullModel, project_out
+from varqtl.association.regression import NullModel
 from varqtl.jit import kernel
 
 FIRST_BATCH = 100

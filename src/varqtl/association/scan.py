@@ -6,6 +6,7 @@ import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.association.permutations import permuted_maxima
+from varqtl.association.prepared import PreparedTrait
 from varqtl.association.pvalues import gene_pvalues, neg_log_pvalues, nominal_pvalues
 from varqtl.association.regression import NullModel, Regressors, estimate_effects
 from varqtl.association.variants import Panel, centre
@@ -28,6 +29,20 @@ class Candidates:
         return Candidates(self.regressors.select(rows), self.frequencies[rows], self.carriers[rows])
 
 
+@dataclass
+class SharedWork:
+    """Prepares a panel's variants once for all genes that have equal weights and every donor."""
+
+    panel: Panel
+    made: Candidates | None = None
+
+    def candidates(self, trait: PreparedTrait, window: Panel) -> Candidates | None:
+        if not (trait.null.whitening.is_identity and trait.used.all()):
+            return None
+        self.made = self.made or Candidates.of(trait.null, self.panel.pool, trait.used)
+        return self.made.select(window.held)
+
+
 @dataclass(frozen=True)
 class WindowScan:
     """The statistics of the variants that could be tested, in genome order."""
@@ -41,19 +56,36 @@ class WindowScan:
     n_permutations: int
 
 
-def scan_window(
+@dataclass(frozen=True)
+class WindowTest:
+    """How a window's scores become a gene-level p-value: the best variant, against permutations."""
+
+    permutations: int
+
+    def scan(
+        self,
+        trait: PreparedTrait | str,
+        window: Panel,
+        rng: np.random.Generator,
+        shared: SharedWork | None = None,
+    ) -> WindowScan | str:
+        """Test each variant of a window, or return the status that says why none can be tested."""
+        if not len(window.rows):
+            return "no_variants"
+        if isinstance(trait, str):
+            return trait
+        candidates = shared.candidates(trait, window) if shared else None
+        candidates = candidates or Candidates.of(trait.null, window.dosages, trait.used)
+        return _scan(trait.null, window, candidates, self.permutations, rng)
+
+
+def _scan(
     null: NullModel,
     panel: Panel,
-    used: BoolArray,
+    candidates: Candidates,
     permutations: int,
     rng: np.random.Generator,
-    candidates: Candidates | None = None,
 ) -> WindowScan | str:
-    """Test each variant of `panel` among the donors `used`, or say why none can be tested.
-
-    Genes with the same weights and donors can share the work of making `candidates`.
-    """
-    candidates = candidates or Candidates.of(null, panel.dosages, used)
     regressors = candidates.regressors
     testable = regressors.testable[panel.patterns]
     if not testable.any():

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from varqtl.cli import analysis, handing_on, pictures, simulation, studies
+from varqtl.cli.commands import COMMANDS
 from varqtl.errors import InputError
 from varqtl.version import __version__
 
@@ -50,6 +50,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
+    commands=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="varqtl")
@@ -58,19 +59,3 @@ def main() -> None:
 
     Start with `varqtl demo`, then give `varqtl run` your own counts and genotypes.
     """
-
-
-for _command in (
-    simulation.demo,
-    analysis.run,
-    analysis.fit,
-    analysis.map_,
-    analysis.control,
-    pictures.report,
-    pictures.plot,
-    handing_on.export,
-    studies.compare,
-    studies.power,
-    simulation.simulate,
-):
-    main.add_command(_command)

@@ -1,78 +1,54 @@
 """`control`: the negative control on the user's own counts, for every method side by side."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from varqtl.association.negative_control import control_pvalues
+from varqtl.association.scan import WindowTest
 from varqtl.association.variants import Panel
 from varqtl.errors import InputError
-from varqtl.pipeline.executors import start_executor
-from varqtl.pipeline.mapping import locate_fits, subjects_of
-from varqtl.pipeline.options import METHODS, MapOptions, within
-from varqtl.pipeline.preparing import prepare_scan
-from varqtl.pipeline.reporting import with_current_report
-from varqtl.pipeline.scan_inputs import ScanInputs, TableSource
-from varqtl.pipeline.scanning import scan_or_decline
-from varqtl.pipeline.thinned import GeneInGroup
-from varqtl.progress import counted
+from varqtl.options import Arguments, ControlOptions, ScanOptions
+from varqtl.pipeline.execution.executors import start_executor
+from varqtl.pipeline.report import with_current_report
+from varqtl.pipeline.scan.inputs import INPUTS, ScanInputs, locate_fits, subjects_of
+from varqtl.pipeline.scan.plan import prepare_scan
+from varqtl.pipeline.scan.windows import panels, small_windows, window_of
 from varqtl.results import tables
 from varqtl.results.atomic import Parts
-from varqtl.results.columns import CONTROL, CONTROL_TESTS
 from varqtl.results.folder import Folder
 from varqtl.results.opened import Results, folder_of
 from varqtl.results.scan import Gene, Scan, ScanGroup
+from varqtl.results.steps.control import CONTROL, CONTROL_RATES, CONTROL_TESTS
 from varqtl.seeds import generator
-from varqtl.simulation.thinning import CONTROL_EFFECT
-from varqtl.traits.testing import enough_molecules, prepare_trait
+from varqtl.traits.kinds import DISPERSION
+from varqtl.traits.methods import METHODS
+from varqtl.traits.records import enough_molecules
+from varqtl.wording import counted
 
 # These leave the scan's genes, donors, covariates and genotypes as they are.
-_LATE_OPTIONS = ("permutations", "seed", "fdr", "traits", "conditional")
+_OF_THE_TEST = ("permutations", "seed")
 
 
-def control(
-    folder: str | Path | Results,
-    *,
-    genotypes: Any = None,
-    genes: TableSource | None = None,
-    covariates: TableSource | None = None,
-    out: str | Path | None = None,
-    shuffles: int = 1,
-    threads: int | None = None,
-    scheduler: Any = None,
-    overwrite: bool = False,
-    **options: Any,
-) -> Results:
-    """Count the false dispersion QTLs of each method when the counts hold only mean effects.
-
-    For each gene the genotypes are shuffled among donors, and the counts thinned by one variant.
-    That is done `shuffles` times. Inputs and `options` are those of `map`, and default to the
-    ones of the scan in `folder`.
-    """
-    within("shuffles", shuffles, 1, 10_000)
-    store, target, fingerprints = locate_fits(folder, out)
-    source = folder_of(folder)
+def control(given: Arguments) -> Results:
+    store, target, fingerprints = locate_fits(given["folder"], given["out"])
+    source = folder_of(given["folder"])
     earlier = source.finished("map") or {"options": {}, "inputs": {}}
-    settings = MapOptions.of(
-        earlier["options"] | {k: v for k, v in options.items() if v is not None}
-    )
-    files = {"genotypes": genotypes or None, "genes": genes, "covariates": covariates}
+    options = ControlOptions.of(earlier["options"] | given)
 
     inputs = None
-    if _same_scan(earlier, settings) and all(file is None for file in files.values()):
+    if _same_scan(earlier, options) and not given.keys() & INPUTS:
         fingerprints |= {name: each for name, each in earlier["inputs"].items() if name != "fits"}
     else:
-        files = {k: _recorded(earlier, k) if v is None else v for k, v in files.items()}
-        inputs = ScanInputs.for_cells(subjects_of(store), store.genes, **files, options=settings)
+        files = {n: given[n] if n in given else _recorded(earlier, n) for n in INPUTS}
+        inputs = ScanInputs.for_cells(subjects_of(store), store.genes, files, options)
         inputs.check(store.options["confounders"])
         fingerprints = inputs.fingerprints | fingerprints
 
-    recorded = settings.as_record() | {"shuffles": shuffles}
     with (
-        start_executor(threads, scheduler) as executor,
-        target.step("control", recorded, fingerprints, overwrite) as step,
+        start_executor(given["threads"], given["scheduler"]) as executor,
+        target.step(CONTROL, options, fingerprints, given["overwrite"]) as step,
     ):
         if not step.finished:
             scan = Scan(source.path / "scan")
@@ -80,19 +56,18 @@ def control(
                 work = (Parts(step.work / name) for name in ("scan", "dropped"))
                 scan = prepare_scan(inputs, store, target, next(work), next(work), executor)
             parts = Parts(step.work / "tests").start()
-            job = _Control(scan, shuffles, settings.permutations, settings.seed, parts)
-            label = f"Thinning and scanning, {counted(shuffles, 'shuffle')} of each gene"
-            small_tests = scan.small_windows * shuffles * len(METHODS)
+            job = _Control(scan, options, parts)
+            label = f"Thinning and scanning, {counted(options.shuffles, 'shuffle')} of each gene"
+            small_tests = small_windows(scan) * options.shuffles * len(METHODS)
             executor.run(job, parts.missing(len(scan.parts)), label, small_tests)
             step.finish(rates=_write_tables(scan, parts, target))
     return with_current_report(target)
 
 
-def _same_scan(earlier: dict[str, Any], settings: MapOptions) -> bool:
-    if not earlier["inputs"]:
-        return False
-    before, now = MapOptions.of(earlier["options"]).as_record(), settings.as_record()
-    return all(before[name] == now[name] for name in now if name not in _LATE_OPTIONS)
+def _same_scan(earlier: dict[str, Any], options: ControlOptions) -> bool:
+    before, now = ScanOptions.of(earlier["options"]).as_record(), options.as_record()
+    same = all(before[name] == now[name] for name in before if name not in _OF_THE_TEST)
+    return same and bool(earlier["inputs"])
 
 
 def _recorded(earlier: dict[str, Any], name: str) -> Any:
@@ -107,41 +82,28 @@ def _recorded(earlier: dict[str, Any], name: str) -> Any:
 @dataclass(frozen=True)
 class _Control:
     scan: Scan
-    shuffles: int
-    permutations: int
-    seed: int
+    options: ControlOptions
     tests: Parts
 
     def __call__(self, part: int) -> None:
         genes = self.scan.parts[part]
         stretch = self.scan.stretch(genes)
         rows = []
-        for group in self.scan.groups:
-            if group.status is None:
-                panel = self.scan.panel(stretch, group)
-                for gene in genes:
-                    rows += self._tests(gene, group, self.scan.window(stretch, panel, gene))
+        for group, panel in panels(self.scan, stretch):
+            for gene in genes:
+                rows += self._tests(gene, group, window_of(self.scan, stretch, panel, gene))
         tables.write_parquet(tables.from_rows(CONTROL_TESTS, rows), self.tests.part(part))
 
     def _tests(self, gene: Gene, group: ScanGroup, window: Panel) -> list[dict[str, Any]]:
-        molecules = self.scan.records(gene)["molecules"][group.units]
-        if not len(window.rows) or not enough_molecules(molecules, "dispersion"):
+        records, test = self.scan.records(gene)[group.units], WindowTest(self.options.permutations)
+        if not len(window.rows) or not enough_molecules(records, DISPERSION):
             return []
-        counts = GeneInGroup.load(self.scan.store, group, gene)
-        rows = []
-        for shuffle in range(self.shuffles):
-            rng = generator(self.seed, gene.gene_id, group.name, "control", shuffle)
-            shuffled = window.shuffled(rng.permutation(len(group.units)))
-            causal = shuffled.dosages_of([rng.choice(shuffled.rows)])[0]
-            thinned = counts.thinned(np.exp(CONTROL_EFFECT * causal), rng)
-            for method in METHODS:
-                trait = prepare_trait(
-                    counts.traits(thinned, method), "dispersion", group.adjustments["dispersion"]
-                )
-                result = scan_or_decline(trait, shuffled, self.permutations, rng)
-                if not isinstance(result, str):
-                    key = {"group": group.name, "gene_id": gene.gene_id, "method": method}
-                    rows.append(key | {"shuffle": shuffle, "p_beta": result.p_beta})
+        cells, rows = self.scan.cells(gene, group), []
+        for shuffle in range(self.options.shuffles):
+            rng = generator(self.options.seed, gene.gene_id, group.name, "control", shuffle)
+            found = control_pvalues(*cells, group.adjustments[DISPERSION.name], window, test, rng)
+            key = {"group": group.name, "gene_id": gene.gene_id, "shuffle": shuffle}
+            rows += [key | {"method": method, "p_beta": pvalue} for method, pvalue in found]
         return rows
 
 
@@ -161,11 +123,11 @@ def _write_tables(scan: Scan, parts: Parts, folder: Folder) -> list[dict[str, An
         )
         .reindex(
             pd.MultiIndex.from_product(
-                [[g.name for g in scan.groups], METHODS], names=["group", "method"]
+                [[g.name for g in scan.groups], list(METHODS)], names=["group", "method"]
             )
         )
         .fillna({"n_genes": 0, "n_tests": 0})
     )
-    rows = tables.build(CONTROL, rates.reset_index())
-    tables.write_tsv(rows, folder.path / CONTROL.file)
+    rows = tables.build(CONTROL_RATES, rates.reset_index())
+    tables.write_tsv(rows, folder.path / CONTROL_RATES.file)
     return list(rows.to_pylist())

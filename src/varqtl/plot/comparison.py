@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from varqtl.plot import style
-from varqtl.plot.sources import Source, choose, opened
-from varqtl.traits.records import TRAITS
+from varqtl.plot.sources import Source, opened
+from varqtl.traits.kinds import KINDS, TRAITS
 
-_UNITS = {"mean": "ln mean", "variance": "variance / gene's average²", "dispersion": "dispersion"}
 _NAMED_HITS = 5
 
 
@@ -29,7 +28,7 @@ def volcano(
     rows, step = results.comparison, results.folder.require("compare")
     for kind, name in (("trait", trait), ("group", group), ("level", level)):
         if name is not None:
-            rows = rows[rows[kind] == choose(results, kind, name, list(rows[kind].unique()))]
+            rows = rows[rows[kind] == results.choose(kind, name, list(rows[kind].unique()))]
     rows = rows.assign(hit=rows["qvalue"] <= step["options"]["fdr"], y=-np.log10(rows["pvalue"]))
     (trait, group, level), rows = max(
         rows.groupby(["trait", "group", "level"]),
@@ -50,7 +49,7 @@ def volcano(
     _name_hits(ax, hits)
     sides = f"{style.literal(level)} − {style.literal(step['reference'])}"
     title += f"\n{len(hits):,} of {len(rows):,} genes differ"
-    return style.label(ax, title, f"{sides}, in {_UNITS[trait]}", "−log₁₀ p")
+    return style.label(ax, title, f"{sides}, in {KINDS[trait].unit}", "−log₁₀ p")
 
 
 def _name_hits(ax: Axes, hits: pd.DataFrame) -> None:
@@ -77,11 +76,11 @@ def by_condition(
     """
     results = opened(results)
     reference = results.folder.require("compare")["reference"]
-    choose(results, "trait", trait, list(TRAITS))
+    results.choose("trait", trait, list(TRAITS))
     fits, tests = results.fits(gene=gene), results.comparison
     tests = tests[tests["gene_id"] == fits["gene_id"].iloc[0]].sort_values("pvalue")
     groups = pd.concat([tests[tests["trait"] == trait], tests])["group"].unique()
-    group = choose(results, "group", group or groups[0], list(groups))
+    group = results.choose("group", group or groups[0], list(groups))
     ax, fits = style.styled(ax, (4.0, 3.6)), fits[fits["group"] == group].dropna(subset=trait)
     title = style.literal(gene) + ("" if group == "all" else f" in {style.literal(group)}")
     if fits.empty:

@@ -14,16 +14,11 @@ from scipy import special
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.plot import style
 from varqtl.plot.gene_view import DonorValues, GeneView, Pool, view_of
-from varqtl.plot.sources import Source, choose, has_fits, opened
-from varqtl.traits.records import BULK_TRAIT, TRAITS
+from varqtl.plot.sources import Source, has_fits, opened
+from varqtl.traits.kinds import BULK, KINDS, TRAITS
+from varqtl.traits.methods import METHODS
 
-_UNITS = {
-    "weighted": ("ln (relative mean + offset)", "Variance / gene's average²", "Variance / mean²"),
-    "two-stage": ("Mean (normal score)", "Variance (normal score)", "φ (normal score)"),
-    "counts": ("Molecules per cell", "Molecules² per cell", "Variance / mean² of counts"),
-    "log-counts": ("ln (count + 1)", "Variance of ln (count + 1)", "Variance / mean² of logs"),
-    "fitted": ("Molecules per median cell", "Molecules² per median cell", "Variance / mean²"),
-}
+_FITTED_UNITS = ("molecules per median cell", "molecules² per median cell", "variance / mean²")
 _MAX_BINS = 32
 # Below this φ the gamma and beta functions lose their digits, and the curves no longer change.
 _SMALLEST_PHI = 1e-6
@@ -44,10 +39,8 @@ def by_genotype(
     """
     results = opened(results)
     view = view_of(results, gene, group, lead)
-    traits = list(TRAITS) if has_fits(results) else [BULK_TRAIT]
-    trait = choose(
-        results, "trait", trait or (view.lead.trait if view.lead else traits[-1]), traits
-    )
+    traits = list(TRAITS) if has_fits(results) else [BULK.name]
+    trait = results.choose("trait", trait or (view.lead.trait if view.lead else traits[-1]), traits)
     ax, donors, classes = style.styled(ax, (4.0, 3.6)), view.donor_values(trait), view.classes
     codes = np.where(np.isfinite(donors.values), classes.codes, -1)
     if (codes < 0).all():
@@ -64,12 +57,9 @@ def by_genotype(
     ax.set_xticks(range(len(names)), names)
     ax.set(xlim=(-0.55, len(names) - 0.45), ylim=(low, high + 0.1 * (high - low)))
     ax.text(0.03, 0.99, _test(view, trait), transform=ax.transAxes, va="top", size=style.SMALL)
-    method = results.scan.plan["method"] if view.lead else "fitted"
-    unit = (
-        "Adjusted value (units of the file)"
-        if trait == BULK_TRAIT
-        else _UNITS[method][TRAITS.index(trait)]
-    )
+    method = METHODS.get(results.scan.plan["method"]) if view.lead else None
+    units = (method.units if method else ()) if view.lead else _FITTED_UNITS
+    unit = units[TRAITS.index(trait)] if units else KINDS[trait].unit
     return style.label(ax, trait.capitalize(), classes.kind, unit)
 
 

@@ -9,15 +9,16 @@ import pandas as pd
 import pyarrow.dataset as ds
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.association.regression import between_donor_variance
+from varqtl.association.prepared import prepare_trait
 from varqtl.errors import InputError
 from varqtl.model import build_design, fit_genes
 from varqtl.plot import style
-from varqtl.plot.sources import choose, differences, has_fits, leads
+from varqtl.plot.sources import differences, has_fits, leads
 from varqtl.results.genotypes import Stretch
 from varqtl.results.opened import Results, while_current
 from varqtl.results.scan import Gene, ScanGroup
 from varqtl.results.store import Group
+from varqtl.traits.kinds import KINDS
 from varqtl.traits.records import field
 
 # Any eQTL moves the variance too, so a variance hit says least about a gene.
@@ -76,11 +77,11 @@ class GeneView:
 
     @cached_property
     def _donors(self) -> ScanGroup:
-        return next(group for group in self.results.scan.groups if group.name == self.group)
+        return self.results.scan.group(self.group)
 
     @cached_property
     def _cells(self) -> Group:
-        return next(group for group in self.results.store.groups if group.name == self.group)
+        return self.results.store.group(self.group)
 
     @cached_property
     def _stretch(self) -> Stretch:
@@ -122,20 +123,15 @@ class GeneView:
         if self.lead is None:
             return self._fitted_values(trait)
         records = self.results.scan.records(self.gene)[self._donors.units]
-        values, noise = records[trait].astype(float), field(records, f"{trait}_noise")
-        errors = np.full(len(values), np.nan) if noise is None else np.sqrt(noise)
-        weights = np.ones(len(values))
-        used = np.isfinite(values) & np.isfinite(self._dosage)
-        basis = self._donors.adjustments[trait].basis[used]
-        if used.sum() > basis.shape[1] + 1:
-            if noise is not None:
-                weights = 1 / (noise + between_donor_variance(values[used], noise[used], basis))
-            # With the variant in the model, the covariates cannot take its effect for their own.
-            design, roots = np.column_stack([basis, self._dosage[used]]), np.sqrt(weights[used])
-            effects = np.linalg.lstsq(design * roots[:, None], values[used] * roots)[0]
-            explained = basis @ effects[:-1]
-            values[used] -= explained - np.average(explained, weights=weights[used])
-        return DonorValues(values, errors, weights)
+        shown = DonorValues(*np.full((3, len(records)), np.nan))
+        tested = prepare_trait(records, KINDS[trait], self._donors.adjustments[trait])
+        if not isinstance(tested, str):
+            dosage = np.where(np.isnan(self._dosage), np.nanmean(self._dosage), self._dosage)
+            shown.values[tested.used] = tested.as_tested(dosage)
+            shown.weights[tested.used] = tested.null.whitening.roots**2
+            if (noise := field(records, f"{trait}_noise")) is not None:
+                shown.errors[:] = np.sqrt(noise)
+        return shown
 
     @cached_property
     def _fits(self) -> pd.DataFrame:
@@ -195,7 +191,7 @@ def view_of(results: Results, gene: str, group: str | None, trait: str | None) -
                 "Its status in qtls.tsv says why."
             )
     cells = results.store.units.groupby("group")["n_cells"].sum()
-    group = cells.idxmax() if group is None else choose(results, "group", group, list(cells.index))
+    group = cells.idxmax() if group is None else results.choose("group", group, list(cells.index))
     return GeneView(results, gene_id, symbol, group, None)
 
 

@@ -11,7 +11,7 @@ from varqtl.plot.gene_view import GeneView, view_of
 from varqtl.plot.saving import save
 from varqtl.plot.sources import Source, has_fits, opened
 from varqtl.plot.window import locus
-from varqtl.traits.records import TRAITS
+from varqtl.traits.kinds import TRAITS
 
 _WIDTH, _HEADER = 11.0, 0.95  # inches
 

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from varqtl.planning.study import Curves
 from varqtl.plot import style
 from varqtl.plot.saving import save
-from varqtl.simulation.study import Curves
 
 
 class Planned(Protocol):

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
 
-from varqtl.errors import InputError
 from varqtl.model import check_fits, fit_genes
 from varqtl.plot.style import TRAIT_COLOURS
 from varqtl.results.atomic import part_name
-from varqtl.results.columns import CONFOUNDERS, FITS
 from varqtl.results.opened import Results, while_current
+from varqtl.results.steps.fit import CONFOUNDERS, FITS
 from varqtl.seeds import generator
 
 Source = Results | str | Path
@@ -50,15 +49,6 @@ def has_fits(results: Results) -> bool:
     return scan is None or scan["method"] != "bulk"
 
 
-def choose(results: Results, kind: str, name: str, names: list[str]) -> str:
-    """Return `name` if it is one of a folder's groups or traits."""
-    if name not in names:
-        raise InputError(
-            f"{results.name}: it has no {kind} {name!r}. Choose from {', '.join(names)}."
-        )
-    return name
-
-
 def scanned_traits(results: Results) -> list[str]:
     """Return the traits of the scan, dispersion first."""
     found = {each["trait"] for each in results.folder.require("map")["hits"]}
@@ -78,9 +68,9 @@ def leads(
         condition &= where
     if group is not None:
         names = [each["name"] for each in results.scan.plan["groups"]]
-        condition &= ds.field("group") == choose(results, "group", group, names)
+        condition &= ds.field("group") == results.choose("group", group, names)
     if trait is not None:
-        condition &= ds.field("trait") == choose(results, "trait", trait, scanned_traits(results))
+        condition &= ds.field("trait") == results.choose("trait", trait, scanned_traits(results))
     return read(results.scan.path / "qtls.parquet", columns, condition)
 
 

@@ -6,9 +6,9 @@ from matplotlib.lines import Line2D
 from varqtl.plot import style
 from varqtl.plot.gene_view import view_of
 from varqtl.plot.sources import Source, opened
-from varqtl.traits.records import BULK_TRAIT
+from varqtl.traits.kinds import BULK
 
-_MARKERS = {"mean": "s", "variance": "^", "dispersion": "o", BULK_TRAIT: "o"}
+_MARKERS = {"mean": "s", "variance": "^", "dispersion": "o", BULK.name: "o"}
 
 
 def locus(

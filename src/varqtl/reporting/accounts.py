@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from varqtl.plot.style import TRAIT_COLOURS
-from varqtl.progress import counted
+from varqtl.wording import counted
 
 Step = dict[str, Any]
 

@@ -10,6 +10,8 @@ from varqtl.plot.sources import differences, leads, read
 from varqtl.plot.style import TRAIT_COLOURS
 from varqtl.results import columns
 from varqtl.results.opened import Results
+from varqtl.results.steps.compare import COMPARISON
+from varqtl.results.steps.scan import QTLS, SIGNALS
 
 # These keep the file under 10 MB. Each trait has its own share, so that the many mean hits do not
 # crowd out the few of dispersion.
@@ -74,7 +76,7 @@ def top_hits(hits: pd.DataFrame) -> pd.DataFrame:
 
 
 def hit_listing(hits: pd.DataFrame, pages: pd.DataFrame) -> Listing:
-    return _listing(hits, _HIT, columns.QTLS, pages)
+    return _listing(hits, _HIT, QTLS, pages)
 
 
 def nearest_listing(results: Results) -> Listing:
@@ -82,19 +84,19 @@ def nearest_listing(results: Results) -> Listing:
     cutoff = leads(results, ["p_beta"])["p_beta"].nsmallest(NEAREST).max()
     rows = leads(results, [*_HIT, "p_beta"], where=ds.field("p_beta") <= float(cutoff))
     names = [*_GENE, "qvalue", "p_beta", *_VARIANT]
-    return _listing(rows.sort_values("p_beta").head(NEAREST), names, columns.QTLS)
+    return _listing(rows.sort_values("p_beta").head(NEAREST), names, QTLS)
 
 
 def signal_listing(results: Results) -> Listing:
     """List the signals beyond each hit's first."""
     rows = read(results.scan.path / "signals.parquet", None, ds.field("rank") > 1)
     names = [*_GENE, "rank", "p_beta", *_VARIANT]
-    return _listing(_in_order(rows, ["p_beta"]), names, columns.SIGNALS)
+    return _listing(_in_order(rows, ["p_beta"]), names, SIGNALS)
 
 
 def difference_listing(rows: pd.DataFrame, pages: pd.DataFrame) -> Listing:
     names = [*_GENE, "level", "qvalue", "n", "beta", "se", "pvalue"]
-    return _listing(rows, names, columns.COMPARISON, pages)
+    return _listing(rows, names, COMPARISON, pages)
 
 
 def _listing(

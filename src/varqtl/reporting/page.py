@@ -10,14 +10,13 @@ import pandas as pd
 from varqtl import plot
 from varqtl.plot import sources
 from varqtl.plot.quality import MAX_DOTS_PER_ROW, MAX_ROWS
-from varqtl.progress import counted
 from varqtl.reporting import accounts, calibration, listings
-from varqtl.reporting.methods import methods
 from varqtl.reporting.pictures import draw, embed
 from varqtl.results.opened import Results
+from varqtl.results.steps import STEPS
 from varqtl.version import __version__
+from varqtl.wording import counted, joined
 
-_STEPS = ("fit", "map", "control", "compare")
 _PANEL = (3.7, 3.0)  # inches, for a third of the page's width
 
 
@@ -46,7 +45,7 @@ def render(results: Results) -> str:
         name=results.path.resolve().name,
         version=__version__,
         steps=steps,
-        unfinished=[name for name in _STEPS if name in results.record and name not in steps],
+        unfinished=[name for name in STEPS if name in results.record and name not in steps],
         files=accounts.input_files(steps),
         omissions=list(accounts.omissions(steps)),
         methods=methods(steps),
@@ -54,10 +53,20 @@ def render(results: Results) -> str:
     )
 
 
+def methods(steps: dict[str, Any]) -> str:
+    """Return a paragraph about the finished steps, which are given by name."""
+    versions = joined(dict.fromkeys(step["varqtl_version"] for step in steps.values()))
+    seeds = joined(dict.fromkeys(str(s["seed"]) for s in steps.values() if s["seed"] is not None))
+    sentences = [text for name, step in steps.items() for text in STEPS[name].methods(step)]
+    return " ".join(
+        [f"Data were analysed with varqtl {versions} (random seed {seeds}).", *sentences]
+    )
+
+
 def _finished_steps(results: Results) -> dict[str, dict[str, Any]]:
-    steps = {name: step for name in _STEPS if (step := results.folder.finished(name))}
+    steps = {name: step for name in STEPS if (step := results.folder.finished(name))}
     if not steps:
-        results.folder.require(next((name for name in _STEPS if name in results.record), "fit"))
+        results.folder.require(next((name for name in STEPS if name in results.record), "fit"))
     if sources.has_fits(results):
         steps = {"fit": results.folder.fits_folder().require("fit")} | steps
     return steps

@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import xxhash
 
 from varqtl.errors import InputError
-from varqtl.results import columns
+from varqtl.options import Options
 from varqtl.results.atomic import atomic, remove, unfinished
+from varqtl.results.entries import completed, differences, new_entry
+from varqtl.results.steps import STEPS
+from varqtl.results.steps.kind import StepKind
 from varqtl.version import __version__
 
 FORMAT_VERSION = 1
@@ -23,20 +24,7 @@ REPORT = "report.html"
 # In the record from the removal of a report that was out of date until the next is written.
 REPORT_DUE = "report_due"
 
-_OWNED = {
-    "fit": ("store", "traits", columns.FITS.file, columns.CONFOUNDERS.file),
-    "map": (
-        "scan",
-        columns.QTLS.file,
-        columns.NOMINAL.file,
-        columns.SIGNALS.file,
-        columns.DROPPED_VARIANTS.file,
-    ),
-    "control": (columns.CONTROL.file, columns.CONTROL_TESTS.file),
-    "compare": ("comparison", columns.COMPARISON.file),
-}
-_SCANS = ("map", "control")
-_BUILT_ON = {"fit": ("map", "control", "compare"), "map": ("control",)}
+_SCANS = [name for name, kind in STEPS.items() if kind.links]
 
 
 @dataclass(frozen=True)
@@ -45,7 +33,8 @@ class Step:
 
     folder: "Folder"
     name: str
-    finished: bool
+    options: dict[str, Any]
+    finished: bool  # with these very options
 
     @property
     def work(self) -> Path:
@@ -53,8 +42,15 @@ class Step:
 
     def finish(self, **facts: Any) -> None:
         """Record that the step is complete, with what it used, dropped and found."""
+        self._record(finished=True, **facts)
+
+    def reopen(self) -> None:
+        """Call this before replacing tables that were made with other late options."""
+        self._record(finished=False)
+
+    def _record(self, **facts: Any) -> None:
         record = self.folder.record()
-        record[self.name] |= {"finished": True, **facts}
+        record[self.name] |= {"options": self.options, **facts}
         self.folder.save(record)
 
 
@@ -89,10 +85,15 @@ class Folder:
         with atomic(self.path / RECORD) as temporary:
             temporary.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
+    def entry(self, name: str) -> dict[str, Any] | None:
+        """Return the record of a step that has begun, with every option of today."""
+        found = self.record().get(name)
+        return found and completed(STEPS[name], found)
+
     def finished(self, name: str) -> dict[str, Any] | None:
         """Return the record of a step, if it ran to its end."""
-        step = self.record().get(name, {})
-        return dict(step) if step.get("finished") else None
+        step = self.entry(name)
+        return step if step and step.get("finished") else None
 
     def require(self, name: str) -> dict[str, Any]:
         """Return the record of a finished step, or say how to get one."""
@@ -175,19 +176,21 @@ class Folder:
 
     @contextmanager
     def step(
-        self, name: str, options: dict[str, Any], inputs: dict[str, Any], overwrite: bool = False
+        self, kind: StepKind, options: Options, inputs: dict[str, Any], overwrite: bool = False
     ) -> Iterator[Step]:
-        """Begin a step, or continue it if the folder holds the same one."""
+        """Begin a step, or continue it if the folder holds the same one but for late options."""
+        name, entry = kind.name, new_entry(kind, options, inputs)
         with self.locked():
-            if name in _SCANS:
+            if kind.links:
                 self._check_source(name, inputs, overwrite)
             if overwrite:
                 self._discard(name)
-            self.check(name, options, inputs)
-            record = self.record()
-            if name not in record:
-                self.save(record | {name: _new_entry(options, inputs)})
-            step = Step(self, name, self.finished(name) is not None)
+            self.check(kind, options, inputs)
+            if name not in (record := self.record()):
+                self.save(record | {name: entry})
+            done = self.finished(name)
+            same = done and all(done["options"][n] == entry["options"][n] for n in options.late)
+            step = Step(self, name, entry["options"], bool(same))
             try:
                 yield step
             except InputError:
@@ -206,7 +209,7 @@ class Folder:
                 f"{self.name}: it holds fits of its own, so results from {given} cannot go there. "
                 "Choose another --out."
             )
-        replaced = (name, *_BUILT_ON.get(name, ()))
+        replaced = (name, *_built_on(name))
         for other in _SCANS:
             theirs = record.get(other, {}).get("inputs")
             if other == name or theirs is None or (overwrite and other in replaced):
@@ -218,21 +221,20 @@ class Folder:
                     + (", or add --overwrite to replace them." if other in replaced else ".")
                 )
 
-    def check(self, name: str, options: dict[str, Any], inputs: dict[str, Any]) -> None:
+    def check(self, kind: StepKind, options: Options, inputs: dict[str, Any]) -> None:
         """Refuse a step that would mix with other results, or write over the user's files."""
-        record = self.record()
+        name, record = kind.name, self.record()
         remedy = "Choose another --out, or add --overwrite to replace them."
-        if name in record:
-            if differences := _differences(record[name], _new_entry(options, inputs)):
+        if old := self.entry(name):
+            if found := differences(kind, old, new_entry(kind, options, inputs)):
                 raise InputError(
-                    f"{self.name}: it holds results of `{name}` from {'; '.join(differences)}. "
-                    + remedy
+                    f"{self.name}: it holds results of `{name}` from {'; '.join(found)}. {remedy}"
                 )
             return
-        if name == "fit" and (others := [step for step in _BUILT_ON[name] if step in record]):
+        if not kind.built_on and (others := [step for step in _built_on(name) if step in record]):
             raise InputError(f"{self.name}: it holds results of another `{others[0]}`. {remedy}")
-        first = not any(step in record for step in _OWNED)
-        for file in (*_OWNED[name], *([REPORT] if first else [])):
+        first = not any(step in record for step in STEPS)
+        for file in (*kind.files, *([REPORT] if first else [])):
             for path in (self.path / file, unfinished(self.path / file)):
                 if path.exists():
                     raise InputError(
@@ -242,7 +244,7 @@ class Folder:
 
     def _discard(self, name: str) -> None:
         """Remove a step's files, and those of the steps built on it."""
-        for step in (*_BUILT_ON.get(name, ()), name):
+        for step in (*reversed(_built_on(name)), name):
             record = self.record()
             if step not in record:
                 continue
@@ -251,7 +253,7 @@ class Folder:
                 remove(self.path / REPORT)
             # Were the run killed while removing, no command may take the rest for its own.
             self.save(record | {step: {"id": None}})
-            for file in (*_OWNED[step], f".{step}-work"):
+            for file in (*STEPS[step].files, f".{step}-work"):
                 remove(self.path / file)
             del record[step]
             self.save(record)
@@ -262,39 +264,8 @@ def _outside_source(inputs: dict[str, Any]) -> str | None:
     return next((inputs[name]["digest"] for name in ("fits", "phenotypes") if name in inputs), None)
 
 
-def _new_entry(options: dict[str, Any], inputs: dict[str, Any]) -> dict[str, Any]:
-    options = json.loads(json.dumps(options))
-    digests = {name: each["digest"] for name, each in inputs.items()}
-    return {
-        "id": xxhash.xxh3_128_hexdigest(json.dumps([options, digests], sort_keys=True).encode()),
-        "finished": False,
-        "varqtl_version": __version__,
-        "python_version": platform.python_version(),
-        "seed": options.get("seed"),
-        "options": options,
-        "inputs": inputs,
-    }
-
-
-def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    if old["id"] is None:
-        return ["a run that was being removed"]
-    found = [
-        f"--{name.replace('_', '-')} {_shown(old['options'].get(name))} (now {_shown(value)})"
-        for name, value in new["options"].items()
-        if old["options"].get(name) != value
-    ]
-    found += [
-        f"other {name.replace('_', ' ')}"
-        for name in sorted({*old["inputs"], *new["inputs"]})
-        if old["inputs"].get(name, {}).get("digest") != new["inputs"].get(name, {}).get("digest")
-    ]
-    if not old["finished"] and old["varqtl_version"] != new["varqtl_version"]:
-        found.append(f"an unfinished run of varqtl {old['varqtl_version']}")
-    return found
-
-
-def _shown(value: Any) -> str:
-    if value is None or value == []:
-        return "unset"
-    return ",".join(value) if isinstance(value, list) else str(value)
+def _built_on(name: str) -> list[str]:
+    found = [name]
+    for kind in STEPS.values():
+        found += [kind.name] if set(kind.built_on) & set(found) else []
+    return found[1:]

@@ -5,20 +5,25 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from varqtl.errors import InputError
-from varqtl.results import columns, tables
+from varqtl.results import tables
 from varqtl.results.atomic import part_name
-from varqtl.results.folder import RECORD, Folder
+from varqtl.results.folder import RECORD, REPORT, Folder
 from varqtl.results.scan import Scan
+from varqtl.results.steps import STEPS, TABLES
+from varqtl.results.steps.control import CONTROL_RATES
+from varqtl.results.steps.fit import CONFOUNDERS, FITS
+from varqtl.results.steps.scan import NOMINAL
 from varqtl.results.store import Store
-from varqtl.results.summary import summarise
 
 Choice = str | Sequence[str] | None
 T = TypeVar("T")
+_MOST_SHOWN = 30
 
 
 def while_current(read: Callable[..., T]) -> Callable[..., T]:
@@ -72,7 +77,15 @@ class Results:
 
     def summary(self) -> str:
         """Say what was used, what was dropped and why, what was found, and where the files are."""
-        return summarise(self.folder)
+        lines: list[str] = []
+        for name, kind in STEPS.items():
+            if step := self.folder.finished(name):
+                lines += [*kind.summary(step), ""]
+            elif name in self.record:
+                lines += [f"`{name}` has not finished. The same command continues it.", ""]
+        names = (REPORT, *(table.file for table in TABLES), RECORD)
+        files = [name for name in names if (self.path / name).exists()]
+        return "\n".join([*lines, f"Files in {self.name}: {', '.join(files)}"])
 
     @property
     @while_current
@@ -88,7 +101,6 @@ class Results:
         return Scan(self.path / "scan")
 
     @property
-    @while_current
     def qtls(self) -> pd.DataFrame:
         """One row per group, gene and trait."""
         return tables.to_frame(pq.read_table(self.scan.path / "qtls.parquet"))
@@ -96,8 +108,9 @@ class Results:
     @property
     def hits(self) -> pd.DataFrame:
         """The rows of `qtls` that pass the false discovery rate, the strongest first."""
-        passed = self.qtls[self.qtls["qvalue"] <= self.record["map"]["options"]["fdr"]]
-        return passed.sort_values(
+        fdr = self.folder.require("map")["options"]["fdr"]
+        passed = pq.read_table(self.scan.path / "qtls.parquet", filters=ds.field("qvalue") <= fdr)
+        return tables.to_frame(passed).sort_values(
             ["p_beta", "neg_log_pvalue"], ascending=[True, False], ignore_index=True
         )
 
@@ -114,7 +127,7 @@ class Results:
     def control(self) -> pd.DataFrame:
         """Each method's false positive rate in the negative control."""
         return tables.to_frame(
-            tables.from_rows(columns.CONTROL, self.folder.require("control")["rates"])
+            tables.from_rows(CONTROL_RATES, self.folder.require("control")["rates"])
         )
 
     @property
@@ -125,22 +138,36 @@ class Results:
 
     def fits(self, group: Choice = None, gene: Choice = None, donor: Choice = None) -> pd.DataFrame:
         """Return the fits, one row per group, gene and donor."""
-        path = self.store.path / columns.FITS.file
-        return _read(
-            path, self._find(self.store.genes, gene), "partition", group=group, donor=donor
-        )
+        return self._fitted(FITS.file, gene, group=group, donor=donor)
 
     def confounders(self, group: Choice = None, gene: Choice = None) -> pd.DataFrame:
         """Return the confounder effects, one row per group, gene and term."""
-        path = self.store.path / columns.CONFOUNDERS.file
-        return _read(path, self._find(self.store.genes, gene), "partition", group=group)
+        return self._fitted(CONFOUNDERS.file, gene, group=group)
 
     def nominal(
         self, group: Choice = None, gene: Choice = None, trait: Choice = None
     ) -> pd.DataFrame:
         """Return the statistics of every variant, one row per group, gene, trait and variant."""
-        path = self.path / columns.NOMINAL.file
-        return _read(path, self._find(self.scan.genes, gene), "part", group=group, trait=trait)
+        self._check(pd.DataFrame(self.folder.require("map")["hits"]), group=group, trait=trait)
+        genes = self._find(self.scan.genes, gene)
+        return _read(self.path / NOMINAL.file, genes, "part", group=group, trait=trait)
+
+    def _fitted(self, file: str, gene: Choice, **filters: Choice) -> pd.DataFrame:
+        self._check(self.store.units, **filters)
+        genes = self._find(self.store.genes, gene)
+        return _read(self.store.path / file, genes, "partition", **filters)
+
+    def _check(self, known: pd.DataFrame, **filters: Choice) -> None:
+        for kind, names in filters.items():
+            for name in () if names is None else _listed(names):
+                self.choose(kind, name, list(known[kind].unique()))
+
+    def choose(self, kind: str, name: str, names: Sequence[str]) -> str:
+        """Return `name` if it is one of the folder's groups, traits or donors."""
+        if name not in names:
+            shown = ", ".join(names[:_MOST_SHOWN]) + ", ..." * (len(names) > _MOST_SHOWN)
+            raise InputError(f"{self.name}: it has no {kind} {name!r}. Choose from {shown}.")
+        return name
 
     def _find(self, genes: pd.DataFrame, names: Choice) -> pd.DataFrame | None:
         if names is None:
@@ -168,7 +195,7 @@ def folder_of(source: str | Path | Folder | Results) -> Folder:
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    return [str(name) for name in ([names] if np.isscalar(names) else names)]
 
 
 def _read(path: Path, genes: pd.DataFrame | None, part: str, **filters: Choice) -> pd.DataFrame:

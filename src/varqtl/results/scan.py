@@ -10,20 +10,18 @@ import numpy as np
 import pandas as pd
 
 from varqtl.arrays import IntArray
-from varqtl.association.variants import Panel
-from varqtl.association.windows import cis_windows
+from varqtl.association.covariance import DonorCovariance
+from varqtl.association.prepared import Adjustment
 from varqtl.errors import InputError
 from varqtl.results.atomic import atomic, part_name
 from varqtl.results.folder import Folder
 from varqtl.results.genotypes import GenotypeCopy, Stretch
 from varqtl.results.portable import FolderView
 from varqtl.results.store import Store
+from varqtl.traits.expression import Expression
 from varqtl.traits.records import Records
-from varqtl.traits.testing import Adjustment, PreparedTrait, prepare_trait
 
 TRAIT_SUFFIX = ".npy"
-# With fewer dosages than this for each gene, a test spends much of its time in Python.
-_SMALL_WINDOW = 200_000
 
 
 class Gene(NamedTuple):
@@ -50,16 +48,13 @@ class ScanGroup:
     columns: IntArray  # each donor's column in the genotypes
     adjustments: dict[str, Adjustment]  # by trait
 
-    def prepare(self, records: Records, trait: str) -> PreparedTrait | str:
-        """Fit a trait's null model from one gene's records of all units."""
-        return prepare_trait(records[self.units], trait, self.adjustments[trait])
-
 
 def write_group(group: ScanGroup, folder: Path, index: int) -> dict[str, Any]:
     """Save a group's arrays, and return its entry for the plan."""
     arrays: dict[str, Any] = {"units": group.units, "columns": group.columns}
     for trait, adjustment in group.adjustments.items():
-        arrays |= {f"{trait}.{k}": v for k, v in vars(adjustment).items() if v is not None}
+        fields = {"basis": adjustment.basis} | vars(adjustment.covariance)
+        arrays |= {f"{trait}.{name}": each for name, each in fields.items() if each is not None}
     with atomic(folder / f"group-{index:03d}.npz") as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
     return {"name": group.name, "status": group.status, "traits": list(group.adjustments)}
@@ -98,50 +93,49 @@ class Scan(FolderView):
             parts[row.part].append(Gene(*row))
         return parts
 
-    @property
-    def small_windows(self) -> int:
-        """The windows of an average part in all groups, if they are small; else 0."""
-        n_genes = sum(map(len, self.parts))
-        dosages = self.genotypes.batches["n_variants"].sum() * len(self.genotypes.samples)
-        if dosages >= _SMALL_WINDOW * n_genes:
-            return 0
-        return n_genes * sum(group.status is None for group in self.groups) // len(self.parts)
-
     @cached_property
     def groups(self) -> list[ScanGroup]:
         groups = []
         for index, entry in enumerate(self.plan["groups"]):
             with np.load(self.path / f"group-{index:03d}.npz") as file:
                 arrays = dict(file)
-            adjustments = {
-                trait: Adjustment(
-                    **{k.split(".")[1]: v for k, v in arrays.items() if k.startswith(f"{trait}.")}
-                )
-                for trait in entry["traits"]
-            }
-            groups.append(
-                ScanGroup(
-                    entry["name"], entry["status"], arrays["units"], arrays["columns"], adjustments
-                )
-            )
+            adjustments = {}
+            for trait in entry["traits"]:
+                own = {k.split(".")[1]: v for k, v in arrays.items() if k.startswith(f"{trait}.")}
+                adjustments[trait] = Adjustment(own.pop("basis"), DonorCovariance(**own))
+            donors = arrays["units"], arrays["columns"]
+            groups.append(ScanGroup(entry["name"], entry["status"], *donors, adjustments))
         return groups
 
     @cached_property
     def _traits(self) -> Path:
         if self.plan["traits_with_fits"]:
-            return self.store.path / "traits" / str(self.plan["method"])
+            return self.store.path / "traits" / self.plan.get("traits_key", self.plan["method"])
         return self.path / "traits"
+
+    def group(self, name: str) -> ScanGroup:
+        return next(group for group in self.groups if group.name == name)
+
+    def cells(self, gene: Gene, group: ScanGroup) -> tuple[Expression, IntArray]:
+        """Return a gene in a group's cells, and the scanned donors among that group's units."""
+        own = self.store.group(group.name)
+        expression = next(self.store.expression(gene.partition, gene.row, [own]))
+        return expression, group.units - own.units.start
 
     def records(self, gene: Gene) -> Records:
         """Return a gene's traits for every unit of every group."""
-        file = self._traits / part_name(gene.partition, TRAIT_SUFFIX)
+        return np.array(self.partition(gene.partition)[gene.row])
+
+    def partition(self, index: int) -> Records:
+        """Return the traits (genes, units) of a partition of the store, without reading them."""
+        file = self._traits / part_name(index, TRAIT_SUFFIX)
         if not file.is_file():
             raise InputError(
                 f"{self._folder.name}: its scan used the traits in {self._traits}, which are gone; "
                 "`fit --overwrite` removes them. Run the `varqtl map` command that wrote this "
                 "folder again, with --overwrite."
             )
-        return np.array(np.load(file, mmap_mode="r")[gene.row])
+        return np.load(file, mmap_mode="r")
 
     def stretch(self, genes: list[Gene]) -> Stretch:
         """Return the variants in the windows of neighbouring genes."""
@@ -149,12 +143,3 @@ class Scan(FolderView):
         return self.genotypes.read(
             genes[0].chromosome, genes[0].tss - window, genes[-1].tss + window
         )
-
-    def panel(self, stretch: Stretch, group: ScanGroup) -> Panel:
-        """Return the variants of a stretch that a group can test."""
-        return Panel.of(stretch.dosages, group.columns, self.plan["maf"])
-
-    def window(self, stretch: Stretch, panel: Panel, gene: Gene) -> Panel:
-        """Return the part of a stretch's panel that is in a gene's window."""
-        starts, stops = cis_windows(stretch.positions, np.array([gene.tss]), self.plan["window"])
-        return panel.window(starts[0], stops[0])

@@ -4,7 +4,7 @@ Genes are sorted by id, and cells by group, donor, condition, size factor and ba
 nothing downstream depends on the order of the input.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,10 +17,11 @@ import pyarrow.parquet as pq
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.model import Confounder, Design, build_design
 from varqtl.results.atomic import part_name
-from varqtl.results.columns import CONFOUNDERS
 from varqtl.results.folder import Folder
 from varqtl.results.portable import FolderView
+from varqtl.results.steps.fit import CONFOUNDERS
 from varqtl.sparse import GeneCounts
+from varqtl.traits.expression import Expression
 
 CONFOUNDER_PREFIX = "confounder:"
 
@@ -69,7 +70,7 @@ class Store(FolderView):
     @cached_property
     def options(self) -> dict:
         """The options of the fit."""
-        return dict(Folder(self.path).record()["fit"]["options"])
+        return dict((Folder(self.path).entry("fit") or {})["options"])
 
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         return pq.read_table(self.path / "store" / f"{name}.parquet", columns=columns).to_pandas()
@@ -109,7 +110,7 @@ class Store(FolderView):
             group.name: build_design(
                 group.offsets,
                 cells["size_factor"].to_numpy()[group.cells].copy(),
-                [_confounder(n, cells[CONFOUNDER_PREFIX + n].iloc[group.cells]) for n in names],
+                [confounder(n, cells[CONFOUNDER_PREFIX + n].iloc[group.cells]) for n in names],
                 min_cells=self.options["min_cells"],
             )
             for group in self.groups
@@ -145,21 +146,23 @@ class Store(FolderView):
         """Whether each size factor counts its cell's molecules, those of the stored genes too."""
         return bool(self.table("cells", ["is_total"])["is_total"].all())
 
-    def size_factors(
-        self, group: Group, counts: GeneCounts, betas: FloatArray
-    ) -> Iterator[FloatArray]:
-        """Yield s = R exp(x'β) of the group's cells for each gene, with that gene left out of R."""
-        design = self.designs[group.name]
-        for row, beta in enumerate(betas):
-            sizes = design.effective_size_factors(beta).copy()
-            if self.sizes_are_totals:
-                _, cells, molecules = counts.gene(row)
-                totals = design.size_factors[cells]
-                sizes[cells] *= np.maximum(totals - molecules, 1) / totals
-            yield sizes
+    def expression(
+        self, partition: int, row: int | None = None, groups: Sequence[Group] | None = None
+    ) -> Iterator[Expression]:
+        """Yield a partition's genes, or one of them, in each group or in some."""
+        counts, betas = self.counts(partition, row), self.betas(partition)
+        rows = slice(None) if row is None else slice(row, row + 1)
+        for group in groups or self.groups:
+            own, effects = group.select(counts), betas[group.name][rows]
+            in_totals = own if self.sizes_are_totals else None
+            design, model = self.designs[group.name], self.options["model"]
+            yield Expression(own, design, group.usable, effects, model, in_totals)
+
+    def group(self, name: str) -> Group:
+        return next(group for group in self.groups if group.name == name)
 
 
-def _confounder(name: str, values: pd.Series) -> Confounder:
+def confounder(name: str, values: pd.Series) -> Confounder:
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.cat.reorder_categories(sorted(values.cat.categories))
         return Confounder(name, values.cat.codes.to_numpy(np.int64), tuple(values.cat.categories))

@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-TRAITS = ("mean", "variance", "dispersion")
-BULK_TRAIT = "phenotype"
+from varqtl.arrays import BoolArray
+from varqtl.traits.kinds import Trait
+
+MIN_MEDIAN_MOLECULES = 5
+MIN_EXPRESSING_DONORS = 10
 
 Records = NDArray[np.void]
 
@@ -29,3 +32,12 @@ def pack(fields: dict[str, NDArray[Any]], dtype: type = np.float32) -> Records:
 def field(records: Records, name: str) -> NDArray[np.float64] | None:
     """Return a field in double precision, or None if the records have no such field."""
     return records[name].astype(np.float64) if name in (records.dtype.names or ()) else None
+
+
+def enough_molecules(records: Records, trait: Trait) -> BoolArray:
+    """Tell which genes of some records (..., donors) can be tested."""
+    if (molecules := field(records, "molecules")) is None:
+        return np.ones(records.shape[:-1], bool)
+    if trait.of_spread:
+        return np.asarray(np.median(molecules, axis=-1) >= MIN_MEDIAN_MOLECULES)
+    return np.asarray(np.count_nonzero(molecules, axis=-1) >= MIN_EXPRESSING_DONORS)

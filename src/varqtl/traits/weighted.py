@@ -10,6 +10,7 @@ import numpy as np
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.jit import kernel
 from varqtl.sparse import GeneCounts
+from varqtl.traits.expression import Expression
 from varqtl.traits.records import Records, pack
 
 _FIELDS = (
@@ -28,6 +29,10 @@ _T, _MEAN, _MEAN_NOISE, _SLOPE, _MEAN_BIAS, _VARIANCE, _VARIANCE_NOISE, _Z, _Z_N
     range(len(_FIELDS))
 )
 _MAX_ROUNDS = 8
+
+
+def from_moments(cells: Expression) -> Records:
+    return weighted_traits(cells.counts, cells.offsets, cells.usable, cells.size_factors())
 
 
 def weighted_traits(

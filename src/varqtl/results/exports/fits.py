@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 
 from varqtl.model import STATUSES
 from varqtl.results.atomic import part_name
-from varqtl.results.columns import FITS
 from varqtl.results.exports.destination import Destination
+from varqtl.results.steps.fit import FITS
 from varqtl.results.store import Group, Store
 
 _LABELS = ("group", "gene_id", "donor", "condition", "n_cells")

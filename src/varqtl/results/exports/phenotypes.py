@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from varqtl.arrays import FloatArray
-from varqtl.progress import counted
 from varqtl.results.exports.destination import Destination, indexed_text
+from varqtl.wording import counted
 
 LAYOUTS = ("tensorqtl", "qtltools")
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from varqtl.results.atomic import part_name
-from varqtl.results.columns import NOMINAL
 from varqtl.results.exports.destination import Destination, indexed_text, with_prefix
 from varqtl.results.opened import Results
+from varqtl.results.steps.scan import NOMINAL
 
 HEADER = [
     "molecular_trait_id",

@@ -1,0 +1,147 @@
+"""The functions that fit and scan. `varqtl COMMAND --help` explains each keyword."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from varqtl.api import runs
+from varqtl.options import ControlOptions, FitOptions, MapOptions, Names, TableSource
+
+if TYPE_CHECKING:
+    from varqtl.results.opened import Results
+
+
+@runs("run")
+def run(
+    cells: Any,
+    *,
+    donor: str,
+    genotypes: Any,
+    genes: TableSource,
+    out: str | Path,
+    covariates: TableSource | None = None,
+    donor_covariates: Names = (),
+    window: int = MapOptions.window,
+    maf: float = MapOptions.maf,
+    method: str = MapOptions.method,
+    permutations: int = MapOptions.permutations,
+    pcs: int | None = None,
+    region: str | None = None,
+    gene_list: Names | Path = (),
+    bgen_effect_allele: str = MapOptions.bgen_effect_allele,
+    traits: Names = MapOptions.traits,
+    fdr: float = MapOptions.fdr,
+    conditional: bool = False,
+    cell_metadata: str | Path | None = None,
+    confounders: Names = (),
+    size_factor: str | None = None,
+    layer: str | None = None,
+    by: str | None = None,
+    model: str = FitOptions.model,
+    min_cells: int = FitOptions.min_cells,
+    diagnostics: bool = False,
+    categorical: Names = (),
+    numeric: Names = (),
+    seed: int = 0,
+    threads: int | None = None,
+    scheduler: Any = None,
+    overwrite: bool = False,
+) -> Results:
+    """Fit, map and report, in one go.
+
+    CELLS is one or more files of raw UMI counts.
+    """
+
+
+@runs("fit.fits")
+def fit(
+    cells: Any,
+    *,
+    donor: str,
+    out: str | Path,
+    cell_metadata: str | Path | None = None,
+    confounders: Names = (),
+    size_factor: str | None = None,
+    layer: str | None = None,
+    by: str | None = None,
+    model: str = FitOptions.model,
+    min_cells: int = FitOptions.min_cells,
+    diagnostics: bool = False,
+    categorical: Names = (),
+    numeric: Names = (),
+    seed: int = 0,
+    threads: int | None = None,
+    scheduler: Any = None,
+    overwrite: bool = False,
+) -> Results:
+    """Estimate each donor's latent mean, variance and dispersion.
+
+    CELLS is one or more files of raw UMI counts.
+    """
+
+
+@runs("scan.qtls")
+def map(
+    folder: str | Path | Results | None = None,
+    *,
+    genotypes: Any = None,
+    genes: TableSource | None = None,
+    phenotypes: str | Path | None = None,
+    out: str | Path | None = None,
+    covariates: TableSource | None = None,
+    donor_covariates: Names = (),
+    window: int = MapOptions.window,
+    maf: float = MapOptions.maf,
+    method: str = MapOptions.method,
+    permutations: int = MapOptions.permutations,
+    pcs: int | None = None,
+    region: str | None = None,
+    gene_list: Names | Path = (),
+    bgen_effect_allele: str = MapOptions.bgen_effect_allele,
+    traits: Names = MapOptions.traits,
+    fdr: float = MapOptions.fdr,
+    conditional: bool = False,
+    categorical: Names = (),
+    numeric: Names = (),
+    seed: int = 0,
+    threads: int | None = None,
+    scheduler: Any = None,
+    overwrite: bool = False,
+) -> Results:
+    """Scan fits, or bulk phenotypes, for cis QTLs.
+
+    FOLDER is one that `fit` wrote. The genotypes are required, and with fits so are the genes.
+    """
+
+
+@runs("control")
+def control(
+    folder: str | Path | Results,
+    *,
+    shuffles: int = ControlOptions.shuffles,
+    out: str | Path | None = None,
+    genotypes: Any = None,
+    genes: TableSource | None = None,
+    covariates: TableSource | None = None,
+    donor_covariates: Names | None = None,
+    window: int | None = None,
+    maf: float | None = None,
+    method: str | None = None,
+    permutations: int | None = None,
+    pcs: int | None = None,
+    region: str | None = None,
+    gene_list: Names | Path | None = None,
+    bgen_effect_allele: str | None = None,
+    categorical: Names | None = None,
+    numeric: Names | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    scheduler: Any = None,
+    overwrite: bool = False,
+) -> Results:
+    """Count false dispersion QTLs on your own cells.
+
+    Shuffles the genotypes, plants a mean effect by thinning the counts, and scans with every
+    method. Each dispersion hit is then false. Options default to those of the scan in FOLDER.
+    """

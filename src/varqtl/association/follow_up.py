@@ -1,0 +1,92 @@
+"""What is asked of each hit: what drives it, whether a mean effect could, and its other signals."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from varqtl.arrays import FloatArray, IntArray
+from varqtl.association.conditional import independent_signals
+from varqtl.association.prepared import Adjustment, PreparedTrait, prepare_trait, regress_trait
+from varqtl.association.pvalues import SMALLEST
+from varqtl.association.scan import WindowScan, WindowTest, lead_variant, variant_t
+from varqtl.association.variants import Panel
+from varqtl.traits.expression import Expression
+from varqtl.traits.kinds import DISPERSION, MEAN, VARIANCE, Trait
+from varqtl.traits.methods import Method
+from varqtl.traits.records import Records
+from varqtl.traits.thinning import mean_matching
+
+DRIVER_LEVEL = 0.01
+THINNINGS = 10
+# A further signal must pass the gene-level cut-off that its trait's hits passed, and this too.
+SIGNAL_LEVEL = 0.01
+_DRIVERS = {(True, True): "both", (True, False): "mean", (False, True): "dispersion"}
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A gene in one group, and the row of its lead variant."""
+
+    records: Records
+    adjustments: Mapping[str, Adjustment]
+    window: Panel
+    lead: int
+    method: Method
+    # The gene's cells, and the scanned donors among their units. Most hits never need them.
+    cells: Callable[[], tuple[Expression, IntArray]]
+    rng: Callable[[str], np.random.Generator]  # by purpose
+
+    @property
+    def dosage(self) -> FloatArray:
+        return self.window.dosages_of([self.lead])[0]
+
+    def given(self, trait: Trait, rows: list[int]) -> PreparedTrait | str:
+        """Prepare a trait with the variants in some rows as covariates."""
+        adjustment = self.adjustments[trait.name].given(self.window.dosages_of(rows))
+        return prepare_trait(self.records, trait, adjustment)
+
+    def pvalue(self, *repeats: PreparedTrait | str) -> float:
+        """Return the lead variant's nominal p-value, from its average t over some repeats."""
+        tested = [each for each in repeats if not isinstance(each, str)]
+        if not tested:
+            return np.nan
+        t = np.mean([variant_t(each.null, self.dosage, each.used) for each in tested])
+        dof = min(each.null.dof for each in tested)
+        return float(np.maximum(2 * special.stdtr(dof, -abs(t)), SMALLEST))
+
+    def signals(self, trait: Trait, test: WindowTest, cutoff: float) -> list[WindowScan]:
+        return independent_signals(
+            lambda rows: test.scan(self.given(trait, rows), self.window, self.rng(trait.name)),
+            min(cutoff, SIGNAL_LEVEL),
+        )
+
+
+def driver(hit: Hit) -> dict[str, Any]:
+    mean, spread = (hit.pvalue(hit.given(each, [])) <= DRIVER_LEVEL for each in (MEAN, DISPERSION))
+    return {"driver": _DRIVERS.get((mean, spread), "unclear")}
+
+
+def mean_matched(hit: Hit) -> dict[str, Any]:
+    (cells, units), rng = hit.cells(), hit.rng("mean-matched")
+    keep = mean_matching(hit.records["molecules"], cells.exposures()[0, units], hit.dosage)
+    thinned = (hit.method(cells.thinned(units, keep, rng))[0, units] for _ in range(THINNINGS))
+    # With equal means, few molecules cost power but cannot make a false hit.
+    repeats = (regress_trait(r, DISPERSION, hit.adjustments[DISPERSION.name]) for r in thinned)
+    return {"p_mean_matched": hit.pvalue(*repeats)}
+
+
+def given_mean_variant(hit: Hit) -> dict[str, Any]:
+    """Test the lead given the mean's own lead. `mean_variant` is a row of the window."""
+    if isinstance(mean := hit.given(MEAN, []), str):
+        return {}
+    row = lead_variant(mean.null, hit.window, mean.used)
+    return {"mean_variant": row, "p_given_mean_variant": hit.pvalue(hit.given(DISPERSION, [row]))}
+
+
+Questions = dict[Trait, list[Callable[[Hit], dict[str, Any]]]]
+# Each answers with columns of the QTL table.
+QUESTIONS: Questions = {VARIANCE: [driver], DISPERSION: [mean_matched]}
+CONDITIONAL_QUESTIONS: Questions = {DISPERSION: [given_mean_variant]}

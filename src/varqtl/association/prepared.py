@@ -1,0 +1,84 @@
+"""One gene's trait, regressed on the covariates and ready for variants, or declined."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from varqtl.arrays import BoolArray, FloatArray
+from varqtl.association.covariance import INDEPENDENT, DonorCovariance
+from varqtl.association.covariates import MIN_DOF, MIN_DONORS
+from varqtl.association.regression import NullModel, estimate_effects, fit_null
+from varqtl.traits.kinds import Trait
+from varqtl.traits.records import Records, enough_molecules, field
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """What a group's tests of one trait allow for, one row per donor."""
+
+    basis: FloatArray  # of the intercept and the covariates
+    covariance: DonorCovariance = INDEPENDENT
+
+    def given(self, dosages: FloatArray) -> "Adjustment":
+        """Return the adjustment with some variants (variants, donors) as further covariates."""
+        centred = dosages.T - dosages.mean(axis=1, dtype=float)
+        return dataclasses.replace(self, basis=np.column_stack([self.basis, centred]))
+
+
+@dataclass(frozen=True)
+class PreparedTrait:
+    """A trait's null model, the donors that have it, and their values."""
+
+    null: NullModel
+    used: BoolArray
+    values: FloatArray
+
+    @property
+    def sd(self) -> float:
+        return float(self.values.std(ddof=1)) / self.null.scale
+
+    def as_tested(self, dosage: FloatArray) -> FloatArray:
+        """Return the values that a variant's test sees, in the units of its `beta`.
+
+        They are free of the covariates and clipped, and their weighted slope on `dosage` is beta.
+        """
+        null, centred = self.null, dosage[self.used] - dosage[self.used].mean(dtype=float)
+        regressors = null.regressors(centred[None])
+        (unit,), (beta,) = regressors.units, estimate_effects(null, regressors).beta
+        left = null.whitening.undo(null.residuals - unit * (unit @ null.residuals))
+        values = left / null.scale + beta * centred
+        level = np.average(self.values / null.scale - values, weights=null.whitening.roots**2)
+        return values + level
+
+
+def prepare_trait(records: Records, trait: Trait, adjustment: Adjustment) -> PreparedTrait | str:
+    """Fit the null model of one gene's records (donors,), or return the status that declines it."""
+    if not enough_molecules(records, trait):
+        return "too_few_molecules" if records["molecules"].any() else "not_expressed"
+    return regress_trait(records, trait, adjustment)
+
+
+def regress_trait(records: Records, trait: Trait, adjustment: Adjustment) -> PreparedTrait | str:
+    """Do as `prepare_trait` does, however few the molecules."""
+    used = np.isfinite(records[trait.name])
+    # A gene that is expressed well enough has a value in half of the smallest group.
+    if used.sum() < MIN_DONORS // 2:
+        return "too_few_donors"
+    records = records[used]
+    values, noise = records[trait.name].astype(np.float64), field(records, f"{trait.name}_noise")
+    null = fit_null(
+        values,
+        adjustment.basis[used],
+        noise,
+        covariance=adjustment.covariance.among(used),
+        slopes=field(records, f"{trait.name}_slope"),
+        biases=field(records, f"{trait.name}_bias"),
+        clipped=noise is not None and trait.clipped,
+        guarded=noise is not None and trait.guarded,
+    )
+    if null is None:
+        return "constant_trait"
+    if null.dof < MIN_DOF:
+        return "too_few_donors"
+    return PreparedTrait(null, used, values)

@@ -1,0 +1,1 @@
+"""`compare`: from cells to the table of differences between conditions."""

@@ -1,0 +1,1 @@
+"""Where tasks run: threads, helper processes or a cluster."""

@@ -1,0 +1,1 @@
+"""`fit`: from cells to the store and the fits."""

@@ -1,0 +1,57 @@
+"""Open and check the cells, before any long step begins."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from varqtl.options import Arguments, FitOptions, paths_of
+from varqtl.pipeline.fit.store import Layout, entries_per_task
+from varqtl.readers.cells import CellTable, describe_cells
+from varqtl.readers.counts import Counts, open_counts
+from varqtl.results.fingerprints import describe_files, describe_objects
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The user's cells, opened and checked but not yet read."""
+
+    counts: Counts
+    table: CellTable
+    options: FitOptions
+    in_memory: bool
+
+    @classmethod
+    def open(cls, given: Arguments) -> "Cells":
+        sources, options = paths_of(given["cells"]), FitOptions.of(given)
+        counts = open_counts(sources, layer=options.layer, cell_metadata=given["cell_metadata"])
+        table = describe_cells(
+            counts,
+            donor=options.donor,
+            by=options.by,
+            size_factor=options.size_factor,
+            confounders=options.confounders,
+            condition=options.condition,
+            categorical=options.categorical,
+            numeric=options.numeric,
+        )
+        return cls(counts, table, options, not all(isinstance(s, str | Path) for s in sources))
+
+    def expected_layout(self) -> Layout:
+        """Return the store's layout, as far as it is known before the counts are read."""
+        sizes = np.ones(len(self.counts.cells))
+        return Layout.of(self.counts, self.table, sizes, self.options.min_cells)
+
+    def fingerprint(self) -> dict[str, Any]:
+        if self.in_memory:
+            return describe_objects(self._contents(), self.counts.files)
+        return describe_files(self.counts.files)
+
+    def _contents(self) -> Iterator[Any]:
+        yield self.counts.genes
+        yield self.counts.cells
+        for read in self.counts.pieces(entries_per_task(self.counts.n_entries)):
+            matrix = read().matrix
+            yield from (matrix.indptr, matrix.indices, matrix.data)

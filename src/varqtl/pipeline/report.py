@@ -1,0 +1,35 @@
+"""`report`: one HTML file about whatever a folder holds."""
+
+from varqtl.options import Arguments
+from varqtl.pipeline.execution.executors import start_executor
+from varqtl.progress import log
+from varqtl.results.atomic import atomic
+from varqtl.results.folder import REPORT, REPORT_DUE, Folder
+from varqtl.results.opened import Results, folder_of
+
+
+def report(given: Arguments) -> Results:
+    return write_report(folder_of(given["folder"]))
+
+
+def write_report(folder: Folder) -> Results:
+    # Loading matplotlib takes a while, and commands that draw nothing import this module too.
+    from varqtl.reporting.page import render
+
+    results = Results(folder)
+    with results.folder.locked(), start_executor(threads=1):
+        log.info("Writing the report")
+        page = render(results)
+        with atomic(results.path / REPORT) as temporary:
+            temporary.write_text(page, encoding="utf-8", errors="replace")
+        record = results.record
+        if record.pop(REPORT_DUE, False):
+            results.folder.save(record)
+    return results
+
+
+def with_current_report(folder: Folder) -> Results:
+    """Open the results, after bringing their report up to date if they have or had one."""
+    results = Results(folder)
+    wanted = (folder.path / REPORT).exists() or REPORT_DUE in results.record
+    return write_report(folder) if wanted else results

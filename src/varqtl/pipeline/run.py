@@ -1,0 +1,38 @@
+"""`run`: fit, map and report, with everything checked that can be before the fit."""
+
+from varqtl.options import Arguments, MapOptions
+from varqtl.pipeline.execution.executors import start_executor
+from varqtl.pipeline.fit.cells import Cells
+from varqtl.pipeline.fit.fits import fit_step
+from varqtl.pipeline.report import write_report
+from varqtl.pipeline.scan.inputs import ScanInputs, Subjects, subjects_of
+from varqtl.pipeline.scan.qtls import map_step
+from varqtl.results.folder import Folder
+from varqtl.results.opened import Results
+from varqtl.results.steps import MAP
+from varqtl.results.store import Store
+
+
+def run(given: Arguments) -> Results:
+    settings, overwrite, opened = MapOptions.of(given), given["overwrite"], Cells.open(given)
+    opened.counts.refuse_partial_columns(settings.donor_covariates, "--donor-covariates")
+
+    def open_inputs(subjects: Subjects) -> ScanInputs:
+        return ScanInputs.for_cells(subjects, opened.counts.genes, given, settings)
+
+    layout = opened.expected_layout()
+    inputs = open_inputs(
+        Subjects(opened.counts.name, layout.units, layout.donor_columns(opened.counts))
+    )
+    inputs.check(opened.options.confounders)
+    folder = Folder(given["out"])
+    with start_executor(given["threads"], given["scheduler"]) as executor, folder.locked():
+        if not overwrite:
+            folder.check(MAP, settings, inputs.fingerprints)
+        fit_step(opened, folder, executor, overwrite)
+        store = Store(folder.path)
+        # Cells that turn out to be empty can take a donor below --min-cells.
+        if not store.units["n_cells"].equals(layout.units["n_cells"]):
+            inputs = open_inputs(subjects_of(store))
+        map_step(inputs, settings, store, folder, executor, overwrite)
+        return write_report(folder)

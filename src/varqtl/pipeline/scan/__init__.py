@@ -1,0 +1,1 @@
+"""`map`: from fits or bulk phenotypes to the QTL table."""

@@ -1,0 +1,141 @@
+"""Decide, group by group, which donors are scanned and with which covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.arrays import FloatArray, IntArray
+from varqtl.association.covariance import INDEPENDENT, DonorCovariance
+from varqtl.association.covariates import (
+    MIN_DOF,
+    MIN_DONORS,
+    room,
+    with_components,
+    with_confounders,
+)
+from varqtl.association.least_squares import covariate_basis
+from varqtl.association.prepared import Adjustment
+from varqtl.errors import InputError
+from varqtl.model import Design
+from varqtl.pipeline.scan.trait_files import read_components
+from varqtl.readers.covariates import Covariates
+from varqtl.traits.kinds import KINDS
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The donors of one group that have cells, genotypes and covariates."""
+
+    group: str
+    status: str | None  # why the group is not scanned
+    donors: list[str]
+    units: IntArray  # rows of the table of units
+    covariates: FloatArray
+    dropped: dict[str, str]  # the reason for each other donor
+
+
+def choose_cohorts(
+    units: pd.DataFrame, genotyped: set[str], covariates: Sequence[Covariates], pcs: int
+) -> list[Cohort]:
+    """Return each group's cohort, or stop if the covariates leave no group to scan."""
+    cohorts = [
+        _cohort(str(group), rows, genotyped, covariates, pcs)
+        for group, rows in units.reset_index(drop=True).groupby("group", sort=False)
+    ]
+    if any(cohort.status is None for cohort in cohorts):
+        return cohorts
+    names = " and ".join(each.name for each in covariates) or "--pcs"
+    largest = max(cohorts, key=lambda cohort: len(cohort.donors))
+    if largest.status == "too_many_covariates":
+        raise InputError(
+            f"{names}: {largest.covariates.shape[1] + pcs} covariates and components are more than "
+            f"{len(largest.donors)} donors can bear; the most is "
+            f"{len(largest.donors) - MIN_DOF - 2}. Use fewer, and check that no column of numbers "
+            "or ids was read as categories."
+        )
+    lacking = [why for why in largest.dropped.values() if "covariate" in why]
+    if lacking and len(largest.donors) + len(lacking) >= MIN_DONORS:
+        raise InputError(
+            f"{names}: only {len(largest.donors)} donors have genotypes and every covariate, and a "
+            f"scan needs {MIN_DONORS} ({lacking[0]}, for one). Fill the gaps, or leave the "
+            "covariate out."
+        )
+    return cohorts
+
+
+def _cohort(
+    group: str, units: pd.DataFrame, genotyped: set[str], covariates: Sequence[Covariates], pcs: int
+) -> Cohort:
+    dropped = {}
+    for donor, usable in zip(units["donor"], units["usable"], strict=True):
+        if not usable:
+            dropped[donor] = "too few cells"
+        elif donor not in genotyped:
+            dropped[donor] = "no genotypes"
+    for donor, reason in gaps_in(covariates, units["donor"]).items():
+        dropped.setdefault(donor, reason)
+    kept = units[~units["donor"].isin(dropped)]
+    donors = list(kept["donor"])
+    matrix = np.hstack(
+        [np.empty((len(donors), 0)), *(expand(c.table.loc[donors]) for c in covariates)]
+    )
+    status = None
+    if len(donors) < MIN_DONORS:
+        status = "too_few_donors"
+    elif room(covariate_basis(matrix)) < pcs:
+        status = "too_many_covariates"
+    return Cohort(group, status, donors, kept.index.to_numpy(), matrix, dropped)
+
+
+def gaps_in(covariates: Sequence[Covariates], donors: pd.Series) -> dict[str, str]:
+    """Return the reason for each donor that lacks a covariate."""
+    dropped: dict[str, str] = {}
+    for each in covariates:
+        gaps = each.table.reindex(donors.unique()).isna()
+        for donor, row in gaps[gaps.any(axis=1)].iterrows():
+            reason = "no covariates" if row.all() else f"no value of covariate {row.idxmax()}"
+            dropped.setdefault(str(donor), reason)
+    return dropped
+
+
+def expand(table: pd.DataFrame) -> FloatArray:
+    """Return covariates as numbers, with an indicator for each category but the first."""
+    columns = [
+        pd.get_dummies(values.astype(object), drop_first=True)
+        if isinstance(values.dtype, pd.CategoricalDtype)
+        else values.to_frame()
+        for _, values in table.items()
+    ]
+    return np.hstack([np.empty((len(table), 0)), *(each.to_numpy(float) for each in columns)])
+
+
+def adjust(
+    cohort: Cohort,
+    index: int,
+    design: Design | None,
+    first_unit: int,
+    traits: Sequence[str],
+    components: Path | None,
+    pcs: int | None,
+) -> tuple[dict[str, Adjustment], dict[str, Any]]:
+    """Return each trait's adjustment for the group numbered `index`, and a record of it."""
+    own = cohort.units - first_unit
+    aliased = {name: each[own] for name, each in design.donor_covariates.items()} if design else {}
+    basis, taken, left = with_confounders(covariate_basis(cohort.covariates), aliased, pcs or 0)
+    adjustments, counts = {}, {}
+    for trait in traits:
+        found: tuple[FloatArray, int] = (basis[:, :0], 0)
+        if components is not None:
+            found = read_components(components, index, trait, cohort.units)
+        wider, counts[trait] = with_components(basis, *found, pcs)
+        covariance = INDEPENDENT
+        if design and KINDS[trait].shares_errors:
+            n_cells = np.diff(design.offsets)[own].astype(float)
+            covariance = DonorCovariance.of_batches(design.shared_errors()[own], n_cells)
+        adjustments[trait] = Adjustment(wider, covariance)
+    facts = {"confounders_as_covariates": taken, "confounders_left_out": left, "pcs": counts}
+    return adjustments, facts | {"covariates": basis.shape[1] - 1}

@@ -1,0 +1,88 @@
+"""Follow up a scan's hits: their further columns, and their independent signals."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from varqtl.association.follow_up import CONDITIONAL_QUESTIONS, QUESTIONS, Hit
+from varqtl.association.scan import WindowTest
+from varqtl.options import MapOptions
+from varqtl.pipeline.execution.executors import Executor
+from varqtl.pipeline.scan.nominal import lead_row
+from varqtl.pipeline.scan.windows import panels, window_of
+from varqtl.results import tables
+from varqtl.results.atomic import Parts
+from varqtl.results.folder import Step
+from varqtl.results.scan import Scan
+from varqtl.results.steps.scan import ANSWERS, KEY, QTLS, SIGNALS
+from varqtl.seeds import generator
+from varqtl.traits.kinds import KINDS
+from varqtl.traits.methods import METHODS
+from varqtl.wording import counted
+
+
+def follow_up(
+    qtls: pd.DataFrame, scan: Scan, options: MapOptions, step: Step, executor: Executor
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the QTL table with the answers for its hits, and their signals."""
+    is_hit = (qtls["qvalue"] <= options.fdr).where(qtls["qvalue"].notna()).astype(float)
+    cutoff = options.fdr * is_hit.groupby([qtls["group"], qtls["trait"]]).transform("mean")
+    asked = qtls["trait"].isin([trait.name for trait in QUESTIONS]) | options.conditional
+    hits = qtls.assign(cutoff=cutoff).loc[asked & (is_hit == 1), [*KEY, "variant", "cutoff"]]
+    parts = hits["gene_id"].map(scan.genes.set_index("gene_id")["part"])
+    work = step.work / f"fdr-{options.fdr}"
+    answers, signals = (Parts(work / name).start() for name in ("answers", "signals"))
+    tasks = [(int(p), rows) for p, rows in hits.groupby(parts) if not answers.part(p).exists()]
+    job = _FollowUp(scan, options, answers, signals)
+    executor.run(job, tasks, f"Following up {counted(len(hits), 'hit')}")
+    names = [column.name for column in ANSWERS]
+    found = tables.read_parts(QTLS, answers).to_pandas()[KEY + names]
+    return (
+        qtls.drop(columns=names, errors="ignore").merge(found, on=KEY, how="left"),
+        hits[KEY].merge(tables.read_parts(SIGNALS, signals).to_pandas(), on=KEY),
+    )
+
+
+@dataclass(frozen=True)
+class _FollowUp:
+    scan: Scan
+    options: MapOptions
+    answers: Parts
+    signals: Parts
+
+    def __call__(self, task: tuple[int, pd.DataFrame]) -> None:
+        """Follow up one part's hits: `group`, `gene_id`, `trait`, `variant` and `cutoff`."""
+        (part, hits), scan, options = task, self.scan, self.options
+        genes = {gene.gene_id: gene for gene in scan.parts[part]}
+        stretch = scan.stretch(scan.parts[part])
+        answers, signals = [], []
+        for group, panel in panels(scan, stretch, set(hits["group"])):
+            for row in hits[hits["group"] == group.name].itertuples():
+                gene, trait = genes[row.gene_id], KINDS[row.trait]
+                hit = Hit(
+                    scan.records(gene)[group.units],
+                    group.adjustments,
+                    window_of(scan, stretch, panel, gene),
+                    stretch.row_of(row.variant),
+                    METHODS[options.method],
+                    partial(scan.cells, gene, group),
+                    partial(generator, options.seed, gene.gene_id, group.name),
+                )
+                key = {"group": group.name, "gene_id": gene.gene_id, "trait": row.trait}
+                answer: dict[str, Any] = {}
+                further = CONDITIONAL_QUESTIONS.get(trait, []) if options.conditional else []
+                for question in QUESTIONS.get(trait, []) + further:
+                    answer |= question(hit)
+                if "mean_variant" in answer:
+                    answer["mean_variant"] = stretch.describe(answer["mean_variant"])["variant"]
+                answers.append(key | answer)
+                if options.conditional:
+                    found = hit.signals(trait, WindowTest(options.permutations), row.cutoff)
+                    signals += [
+                        key | {"symbol": gene.symbol, "rank": rank} | lead_row(each, stretch)
+                        for rank, each in enumerate(found, 1)
+                    ]
+        tables.write_parquet(tables.from_rows(SIGNALS, signals), self.signals.part(part))
+        tables.write_parquet(tables.from_rows(QTLS, answers), self.answers.part(part))

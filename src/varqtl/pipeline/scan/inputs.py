@@ -1,0 +1,181 @@
+"""Open and check what a scan needs, before any long step begins."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.arrays import IntArray
+from varqtl.association.covariates import MIN_DONORS
+from varqtl.association.variants import USABLE, screen
+from varqtl.association.windows import merged_windows
+from varqtl.errors import InputError
+from varqtl.options import CompareOptions, ScanOptions, paths_of
+from varqtl.pipeline.scan.cohorts import Cohort, choose_cohorts
+from varqtl.pipeline.scan.gene_list import select_genes
+from varqtl.readers.columns import check_stated
+from varqtl.readers.covariates import Covariates, covariates_from_columns, read_covariates
+from varqtl.readers.genes import GeneLocations, locate_genes
+from varqtl.readers.genotypes import Genotypes, open_genotypes
+from varqtl.readers.genotypes.overlaps import refuse_overlaps
+from varqtl.readers.matching import check_builds, match_donors
+from varqtl.readers.phenotypes import Phenotypes
+from varqtl.results.fingerprints import describe_files, describe_table
+from varqtl.results.folder import Folder
+from varqtl.results.opened import Results, folder_of
+from varqtl.results.store import Store
+
+# The arguments that name a scan's inputs. Each has its fingerprint under the same name.
+INPUTS = ("genotypes", "genes", "covariates")
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The units whose traits are scanned, and the name of the input that they come from."""
+
+    name: str
+    units: pd.DataFrame  # group, donor, usable
+    donor_columns: pd.DataFrame  # one row per sorted donor
+
+    @property
+    def donors(self) -> list[str]:
+        return sorted(set(self.units["donor"]))
+
+    def covariates(self, table: Any, options: ScanOptions | CompareOptions) -> list[Covariates]:
+        """Return the covariates of a table, if there is one, and those among the cells' columns."""
+        stated: dict[str, Any] = {"categorical": options.categorical, "numeric": options.numeric}
+        found = [] if table is None else [read_covariates(table, self.donors, **stated)]
+        if names := options.donor_covariates:
+            columns = self.donor_columns.set_axis(self.donors)
+            found.append(covariates_from_columns(columns, names, source=self.name, **stated))
+        return found
+
+
+@dataclass(frozen=True)
+class ScanInputs:
+    options: ScanOptions
+    genotypes: Genotypes
+    samples: dict[str, str]  # each scanned donor's sample, in the order of the donors' ids
+    genes: pd.DataFrame  # as a reader locates them, in the order of their ids
+    genes_name: str
+    covariate_names: list[str]
+    cohorts: list[Cohort]
+    notes: list[str]
+    fingerprints: dict[str, Any]
+
+    @classmethod
+    def for_cells(
+        cls, subjects: Subjects, gene_ids: pd.DataFrame, files: Mapping, options: ScanOptions
+    ) -> "ScanInputs":
+        if (genes := files["genes"]) is None:
+            raise InputError(
+                "--genes is missing. Give a GTF, GFF3, BED or table of gene positions."
+            )
+        located = locate_genes(genes, gene_ids[["gene_id", "symbol"]].reset_index(drop=True))
+        inputs = cls._open(subjects, located, located.table, files, options)
+        inputs.fingerprints["genes"] = describe_table(genes)
+        return inputs
+
+    @classmethod
+    def for_bulk(cls, bulk: Phenotypes, files: Mapping, options: ScanOptions) -> "ScanInputs":
+        units = pd.DataFrame({"group": "all", "donor": sorted(bulk.samples), "usable": True})
+        subjects = Subjects(bulk.name, units, units[[]])
+        return cls._open(subjects, bulk, bulk.genes, files, options)
+
+    @classmethod
+    def _open(
+        cls,
+        subjects: Subjects,
+        annotation: GeneLocations | Phenotypes,
+        genes: pd.DataFrame,
+        files: Mapping,
+        options: ScanOptions,
+    ) -> "ScanInputs":
+        if not (genotype_files := files["genotypes"]):
+            raise InputError("--genotypes is missing. Give a VCF, BCF, PLINK or BGEN file.")
+        genotypes = open_genotypes(
+            paths_of(genotype_files), bgen_effect_allele=options.bgen_effect_allele
+        )
+        samples = match_donors(subjects.donors, genotypes, source=subjects.name, minimum=MIN_DONORS)
+        notes = [*genotypes.notes, *annotation.notes, check_builds(annotation, genotypes)]
+        fingerprints = {"genotypes": describe_files(genotypes.files)}
+        fingerprints["genotypes"]["given"] = [
+            str(Path(p).absolute()) for p in paths_of(genotype_files)
+        ]
+        fingerprints["genotypes"]["chr_prefix"] = genotypes.parts[0].chr_prefix
+
+        covariates = subjects.covariates(files["covariates"], options)
+        if files["covariates"] is not None:
+            fingerprints["covariates"] = describe_table(files["covariates"])
+        notes += [note for each in covariates for note in each.notes]
+        cohorts = choose_cohorts(subjects.units, set(samples), covariates, options.pcs or 0)
+        genes = select_genes(
+            genes.sort_values("gene_id", ignore_index=True), options, annotation.name
+        )
+        samples = dict(sorted(samples.items()))
+        names = [str(column) for each in covariates for column in each.table]
+        return cls(
+            options, genotypes, samples, genes, annotation.name, names, cohorts, notes, fingerprints
+        )
+
+    def regions(self) -> dict[str, IntArray]:
+        """Return the stretches of each chromosome that the cis windows cover."""
+        wanted = self.genes[self.genes["problem"].isna()]
+        return {
+            str(chromosome): merged_windows(genes["tss"].to_numpy(np.int64), self.options.window)
+            for chromosome, genes in wanted.groupby("chromosome")
+        }
+
+    def check(self, confounders: Iterable[str] = ()) -> None:
+        """Stop a run whose options miss their columns, or that has no variants, or some twice."""
+        columns = [*confounders, *self.covariate_names]
+        check_stated(columns, self.options.categorical, self.options.numeric)
+        refuse_overlaps(self.genotypes.parts, self.regions())
+        self._find_a_variant()
+
+    def _find_a_variant(self) -> None:
+        regions, columns, seen = self.regions(), np.arange(len(self.samples)), 0
+        for piece in self.genotypes.pieces(regions):
+            for block in piece.read(list(self.samples.values())):
+                seen += len(block.variants)
+                if (screen(block.dosages, columns, self.options.maf) == USABLE).any():
+                    return
+        if seen:
+            raise InputError(
+                f"{self.genotypes.name}: none of the {seen:,} variants near the genes varies "
+                f"enough among the {len(columns):,} donors, or is called in half of them. Check "
+                f"the genotypes, or lower --maf from {self.options.maf}."
+            )
+        theirs = sorted(self.genotypes.chromosomes or ())[:5]
+        raise InputError(
+            f"{self.genotypes.name}: no variant lies within {self.options.window:,} bases of a "
+            f"gene in {self.genes_name}. The genes are on chromosomes such as "
+            + ", ".join(list(regions)[:5])
+            + (f", and the variants on {', '.join(theirs)}" if theirs else "")
+            + ". Check that both files cover the same chromosomes and build, or widen --window."
+        )
+
+
+def locate_fits(folder: str | Path | Results, out: str | Path | None) -> tuple[Store, Folder, dict]:
+    """Return the store behind `folder`, the folder to write, and the input that links the two."""
+    named = folder_of(folder)
+    fits, target = named.fits_folder(), named if out is None else Folder(out)
+    if fits.require("fit")["options"]["condition"] is not None:
+        raise InputError(
+            f"{fits.name}: `compare` fitted each donor once per condition, and a scan needs one "
+            "fit per donor. Run `varqtl fit` with the condition as --by."
+        )
+    if target.path.resolve() == fits.path.resolve():
+        return Store(fits.path), target, {}
+    return Store(fits.path), target, {"fits": fits.link_from(target)}
+
+
+def subjects_of(store: Store) -> Subjects:
+    name = (
+        ", ".join(Folder(store.path).require("fit")["inputs"]["cells"]["paths"][:1]) or "the cells"
+    )
+    columns = store.table("donor_columns").reindex(range(store.units["donor"].nunique()))
+    return Subjects(name, store.units, columns)

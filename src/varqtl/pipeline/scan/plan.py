@@ -1,0 +1,111 @@
+"""Write the scan's folder: genotypes, traits, each group's adjustments, and the parts."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.association.windows import cis_windows, split_runs
+from varqtl.pipeline.execution.executors import Executor
+from varqtl.pipeline.scan.cohorts import adjust
+from varqtl.pipeline.scan.genotype_copy import write_genotype_copy
+from varqtl.pipeline.scan.inputs import ScanInputs
+from varqtl.pipeline.scan.trait_files import traits_key, write_bulk_traits, write_cell_traits
+from varqtl.readers.phenotypes import Phenotypes
+from varqtl.results import genotypes as genotype_copy
+from varqtl.results import tables
+from varqtl.results.atomic import Parts, atomic
+from varqtl.results.folder import Folder
+from varqtl.results.scan import Gene, Scan, ScanGroup, write_group
+from varqtl.results.store import Store
+from varqtl.traits.kinds import BULK, TRAITS
+
+_DOSAGES_PER_PART = 8_000_000
+_MAX_GENES_PER_PART = 64
+
+
+def prepare_scan(
+    inputs: ScanInputs,
+    source: Store | Phenotypes,
+    folder: Folder,
+    target: Parts,
+    dropped: Parts,
+    executor: Executor,
+) -> Scan:
+    """Fill the scan folder `target` of the results `folder`, unless that is done already."""
+    if target.finished:
+        return Scan(target.final)
+    path, options = target.start().path, inputs.options
+    copy = write_genotype_copy(inputs, path / "genotypes", dropped, executor)
+    genes = inputs.genes[["gene_id", "symbol", "chromosome", "tss", "strand", "problem"]]
+    traits = Parts(path / "traits")
+    if isinstance(source, Store):
+        # Traits belong with the fits, where later scans find them, but a run writes one folder
+        # only.
+        with_fits = Parts(source.path / "traits" / traits_key(source, options.method))
+        if with_fits.finished or source.path.samefile(folder.path):
+            traits = with_fits
+        write_cell_traits(source, options.method, traits, executor)
+        genes = genes.merge(source.genes[["gene_id", "partition", "row"]], on="gene_id")
+    else:
+        write_bulk_traits(source.values[:, np.argsort(source.samples)], traits, bool(options.pcs))
+        rows = pd.Index(source.genes["gene_id"]).get_indexer(genes["gene_id"])
+        genes = genes.assign(partition=0, row=rows)
+    tables.write_frame(_plan_parts(genes, copy, options.window), path / "genes.parquet")
+    groups = _write_groups(inputs, source if isinstance(source, Store) else None, traits.path, path)
+    plan = {
+        "results_folder": os.path.relpath(folder.path, path),
+        "method": options.method if isinstance(source, Store) else "bulk",
+        "traits_with_fits": traits.final.parent != path,
+        "traits_key": traits.final.name,
+        "window": options.window,
+        "maf": options.maf,
+        "groups": groups,
+    }
+    with atomic(path / "plan.json") as temporary:
+        temporary.write_text(json.dumps(plan, indent=2), encoding="utf-8")
+    target.finish()
+    return Scan(target.final)
+
+
+def _plan_parts(genes: pd.DataFrame, copy: genotype_copy.GenotypeCopy, window: int) -> pd.DataFrame:
+    """Put the genes in genome order, and number runs of neighbours that have variants."""
+    genes = genes.assign(
+        number=pd.to_numeric(genes["chromosome"], errors="coerce"),
+        tss=genes["tss"].fillna(0).astype(np.int64),
+        part=-1,
+    ).sort_values(["number", "chromosome", "tss", "gene_id"], ignore_index=True)
+    wanted = genes[genes["problem"].isna()]
+    max_genes = int(np.clip(len(wanted) // 48, 4, _MAX_GENES_PER_PART))
+    for chromosome, own in wanted.groupby("chromosome", sort=False):
+        starts, stops = cis_windows(copy.positions(str(chromosome)), own["tss"].to_numpy(), window)
+        some = stops > starts
+        runs = split_runs(
+            starts[some], stops[some], max_genes, _DOSAGES_PER_PART // len(copy.samples)
+        )
+        genes.loc[own.index[some], "part"] = genes["part"].max() + 1 + runs
+    return genes[list(Gene._fields)]
+
+
+def _write_groups(
+    inputs: ScanInputs, store: Store | None, traits: Path, path: Path
+) -> list[dict[str, Any]]:
+    donors, pcs = pd.Index(list(inputs.samples)), inputs.options.pcs
+    entries = []
+    for index, cohort in enumerate(inputs.cohorts):
+        adjustments: dict = {}
+        facts: dict = {}
+        if cohort.status is None and store is None:
+            adjustments, facts = adjust(
+                cohort, index, None, 0, [BULK.name], traits if pcs else None, pcs
+            )
+        elif cohort.status is None and store is not None:
+            design, first = store.designs[cohort.group], store.groups[index].units.start
+            adjustments, facts = adjust(cohort, index, design, first, TRAITS, traits, pcs)
+        columns = donors.get_indexer(cohort.donors)
+        group = ScanGroup(cohort.group, cohort.status, cohort.units, columns, adjustments)
+        entries.append(write_group(group, path, index) | {"donors": len(cohort.donors)} | facts)
+    return entries

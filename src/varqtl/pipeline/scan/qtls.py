@@ -1,0 +1,181 @@
+"""Run the scan's parts, and write the QTL table."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.association.pvalues import qvalues
+from varqtl.association.scan import WindowTest
+from varqtl.errors import InputError
+from varqtl.options import Arguments, MapOptions, flag
+from varqtl.pipeline.execution.executors import Executor, start_executor
+from varqtl.pipeline.report import with_current_report
+from varqtl.pipeline.scan.genotype_copy import count_dropped_variants
+from varqtl.pipeline.scan.hits import follow_up
+from varqtl.pipeline.scan.inputs import ScanInputs, locate_fits, subjects_of
+from varqtl.pipeline.scan.nominal import PartScanner
+from varqtl.pipeline.scan.plan import prepare_scan
+from varqtl.pipeline.scan.windows import small_windows
+from varqtl.readers.phenotypes import Phenotypes, read_phenotypes
+from varqtl.results import tables
+from varqtl.results.atomic import Parts
+from varqtl.results.columns import Table
+from varqtl.results.fingerprints import describe_files
+from varqtl.results.folder import Folder, Step
+from varqtl.results.opened import Results
+from varqtl.results.scan import Scan
+from varqtl.results.steps.scan import DROPPED_VARIANTS, KEY, MAP, NOMINAL, QTLS, SIGNALS
+from varqtl.results.store import Store
+from varqtl.traits.kinds import BULK
+from varqtl.traits.methods import METHODS
+from varqtl.wording import counted
+
+
+def map(given: Arguments) -> Results:
+    options = MapOptions.of(given)
+    source: Store | Phenotypes
+    if "phenotypes" in given:
+        _check_bulk_usage(given, options)
+        source, target = read_phenotypes(given["phenotypes"]), Folder(given["out"])
+        inputs = ScanInputs.for_bulk(source, given, options)
+        inputs.fingerprints["phenotypes"] = describe_files([Path(given["phenotypes"])])
+    elif "folder" in given:
+        source, target, link = locate_fits(given["folder"], given["out"])
+        inputs = ScanInputs.for_cells(subjects_of(source), source.genes, given, options)
+        inputs.fingerprints.update(link)
+    else:
+        raise InputError("There is nothing to scan. Name a folder of fits, or give --phenotypes.")
+    inputs.check(source.options["confounders"] if isinstance(source, Store) else ())
+    with start_executor(given["threads"], given["scheduler"]) as executor:
+        map_step(inputs, options, source, target, executor, given["overwrite"])
+    return with_current_report(target)
+
+
+def _check_bulk_usage(given: Arguments, options: MapOptions) -> None:
+    if "out" not in given:
+        raise InputError("--phenotypes needs --out, the folder to write.")
+    spare = [
+        what for n, what in (("folder", "a folder of fits"), ("genes", "--genes")) if n in given
+    ]
+    for name in ("method", "traits", "donor_covariates"):
+        spare += [flag(name)] if getattr(options, name) != getattr(MapOptions, name) else []
+    if spare:
+        raise InputError(f"--phenotypes brings its own values and positions. Leave out {spare[0]}.")
+
+
+def map_step(
+    inputs: ScanInputs,
+    options: MapOptions,
+    source: Store | Phenotypes,
+    folder: Folder,
+    executor: Executor,
+    overwrite: bool,
+) -> None:
+    """Scan every part that is still missing, then add what needs all genes."""
+    with folder.step(MAP, options, inputs.fingerprints, overwrite) as step:
+        if step.finished:
+            return
+        dropped = Parts(folder.path / DROPPED_VARIANTS.file).start()
+        scan = prepare_scan(inputs, source, folder, Parts(folder.path / "scan"), dropped, executor)
+        if (scan.path / "qtls.parquet").exists():  # Only the follow-up can differ.
+            qtls = pd.read_parquet(scan.path / "qtls.parquet")
+        else:
+            qtls = _scan_parts(scan, source, options, dropped, step, executor)
+        qtls, signals = follow_up(qtls, scan, options, step, executor)
+        step.reopen()
+        _write(QTLS, qtls, scan, folder)
+        if options.conditional:
+            _write(SIGNALS, signals, scan, folder)
+        step.finish(**_facts(inputs, options.fdr, scan, qtls, dropped))
+
+
+def _scan_parts(
+    scan: Scan,
+    source: Store | Phenotypes,
+    options: MapOptions,
+    dropped: Parts,
+    step: Step,
+    executor: Executor,
+) -> pd.DataFrame:
+    traits = tuple(options.traits) if isinstance(source, Store) else (BULK.name,)
+    nominal = Parts(step.folder.path / NOMINAL.file).start()
+    leads, test = Parts(step.work / "leads").start(), WindowTest(options.permutations)
+    scanner = PartScanner(scan, traits, test, options.seed, nominal, dropped, leads)
+    label = f"Scanning {counted(sum(len(part) for part in scan.parts), 'gene')}"
+    executor.run(scanner, leads.missing(len(scan.parts)), label, small_windows(scan) * len(traits))
+    for table, parts in ((NOMINAL, nominal), (DROPPED_VARIANTS, dropped)):
+        if not any(parts.path.glob("part-*")):
+            tables.write_parquet(table.schema.empty_table(), parts.part(0))
+        parts.finish()
+    found = tables.read_parts(QTLS, leads).to_pandas()
+    return _all_rows(scan, _all_genes(scan, source), traits, found)
+
+
+def _write(table: Table, frame: pd.DataFrame, scan: Scan, folder: Folder) -> None:
+    """Write a table as text for people, and in the scan's folder with its exact ids and types."""
+    rows = tables.build(table, frame)
+    tables.write_parquet(rows, (scan.path / table.file).with_suffix(".parquet"))
+    tables.write_tsv(rows, folder.path / table.file)
+
+
+def _all_genes(scan: Scan, source: Store | Phenotypes) -> pd.DataFrame:
+    """Return the scan's genes, then those that the fit left out."""
+    genes = scan.genes[["gene_id", "symbol", "problem"]]
+    if isinstance(source, Store):
+        lost = Folder(source.path).require("fit")["dropped"]["input_genes"]
+        if lost:
+            return pd.concat([genes, pd.DataFrame(lost).rename(columns={"reason": "problem"})])
+    return genes
+
+
+def _all_rows(
+    scan: Scan, genes: pd.DataFrame, traits: tuple[str, ...], leads: pd.DataFrame
+) -> pd.DataFrame:
+    """Return a row for every group, gene and trait, with q-values."""
+    groups = pd.DataFrame([(g.name, g.status) for g in scan.groups], columns=["group", "unscanned"])
+    rows = groups.merge(genes, how="cross")
+    rows = rows.merge(pd.DataFrame({"trait": traits}), how="cross")
+    rows = rows.merge(leads.drop(columns="symbol"), on=KEY, how="left")
+    status = rows.pop("status")
+    for reason in (rows.pop("problem"), rows.pop("unscanned"), "no_variants"):
+        status = status.where(status.notna(), reason)
+    by_trait = rows.groupby(["group", "trait"])["p_beta"]
+    return rows.assign(
+        status=status,
+        method=scan.plan["method"],
+        qvalue=by_trait.transform(lambda pvalues: qvalues(pvalues.to_numpy(float))),
+    )
+
+
+def _facts(
+    inputs: ScanInputs, fdr: float, scan: Scan, qtls: pd.DataFrame, dropped: Parts
+) -> dict[str, Any]:
+    method = scan.plan["method"]
+    tested = qtls["status"] == "tested"
+    tally = qtls.assign(tested=tested, hits=qtls["qvalue"] <= fdr)
+    tally = tally.groupby(["group", "trait"], sort=False)[["tested", "hits"]].sum().reset_index()
+    untested = qtls[~tested].groupby("trait", sort=False)["status"]
+    caveat = METHODS[inputs.options.method].caveat
+    return {
+        "method": method,
+        "used": {
+            "genotyped_donors": len(inputs.samples),
+            "variants": int(np.sum(scan.genotypes.batches["n_variants"])),
+            "genes": len(scan.genes),
+        },
+        "groups": scan.plan["groups"],
+        "dropped": {
+            "donors": [
+                {"group": cohort.group, "donor": donor, "reason": reason}
+                for cohort in inputs.cohorts
+                for donor, reason in cohort.dropped.items()
+            ],
+            "samples_without_a_donor": len(inputs.genotypes.samples) - len(inputs.samples),
+            "variants": count_dropped_variants(dropped),
+            "genes": {trait: statuses.value_counts().to_dict() for trait, statuses in untested},
+        },
+        "hits": tally.to_dict("records"),
+        "notes": ([f"--method {method} {caveat}."] if caveat else []) + inputs.notes,
+    }

@@ -1,0 +1,107 @@
+"""Make the traits of all genes, and then their principal components."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from varqtl.arrays import FloatArray, IntArray
+from varqtl.association.components import DonorGram
+from varqtl.association.covariates import MIN_DONORS
+from varqtl.pipeline.execution.executors import Executor
+from varqtl.results.atomic import Parts, atomic
+from varqtl.results.fingerprints import describe_files
+from varqtl.results.folder import Folder
+from varqtl.results.scan import TRAIT_SUFFIX
+from varqtl.results.store import Store
+from varqtl.traits.kinds import BULK, KINDS, TRAITS
+from varqtl.traits.methods import METHODS
+from varqtl.traits.records import Records, enough_molecules, pack
+
+_PACKAGE = Path(__file__).parents[2]
+_GENES_PER_UPDATE = 256
+
+
+def traits_key(store: Store, method: str) -> str:
+    """Return the name of a folder of traits. It follows the fits, the method and their code."""
+    code = [*sorted(_PACKAGE.glob("traits/*.py")), _PACKAGE / "association" / "components.py"]
+    return f"{method}-{Folder(store.path).fits_id():.8}{describe_files(code)['digest']:.8}"
+
+
+def partition_traits(store: Store, method: str, partition: int) -> Records:
+    """Return the traits (genes, all units) of one partition of the store."""
+    return np.hstack([METHODS[method](cells) for cells in store.expression(partition)])
+
+
+def write_cell_traits(store: Store, method: str, parts: Parts, executor: Executor) -> None:
+    """Write a method's traits and components, or whatever of them is still missing."""
+    if parts.finished:
+        return
+    missing = parts.start().missing(store.n_partitions, TRAIT_SUFFIX)
+    executor.run(partial(_write_partition, store, method, parts), missing, "Making the traits")
+    groups = [
+        (index, group.units.start + np.flatnonzero(group.usable))
+        for index, group in enumerate(store.groups)
+        if group.usable.sum() >= MIN_DONORS and not _components_file(parts.path, index).exists()
+    ]
+    task = partial(_write_components, parts, store.n_partitions, TRAITS)
+    executor.run(task, groups, "Finding principal components")
+    parts.finish()
+
+
+def write_bulk_traits(values: FloatArray, parts: Parts, components: bool) -> None:
+    """Write a bulk file's values (genes, donors) as one partition."""
+    if parts.finished:
+        return
+    _save(pack({BULK.name: values}, np.float64), parts.start().part(0, TRAIT_SUFFIX))
+    if components:
+        _write_components(parts, 1, (BULK.name,), (0, np.arange(values.shape[1])))
+    parts.finish()
+
+
+def _write_partition(store: Store, method: str, parts: Parts, partition: int) -> None:
+    _save(partition_traits(store, method, partition), parts.part(partition, TRAIT_SUFFIX))
+
+
+def _save(records: Records, path: Path) -> None:
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        np.save(file, records)
+
+
+def _components_file(folder: Path, group: int) -> Path:
+    return folder / f"components-{group:03d}.npz"
+
+
+def _write_components(
+    parts: Parts, n_partitions: int, traits: tuple[str, ...], group: tuple[int, IntArray]
+) -> None:
+    index, units = group
+    grams = {trait: DonorGram(len(units)) for trait in traits}
+    for records in _batches(parts, n_partitions, units):
+        for trait, gram in grams.items():
+            tested = enough_molecules(records, KINDS[trait])
+            gram.add(records[trait][tested].astype(np.float64))
+    arrays: dict = {"units": units}
+    for trait, gram in grams.items():
+        arrays[trait], arrays[f"{trait}.above_noise"] = gram.components()
+    with atomic(_components_file(parts.path, index)) as temporary, temporary.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def _batches(parts: Parts, n_partitions: int, units: IntArray) -> Iterator[Records]:
+    """Yield the records of some units, in enough genes at a time to make a matrix product pay."""
+    held: list[Records] = []
+    for partition in range(n_partitions):
+        held.append(np.array(np.load(parts.part(partition, TRAIT_SUFFIX), mmap_mode="r")[:, units]))
+        if sum(map(len, held)) >= _GENES_PER_UPDATE or partition == n_partitions - 1:
+            yield np.vstack(held)
+            held = []
+
+
+def read_components(
+    folder: Path, group: int, trait: str, units: IntArray
+) -> tuple[FloatArray, int]:
+    """Return a trait's components for some units, and how many of them stand above noise."""
+    with np.load(_components_file(folder, group)) as file:
+        return file[trait][np.searchsorted(file["units"], units)], int(file[f"{trait}.above_noise"])

@@ -1,0 +1,150 @@
+"""`simulate` and `demo`: cohorts whose QTLs are known."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.api.analysis import run
+from varqtl.errors import InputError
+from varqtl.options import Arguments, choose, within
+from varqtl.progress import log
+from varqtl.results.atomic import Parts, remove
+from varqtl.results.opened import Results
+from varqtl.simulation.cohort import simulate_cohort
+from varqtl.simulation.expression import FAMILIES
+from varqtl.simulation.files import FILES, write_cohort
+from varqtl.simulation.recipe import Recipe
+from varqtl.wording import aligned, counted
+
+_RECIPE = "simulation.json"
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """The files of a simulated cohort."""
+
+    cells: Path
+    genotypes: Path
+    genes: Path
+    covariates: Path
+    truth: pd.DataFrame  # gene_id, trait, variant, and effect per allele on the log scale
+
+    def summary(self) -> str:
+        return (
+            f"Planted {counted(len(self.truth), 'effect')}, listed in "
+            f"{self.cells.with_name(FILES['truth'])}. To look for them:\n  varqtl run "
+            f"{self.cells} --donor donor --size-factor total_molecules --confounders batch "
+            f"--genotypes {self.genotypes} --genes {self.genes} --covariates {self.covariates} "
+            "--out results"
+        )
+
+
+def simulate(given: Arguments) -> Simulation:
+    return _write(_recipe(given), Path(given["out"]))
+
+
+def _write(recipe: Recipe, folder: Path) -> Simulation:
+    description = json.dumps(dataclasses.asdict(recipe), indent=2) + "\n"
+    if not (folder / _RECIPE).is_file() or (folder / _RECIPE).read_text() != description:
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder}: this holds other files. Give --out a new or empty folder.")
+        log.info(f"Simulating {counted(recipe.genes, 'gene')} in {counted(recipe.donors, 'donor')}")
+        work = Parts(folder / "files").start()
+        write_cohort(simulate_cohort(recipe), work.path)
+        (work.path / _RECIPE).write_text(description)
+        for file in sorted(work.path.iterdir(), key=lambda file: file.name == _RECIPE):
+            file.rename(folder / file.name)
+        remove(work.final)
+    paths = {name: folder / file for name, file in FILES.items()}
+    return Simulation(truth=pd.read_csv(paths.pop("truth"), sep="\t"), **paths)
+
+
+def _recipe(options: dict[str, Any]) -> Recipe:
+    given = {name: value for name, value in options.items() if name != "out"}
+    for name in given.keys() & {"cells", "molecules", "dispersion"}:
+        given[name] = tuple(np.broadcast_to(given[name], 2).tolist())
+    share = min(Recipe.mean_qtls, given.get("genes", Recipe.genes) // 2)
+    recipe = dataclasses.replace(Recipe(mean_qtls=share, dispersion_qtls=share), **given)
+    choose("family", recipe.family, FAMILIES)
+    limits = {
+        "donors": (2, 100_000),
+        "cells": (1, 100_000),
+        "genes": (1, 40_000),
+        "variants": (1, 100_000),
+        "mean_qtls": (0, recipe.genes),
+        "dispersion_qtls": (0, recipe.genes - recipe.mean_qtls - recipe.both_qtls),
+        "mean_effect": (-3, 3),
+        "dispersion_effect": (-3, 3),
+        "molecules": (1e-6, 100_000),
+        "dispersion": (1e-6, 100),
+        "donor_sd": (0, 2),
+        "batches": (1, 10_000),
+        "covariates": (0, 100),
+    }
+    for name, (low, high) in limits.items():
+        for value in np.ravel(getattr(recipe, name)):
+            within(name.replace("_", "-"), value, low, high)
+    return recipe
+
+
+class Demo(Results):
+    """The results of the demo, which knows what was planted."""
+
+    def __init__(self, path: Path, truth: pd.DataFrame) -> None:
+        super().__init__(path)
+        self.truth = truth
+
+    def summary(self) -> str:
+        planted = self.truth.merge(self.qtls, on=["gene_id", "trait"], suffixes=("_planted", ""))
+        found = (planted["qvalue"] <= 0.05) & (planted["beta"] * planted["effect"] > 0)
+        rows = [
+            [
+                r.gene_id,
+                r.trait,
+                r.variant_planted,
+                f"{r.effect:+.2f}",
+                r.variant,
+                f"{r.beta:+.2f}",
+                f"{r.qvalue:.1e}",
+                "yes" if ok else "NO",
+            ]
+            for r, ok in zip(planted.itertuples(), found, strict=True)
+        ]
+        header = [
+            "gene",
+            "trait",
+            "planted",
+            "log effect",
+            "lead variant",
+            "beta",
+            "q-value",
+            "found",
+        ]
+        others = self.hits.merge(self.truth[["gene_id", "trait"]], how="left", indicator=True)
+        others = others[others["_merge"] == "left_only"]
+        follows = (others["trait"] == "variance") & others["gene_id"].isin(self.truth["gene_id"])
+        lines = [
+            super().summary(),
+            "",
+            f"Found {found.sum()} of the {len(planted)} planted QTLs, under the right trait and "
+            "sign:",
+            *aligned(header, sorted(rows, key=lambda row: row[1], reverse=True)),
+            f"  {counted(int(follows.sum()), 'variance hit')} follow from them, as variance = "
+            "mean² × dispersion.",
+            f"  {counted(int((~follows).sum()), 'other hit')} had nothing planted.",
+        ]
+        return "\n".join(lines)
+
+
+def demo(given: Arguments) -> Demo:
+    out, seed = Path(given["out"]), given["seed"]
+    study = _write(Recipe(seed=seed), out / "inputs")
+    files = {name: getattr(study, name) for name in ("cells", "genotypes", "genes", "covariates")}
+    files |= {"donor": "donor", "size_factor": "total_molecules", "confounders": "batch"}
+    run(**files, out=out, seed=seed, threads=given["threads"])
+    return Demo(out, study.truth)

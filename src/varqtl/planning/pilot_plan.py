@@ -1,0 +1,134 @@
+"""Plan a study from a pilot: the power in each of its genes, and the best use of the cells."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.arrays import FloatArray
+from varqtl.planning.formula import formula_power
+from varqtl.planning.solving import RANGES
+from varqtl.planning.study import Curves, Study
+from varqtl.wording import aligned
+
+_CELLS_TRIED = np.outer([10, 100, 1000, 10_000], [1, 1.5, 2, 3, 5, 7]).ravel().astype(int)
+
+
+@dataclass(frozen=True)
+class PilotGroup:
+    name: str
+    fraction: float  # of a donor's cells
+    donor_sd: float
+    genes: pd.DataFrame  # gene_id, symbol, molecules, dispersion; only those that are expressed
+
+    def power(self, study: Study) -> FloatArray:
+        cells = round(study.cells * self.fraction)
+        if cells < RANGES["cells"][0]:
+            return np.zeros(len(self.genes))
+        own = dataclasses.replace(study, cells=cells, donor_sd=self.donor_sd)
+        molecules, dispersions = self.genes[["molecules", "dispersion"]].to_numpy().T
+        return formula_power(own, molecules, dispersions)
+
+
+@dataclass(frozen=True)
+class PilotPlan:
+    """What a study like a pilot could find. `share` is of the genes that reach `target` power."""
+
+    study: Study
+    target: float
+    genes: pd.DataFrame  # group, gene_id, symbol, molecules, dispersion, power
+    groups: pd.DataFrame  # group, genes, cells, donor_sd, share, power
+    splits: pd.DataFrame  # donors, cells, share, power
+    total_cells: int
+
+    @property
+    def power(self) -> float:
+        """The average over all groups' genes."""
+        return float(self.genes["power"].mean())
+
+    @property
+    def share(self) -> float:
+        return float((self.genes["power"] >= self.target).mean())
+
+    @property
+    def best_split(self) -> dict[str, Any]:
+        return dict(self.splits.sort_values(["share", "power"]).to_dict("records")[-1])
+
+    def as_dict(self) -> dict[str, Any]:
+        asked = ("trait", "donors", "cells", "effect", "maf", "alpha")
+        return {
+            "power": self.power,
+            "share": self.share,
+            "target_power": self.target,
+            **{name: getattr(self.study, name) for name in asked},
+            "groups": self.groups.to_dict("records"),
+            "total_cells": self.total_cells,
+            "best_split": self.best_split,
+            "splits": self.splits.to_dict("records"),
+        }
+
+    def summary(self) -> str:
+        study, best = self.study, self.best_split
+        found = [f"genes at {self.target:.0%} power", "average power"]
+        groups = [
+            [g.group, f"{g.genes:,}", f"{g.cells:,}", f"{g.donor_sd:.2f}", *_percentages(g)]
+            for g in self.groups.itertuples()
+        ]
+        splits = [
+            [f"{s.donors:,}", f"{s.cells:,}", *_percentages(s), "best" * (s.cells == best["cells"])]
+            for s in self.splits.itertuples()
+        ]
+        return "\n".join(
+            [
+                f"With {study.donors:,} donors of {study.cells:,} cells, a {study.trait} QTL could "
+                f"be found in {self.share:.1%} of the pilot's expressed genes",
+                f"(effect {study.effect:g} per allele, allele frequency {study.maf:g}, "
+                f"p ≤ {study.alpha:g}).",
+                *aligned(["group", "genes", "cells per donor", "donor SD", *found], groups),
+                "",
+                f"The best split of {self.total_cells:,} cells is {best['donors']:,} donors of "
+                f"{best['cells']:,}, if further donors cost nothing:",
+                *aligned(["donors", "cells per donor", *found, ""], splits),
+            ]
+        )
+
+    @property
+    def curves(self) -> Curves:
+        best = self.best_split
+        lines = {f"genes at {self.target:.0%} power": "share", "average power": "power"}
+        return Curves(
+            f"{self.study.trait.capitalize()} QTLs from {self.total_cells:,} cells",
+            "Donors",
+            "Share of genes",
+            self.splits["donors"].to_numpy(),
+            {name: self.splits[column].to_numpy() for name, column in lines.items()},
+            (best["donors"], best["share"]),
+            f"best: {best['donors']:,} donors of {best['cells']:,} cells",
+        )
+
+
+def _percentages(row: Any) -> list[str]:
+    return [f"{row.share:.1%}", f"{row.power:.1%}"]
+
+
+def plan_from_pilot(
+    groups: list[PilotGroup], study: Study, target: float, total_cells: int
+) -> PilotPlan:
+    def outcome(powers: FloatArray) -> dict[str, float]:
+        return {"share": float(np.mean(powers >= target)), "power": float(powers.mean())}
+
+    genes, rows, splits = [], [], []
+    for group in groups:
+        powers = group.power(study)
+        genes.append(group.genes.assign(group=group.name, power=powers))
+        sizes = {"genes": len(powers), "cells": round(study.cells * group.fraction)}
+        rows.append({"group": group.name, **sizes, "donor_sd": group.donor_sd, **outcome(powers)})
+    for cells in sorted({*_CELLS_TRIED.tolist(), study.cells}):
+        if (donors := total_cells // cells) >= RANGES["donors"][0]:
+            split = dataclasses.replace(study, donors=donors, cells=cells)
+            powers = np.concatenate([group.power(split) for group in groups])
+            splits.append({"donors": donors, "cells": cells, **outcome(powers)})
+    every = pd.concat(genes, ignore_index=True)
+    return PilotPlan(study, target, every, pd.DataFrame(rows), pd.DataFrame(splits), total_cells)

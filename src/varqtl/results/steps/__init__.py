@@ -1,0 +1,10 @@
+"""One file declares each step: its options, tables, files, summary and methods."""
+
+from varqtl.results.steps.compare import COMPARE
+from varqtl.results.steps.control import CONTROL
+from varqtl.results.steps.fit import FIT
+from varqtl.results.steps.scan import MAP
+
+# Each comes after those that it is built on.
+STEPS = {step.name: step for step in (FIT, MAP, CONTROL, COMPARE)}
+TABLES = tuple(table for step in STEPS.values() for table in step.tables)

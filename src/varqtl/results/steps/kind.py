@@ -1,0 +1,48 @@
+"""How a step is declared, and the lines that the summaries of several have."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from varqtl.options import Options
+from varqtl.results.columns import Table
+from varqtl.wording import counted
+
+Record = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class StepKind:
+    name: str  # of its entry in run.json
+    options: type[Options]
+    tables: tuple[Table, ...]
+    folders: tuple[str, ...]  # what else it writes
+    summary: Callable[[Record], Iterator[str]]  # lines, from its entry
+    methods: Callable[[Record], Iterator[str]]  # sentences for a paper
+    built_on: tuple[str, ...] = ()  # it goes when one of these steps is replaced
+    links: bool = False  # it may take its traits from another folder, or from a bulk file
+    # Raise it when the same options give other numbers, so that old and new are never mixed.
+    edition: int = 1
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (*self.folders, *(table.file for table in self.tables))
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in counts.items() if n)
+
+
+def notes(step: Record) -> Iterator[str]:
+    return (f"  {note}" for note in step["notes"])
+
+
+def dropped_donors(donors: Sequence[Record]) -> Iterator[str]:
+    for reason in Counter(each["reason"] for each in donors):
+        own = [each for each in donors if each["reason"] == reason]
+        names = list(dict.fromkeys(each["donor"] for each in own))
+        groups = {each["group"] for each in own if each.get("group", "all") != "all"}
+        where = f" in {next(iter(groups)) if len(groups) == 1 else 'some groups'}" if groups else ""
+        shown = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+        yield f"  Left out {counted(len(names), 'donor')}{where}, {reason}: {shown}"

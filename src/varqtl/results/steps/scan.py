@@ -1,0 +1,106 @@
+"""The step `map`."""
+
+from varqtl.options import MapOptions
+from varqtl.results.columns import (
+    ASSOCIATION,
+    FLOAT,
+    GENE,
+    GENE_LEVEL,
+    GROUP,
+    INT,
+    METHOD,
+    SYMBOL,
+    TEXT,
+    TRAIT,
+    VARIANT,
+    Column,
+    Table,
+)
+from varqtl.results.steps.kind import StepKind
+from varqtl.results.steps.scan_methods import methods
+from varqtl.results.steps.scan_summary import summary
+
+KEY = ["group", "gene_id", "trait"]
+# What the follow-up adds to a hit.
+ANSWERS = (
+    Column(
+        "driver",
+        TEXT,
+        "On variance hits, which other trait the lead variant changes (nominal p ≤ 0.01): "
+        "`mean`, `dispersion`, `both` or `unclear`.",
+    ),
+    Column(
+        "p_mean_matched",
+        FLOAT,
+        "On dispersion hits, the lead variant's nominal p-value once the counts are thinned to "
+        "one mean for all its genotypes.",
+    ),
+    Column("mean_variant", TEXT, "On dispersion hits of `--conditional`, the mean's lead variant."),
+    Column(
+        "p_given_mean_variant",
+        FLOAT,
+        "The lead variant's nominal p-value with `mean_variant` as a covariate; null if the "
+        "two cannot be told apart.",
+    ),
+)
+QTLS = Table(
+    "qtls.tsv",
+    "group, gene and trait, with the gene's lead variant",
+    (
+        GROUP,
+        GENE,
+        SYMBOL,
+        TRAIT,
+        METHOD,
+        Column("status", TEXT, "`tested`, or the reason why not."),
+        Column("n_variants", INT, "The variants tested."),
+        *VARIANT,
+        Column("tss_distance", INT, "Position − TSS, positive downstream on the gene's strand."),
+        *ASSOCIATION,
+        Column(
+            "sd_y", FLOAT, "The trait's standard deviation over donors, in the units of `beta`."
+        ),
+        Column("n_permutations", INT, "Fewer than asked for where the gene was clearly null."),
+        *GENE_LEVEL,
+        Column("qvalue", FLOAT, "Benjamini-Hochberg on `p_beta`, within the group and trait."),
+        *ANSWERS,
+    ),
+)
+NOMINAL = Table(
+    "nominal.parquet",
+    "group, gene, trait and variant",
+    (GROUP, GENE, TRAIT, *VARIANT, *ASSOCIATION),
+)
+SIGNALS = Table(
+    "signals.tsv",
+    "independent signal of a hit (`--conditional`), tested given the gene's other signals",
+    (
+        GROUP,
+        GENE,
+        SYMBOL,
+        TRAIT,
+        Column("rank", INT, "The order in which the signal was found, from 1."),
+        *VARIANT,
+        *ASSOCIATION,
+        *GENE_LEVEL,
+    ),
+)
+DROPPED_VARIANTS = Table(
+    "dropped_variants.parquet",
+    "variant in a window that was not tested, and reason",
+    (
+        Column("group", TEXT, "The group; null if the reason holds for all groups."),
+        Column("gene_id", TEXT, "The gene; null if the reason holds for all genes."),
+        Column("trait", TEXT, "The trait; null if the reason holds for all traits."),
+        *VARIANT,
+        Column(
+            "reason",
+            TEXT,
+            "`below_maf`, `one_genotype`, `mostly_missing` (over half), `collinear` (with the "
+            "covariates, among the donors used), or why the record could not be read as a variant.",
+        ),
+    ),
+)
+
+_TABLES = (QTLS, NOMINAL, SIGNALS, DROPPED_VARIANTS)
+MAP = StepKind("map", MapOptions, _TABLES, ("scan",), summary, methods, ("fit",), links=True)

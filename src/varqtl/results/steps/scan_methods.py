@@ -1,0 +1,91 @@
+"""What the methods paragraph says of a scan."""
+
+from collections.abc import Iterator
+
+from varqtl.association.covariates import MIN_DONORS
+from varqtl.results.steps.kind import Record
+from varqtl.traits.records import MIN_EXPRESSING_DONORS, MIN_MEDIAN_MOLECULES
+from varqtl.wording import counted, joined
+
+_TRAITS = {
+    "weighted": "Each donor's latent {} of expression {} estimated by weighted moments, and tested "
+    "by weighted least squares, with weights from the sampling variance and the variance between "
+    "donors.",
+    "two-stage": "The maximum-likelihood {} of each donor {} rank-normalised within genes, and "
+    "tested by least squares.",
+    "counts": "The sample {} of each donor's counts {} tested by least squares, with no allowance "
+    "for sampling noise.",
+    "log-counts": "The sample {} of each donor's ln(count + 1) {} tested by least squares, with no "
+    "allowance for sampling noise.",
+    "bulk": "Each {} {} tested as given, by least squares.",
+}
+
+
+def _span(numbers: list[int]) -> str:
+    return f"{min(numbers):,}" + (f" to {max(numbers):,}" if max(numbers) > min(numbers) else "")
+
+
+def methods(step: Record) -> Iterator[str]:
+    options, method = step["options"], step["method"]
+    groups = [group for group in step["groups"] if group["status"] is None]
+    if not groups:
+        yield f"No group could be scanned for QTLs, which takes {MIN_DONORS} genotyped donors."
+        return
+    traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))
+    several = len(step["groups"]) > 1
+    yield (
+        f"Cis QTLs were mapped in {_span([group['donors'] for group in groups])} genotyped donors"
+        f"{' per group' if several else ''}, for variants within {options['window'] / 1000:,g} kb "
+        f"of the transcription start site with a minor allele frequency of at least "
+        f"{options['maf']:g}."
+    )
+    if options["region"]:
+        yield f"Only genes in {options['region']} were scanned."
+    if options["gene_list"]:
+        # A gene that is left out has a row in each group.
+        rows = step["dropped"]["genes"].get(traits[0], {}).get("not_selected", 0)
+        listed = step["used"]["genes"] - rows // len(step["groups"])
+        yield f"The scan was limited to a list of {counted(listed, 'gene')}."
+    yield _TRAITS[method].format(joined(traits), "were" if len(traits) > 1 else "was")
+    if method != "bulk":
+        yield (
+            f"Tests of the mean needed molecules in {MIN_EXPRESSING_DONORS} donors; tests of "
+            "variance and of dispersion (variance / mean²) needed a median of "
+            f"{MIN_MEDIAN_MOLECULES} molecules per donor."
+        )
+    yield from _covariates(step, groups, traits)
+    strata = " within strata of donor weight" if method == "weighted" else ""
+    yield (
+        "Gene-level p-values came from a beta distribution fitted to up to "
+        f"{counted(options['permutations'], 'permutation')}{strata}, and QTLs were called at a "
+        f"false discovery rate of {100 * options['fdr']:g}% (Benjamini-Hochberg, within each "
+        f"{'group and ' if several else ''}trait)."
+    )
+    if any(each["hits"] for each in step["hits"] if each["trait"] == "dispersion"):
+        yield "Dispersion QTLs were tested again after thinning all genotypes to the same mean."
+    if options["conditional"]:
+        yield "Independent signals were sought by stepwise conditional analysis."
+
+
+def _covariates(step: Record, groups: list[Record], traits: list[str]) -> Iterator[str]:
+    named = [*step["options"]["donor_covariates"]]
+    for name in dict.fromkeys(n for group in groups for n in group["confounders_as_covariates"]):
+        everywhere = all(name in group["confounders_as_covariates"] for group in groups)
+        named.append(name if everywhere else f"{name} (in some groups)")
+    if "covariates" in step["inputs"]:
+        named.append("the supplied donor covariates")
+    components = [
+        f"{_span(numbers)} for {trait}"
+        for trait in traits
+        if any(numbers := [group["pcs"][trait] for group in groups])
+    ]
+    if components:
+        named.append(f"principal components of the trait ({', '.join(components)})")
+    if step["method"] == "weighted" and traits != ["variance"]:
+        named.append("the number of cells (in genes where it could bias them)")
+    yield f"Tests were adjusted for {joined(named)}." if named else "No covariates were used."
+    if left := dict.fromkeys(n for group in groups for n in group["confounders_left_out"]):
+        yield (
+            f"Differences between donors in {joined(left)} were not adjusted for where that would "
+            "have brought the covariates above a third of the donors."
+        )

@@ -1,0 +1,56 @@
+"""What the closing summary says of a scan."""
+
+from collections.abc import Iterator, Sequence
+
+from varqtl.results.steps.kind import Record, dropped_donors, notes, tally
+from varqtl.wording import aligned, counted
+
+
+def summary(step: Record) -> Iterator[str]:
+    used, options, dropped = step["used"], step["options"], step["dropped"]
+    yield (
+        f"Scanned {counted(used['variants'], 'variant')} within {options['window']:,} bases of a "
+        f"TSS, in {used['genotyped_donors']:,} genotyped donors ({step['method']})."
+    )
+    yield from notes(step)
+    yield from dropped_donors(
+        [each for each in dropped["donors"] if each["reason"] != "too few cells"]
+    )
+    if dropped["samples_without_a_donor"]:
+        yield (
+            f"  Left out {counted(dropped['samples_without_a_donor'], 'genotyped sample')}, no "
+            "such donor"
+        )
+    if dropped["variants"]:
+        yield f"  Variants left out: {tally(dropped['variants'])}"
+    for trait, statuses in dropped["genes"].items():
+        yield f"  Not tested for {trait}: {tally(statuses)}"
+    yield from _adjustments(step["groups"])
+    yield ""
+    yield f"Hits at a false discovery rate of {options['fdr']:g}, of the genes tested:"
+    traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))
+    found = {(h["group"], h["trait"]): f"{h['hits']:,} of {h['tested']:,}" for h in step["hits"]}
+    rows = [
+        [
+            group["name"],
+            f"{group['donors']:,}",
+            "/".join(str(group["pcs"][t]) for t in traits) if "pcs" in group else "-",
+            *((group["status"] or found[group["name"], t]).replace("_", " ") for t in traits),
+        ]
+        for group in step["groups"]
+    ]
+    yield from aligned(["group", "donors", "PCs", *traits], rows)
+
+
+def _adjustments(groups: Sequence[Record]) -> Iterator[str]:
+    sentences = {
+        "confounders_as_covariates": "Confounder {} serves as donor covariates in {}.",
+        "confounders_left_out": "Confounder {} is not adjusted for between donors in {}: it would "
+        "bring the covariates above a third of the donors.",
+    }
+    for key, sentence in sentences.items():
+        for name in dict.fromkeys(name for group in groups for name in group.get(key, ())):
+            where = [group["name"] for group in groups if name in group.get(key, ())]
+            yield "  " + sentence.format(
+                name, "the scan" if len(where) == len(groups) else ", ".join(where)
+            )
