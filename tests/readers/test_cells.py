@@ -109,3 +109,11 @@ def test_a_missing_value_takes_that_of_the_units_other_cells():
     assert list(table) == ["age", "sex"]
     np.testing.assert_array_equal(table["age"], [30, 41, np.nan])
     assert list(table["sex"]) == ["F", "M", "F"]
+
+
+def test_a_demultiplexers_failures_are_no_donors():
+    labels = ["0", "1", "doublet", "Unassigned", "Negative", "0/1", "DBL-0-1-0.500", "0/7", "AMB"]
+    table = describe({"donor": labels}, n_cells=9)
+    assert list(table.donor.categories) == ["0", "0/7", "1", "AMB"]
+    assert list(table.dropped[2:7]) == ["doublet or unassigned"] * 5
+    assert table.dropped.notna().sum() == 5

@@ -13,6 +13,8 @@ FORMS = {
     "g.bed": "track name=genes\nchr1\t99\t200\tENSG01\t0\t+\nchrX\t299\t400\tENSG02\t0\t-\n",
     "tss.bed": "#chr\tstart\tend\tgene_id\nchr1\t99\t100\tENSG01\nchrX\t399\t400\tENSG02\n",
     "symbols.bed": "1 99 200 A 0 +\nX 299 400 B 0 -\n",
+    "blocks.bed": "chr1 99 200 ENSG01 0 + 99 200 0 2 10,20, 0,81,\n"
+    "chrX 299 400 ENSG02 0 - 299 400 0 2 10,20, 0,81,\n",
     "g.gtf": 'chr1\t.\tgene\t100\t200\t.\t+\t.\tgene_id "ENSG01.2"; gene_name "A";\n'
     'chr1\t.\texon\t150\t200\t.\t+\t.\tgene_id "ENSG01.2";\n'
     'chrX\t.\tgene\t300\t400\t.\t-\t.\tgene_id "ENSG02.9";\n'
@@ -120,3 +122,12 @@ def test_only_ensembl_ids_lose_their_version():
     stems = ["ENSG01", "ENSG01", "ENSMUSG01", "ENSG01_PAR_Y", "ENSG01_PAR_Y"]
     symbols = ["AC004556.1", "ENSA.1"]
     assert unversioned(pd.Series(ids + symbols)).tolist() == stems + symbols
+
+
+def test_transcripts_far_apart_are_copies_of_a_gene(tmp_path):
+    exons = [("long", "a", 1000), ("long", "a", 900_000), ("long", "b", 950_000)]
+    exons += [("copied", "c", 3000), ("copied", "c_2", 900_000)]
+    line = '1\t.\texon\t{2}\t{2}\t.\t-\t.\tgene_id "{0}"; transcript_id "{1}";\n'
+    table = locate("".join(line.format(*exon) for exon in exons), tmp_path, ["long", "copied"])
+    assert table["tss"].fillna(0).tolist() == [950_000, 0]
+    assert table["problem"].iloc[1] == "ambiguous_in_annotation"

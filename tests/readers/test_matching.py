@@ -6,9 +6,9 @@ import pytest
 from tests.readers.writers import make_genotypes, vcf_text, write_plink1
 from varqtl.errors import InputError
 from varqtl.readers.genes import locate_genes
-from varqtl.readers.genome import declared_build
+from varqtl.readers.genome import declared_build, normalise_chromosome
 from varqtl.readers.genotypes import open_genotypes
-from varqtl.readers.matching import check_builds, match_donors, normalise_chromosome
+from varqtl.readers.matching import check_builds, match_donors
 
 
 def vcf(tmp_path, samples=("a",), meta=()):
@@ -85,3 +85,9 @@ def test_real_builds_are_told_apart_without_their_names(build, data, tmp_path):
     else:
         with pytest.raises(InputError, match="genome builds differ"):
             check_builds(genes, genotypes)
+
+
+def test_a_factors_codes_are_not_taken_for_numbered_samples(tmp_path):
+    genotypes = vcf(tmp_path, list("1234"))
+    with pytest.raises(InputError, match="numbered from 0"):
+        match_donors(list("0123"), genotypes, source="c", minimum=2)

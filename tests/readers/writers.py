@@ -14,6 +14,7 @@ from bgen import BgenWriter
 from scipy import io, sparse
 
 EVERYWHERE = {str(name): np.array([[1, 10**9]]) for name in [*range(1, 23), "X"]}
+UNSCREENED = {"min_r2": 0, "keep_filtered": True}
 
 
 def make_cells(n_cells=60, n_genes=12, seed=0):
@@ -99,6 +100,7 @@ def vcf_text(samples, records, meta=()):
         *(meta or (f"##contig=<ID={name}>" for name in dict.fromkeys(row[0] for row in rows))),
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Call">',
         '##FORMAT=<ID=DS,Number=A,Type=Float,Description="Dosage">',
+        '##FORMAT=<ID=HDS,Number=.,Type=Float,Description="Haploid dosages">',
         '##FORMAT=<ID=DP,Number=1,Type=Integer,Description="Depth">',
         "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *samples]),
         *("\t".join([*row[:5], ".", ".", ".", *row[5:]]) for row in rows),

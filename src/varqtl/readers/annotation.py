@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -37,7 +38,18 @@ _STRANDS = {"+": "+", "1": "+", "+1": "+", "plus": "+", "forward": "+",
             "-": "-", "-1": "-", "−": "-", "−1": "-", "minus": "-", "reverse": "-"}  # fmt: skip
 _FEATURE_LINE = re.compile(r"([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[012.]\t")
 _GENE_ID = re.compile(r'gene_id[ ="]+([^";]*)')
+_TRANSCRIPT_ID = re.compile(r'transcript_id[ ="]+([^";]*)')
+_MAX_GAP = 100_000
 _ATTRIBUTE = re.compile(r'([\w.-]+)(?:=([^;]*)| +"([^"]*)"| +([^;]*))')
+
+
+class _Span(NamedTuple):
+    gene_id: str | None
+    symbol: str | None
+    chromosome: str
+    start: int
+    end: int
+    strand: str
 
 
 @dataclass(frozen=True)
@@ -151,8 +163,8 @@ def _refuse(intervals: pd.DataFrame, wrong: np.ndarray, source: str, *roles: str
 
 def _read_features(path: Path) -> pd.DataFrame:
     """Read the genes of a GTF or GFF3 file. One without a line of its own spans its parts."""
-    genes: list[tuple[str | None, str | None, str, int, int, str]] = []
-    spans: dict[tuple[str, str, str], tuple[str | None, str | None, str, int, int, str]] = {}
+    genes: list[_Span] = []
+    spans: dict[tuple[str, str, str, str], _Span] = {}
     listed: set[str | None] = set()
     with open_text(path, "GTF or GFF3") as text:
         for number, line in enumerate(text, 1):
@@ -174,16 +186,29 @@ def _read_features(path: Path) -> pd.DataFrame:
             gene, symbol = _gene_names(fields[8], is_gene)
             chromosome, start, end, strand = fields[0], int(fields[3]), int(fields[4]), fields[6]
             if is_gene:
-                genes.append((gene, symbol, chromosome, start, end, strand))
+                genes.append(_Span(gene, symbol, chromosome, start, end, strand))
                 listed.add(gene)
             elif gene:
-                if known := spans.get((gene, chromosome, strand)):
-                    start, end = min(start, known[3]), max(end, known[4])
-                spans[gene, chromosome, strand] = (gene, symbol, chromosome, start, end, strand)
-    genes += [span for span in spans.values() if span[0] not in listed]
+                named = _TRANSCRIPT_ID.search(fields[8])
+                key = gene, chromosome, strand, named[1] if named else ""
+                if known := spans.get(key):
+                    start, end = min(start, known.start), max(end, known.end)
+                spans[key] = _Span(gene, symbol, chromosome, start, end, strand)
+    genes += _loci([span for span in spans.values() if span.gene_id not in listed])
     if not genes:
         raise InputError(f"{path}: has no gene records and no gene_id. Give a gene annotation.")
     return pd.DataFrame(genes, columns=list(_COLUMNS))
+
+
+def _loci(transcripts: list[_Span]) -> list[_Span]:
+    """Join a gene's transcripts, unless they lie so far apart that they are copies of the gene."""
+    loci: dict[tuple[str | None, str, str], list[_Span]] = {}
+    for span in sorted(transcripts, key=lambda span: span.start):
+        own = loci.setdefault((span.gene_id, span.chromosome, span.strand), [span])
+        if span.start > own[-1].end + _MAX_GAP:
+            own.append(span)
+        own[-1] = own[-1]._replace(end=max(own[-1].end, span.end))
+    return [locus for own in loci.values() for locus in own]
 
 
 def _is_cut(line: str) -> bool:

@@ -1,5 +1,6 @@
 """Each cell's donor, group, size factor and confounders, from the columns that the user names."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from varqtl.readers.columns import (
     describe_predictors,
     find_column,
     plain,
+    total_columns,
 )
 from varqtl.readers.counts import Counts
 from varqtl.readers.files import examples
@@ -23,6 +25,11 @@ from varqtl.readers.numbers import MISSING
 MIN_GENES_FOR_SUM = 500
 MAX_DONORS = 100_000
 MAX_GROUPS = 1_000
+# As vireo, demuxlet, HTODemux, Cell Ranger and BD's pipeline write them.
+_NO_DONOR = re.compile(
+    r"(?i:(doublet|multiplet|negative|blank)s?|unassigned|undetermined|ambiguous|unknown)"
+    r"|(DBL|AMB)-.+-.+"
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,10 @@ def describe_cells(
     notes: list[str] = []
     donors = _labels(counts, donor, "--donor", MAX_DONORS, notes)
     reasons = {"no donor": donors.isna()}
+    if failed := _not_donors(donors.categories):
+        reasons["doublet or unassigned"] = donors.isin(failed)
+        donors = donors.remove_categories(failed)
+        notes.append(f"Cells labelled {examples(failed)} are from no one donor, and are left out.")
 
     by = _group_column(counts, by, notes)
     if by is None:
@@ -103,6 +114,17 @@ def _labels(counts: Counts, name: str, option: str, limit: int, notes: list[str]
     return labels
 
 
+def _not_donors(labels: pd.Index) -> list[str]:
+    """Return a demultiplexer's labels for failure, and pairs of donors, as souporcell's 0/1."""
+    known = set(labels)
+    pairs = [re.split(r"\s*[/,+]\s*", label) for label in labels]
+    return [
+        label
+        for label, parts in zip(labels, pairs, strict=True)
+        if _NO_DONOR.fullmatch(label) or (len(parts) == 2 and known.issuperset(parts))
+    ]
+
+
 def _group_column(counts: Counts, by: str | None, notes: list[str]) -> str | None:
     if by is not None:
         return None if by.lower() == "none" else str(_column(counts, by, "--by").name)
@@ -115,7 +137,7 @@ def _group_column(counts: Counts, by: str | None, notes: list[str]) -> str | Non
 
 def _size_factors(counts: Counts, name: str | None) -> FloatArray | None:
     if name is None and len(counts.genes) < MIN_GENES_FOR_SUM:
-        totals = [c for c in counts.cells if any(w in plain(c) for w in ("total", "ncount", "umi"))]
+        totals = total_columns(counts.cells)
         raise InputError(
             f"{counts.name}: has only {len(counts.genes)} genes, and a cell's sum over fewer than "
             f"{MIN_GENES_FOR_SUM} is a misleading size factor. Give --size-factor with the column "

@@ -17,7 +17,12 @@ _BATCH_WORDS = {
     "batch", "pool", "chip", "plate", "lane", "run", "site", "center", "centre", "cohort",
     "flowcell", "library", "well", "cluster", "group", "experiment",
 }  # fmt: skip
-_QUANTITY_WORDS = {"age", "count", "counts", "size", "total", "cells", "reads", "genes"}
+_QUANTITY_WORDS = {
+    "age", "count", "counts", "size", "total", "cells", "reads", "genes", "depth", "minutes",
+    "hours", "days", "weeks", "months", "years", "distance", "duration",
+}  # fmt: skip
+_LABEL_WORDS = {"id", "no", "nr", "num", "number", "code", "index", "name", "label", "date"}
+_PREPOSITIONS = r" (?:since|per|in|of|to|from|at|on|for|after|before|until|between) "
 
 
 def plain(name: object) -> str:
@@ -47,6 +52,11 @@ def find_column(columns: Iterable[str], name: str, source: str, option: str, hin
     advice = f" Did you mean {spelt[nearest[0]]!r}?" if nearest else ""
     listed = f" The columns are {examples(columns, 20)}." if columns else ""
     raise InputError(f"{source}: has no column {name!r} for {option}.{advice}{listed}{hint}")
+
+
+def total_columns(cells: pd.DataFrame) -> list[str]:
+    """Return the columns that are named as each cell's total of molecules is."""
+    return [name for name in cells if re.search("total|ncount|umi|tscp", plain(name))]
 
 
 def count_rows(names: pd.Index) -> bool:
@@ -171,7 +181,6 @@ def _look_like_codes(distinct: FloatArray, values: pd.Series) -> bool:
     distinct = distinct[~np.isnan(distinct)]
     if len(distinct) == 0 or (distinct != np.round(distinct)).any():
         return False
-    # The last telling word decides: age_group is a category, and library_size is a quantity.
     if (word := _telling_word(values)) is not None:
         return word in _BATCH_WORDS
     enumerated = distinct[0] in (0, 1) and distinct[-1] - distinct[0] < len(distinct) <= 100
@@ -179,9 +188,13 @@ def _look_like_codes(distinct: FloatArray, values: pd.Series) -> bool:
 
 
 def _telling_word(values: pd.Series) -> str | None:
+    """Return what a name is a name of: a group in age_group, and days in days_since_run."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(values.name)).lower())
-    words = [word.removesuffix("id") for word in reversed(words)]
-    return next((word for word in words if word in _BATCH_WORDS | _QUANTITY_WORDS), None)
+    if words[1:] and (words[0] in ("n", "num") or words[:2] == ["number", "of"]):
+        return "count"
+    words = re.split(_PREPOSITIONS, " ".join(words))[0].split()
+    nouns = [word.removesuffix("id") for word in words if word[1:] and word not in _LABEL_WORDS]
+    return nouns[-1] if nouns and nouns[-1] in _BATCH_WORDS | _QUANTITY_WORDS else None
 
 
 def describe_predictors(table: pd.DataFrame, role: str) -> list[str]:

@@ -1,6 +1,8 @@
 """Opening local files, compressed or not, and turning a library's failure into one message."""
 
+import glob
 import io
+import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -43,6 +45,15 @@ def local_path(source: str | Path, *, folder_allowed: bool = False) -> Path:
         if path.name.lower().endswith(suffixes):
             raise InputError(f"{path}: {advice}.")
     return path
+
+
+def expand(sources: Iterable[str | Path]) -> list[str]:
+    """Replace each pattern that no shell has expanded, such as chr*.vcf.gz, by its files."""
+    paths = []
+    for source in map(os.path.expanduser, sources):
+        found = [] if Path(source).exists() else glob.glob(source)  # noqa: PTH207
+        paths += sorted(found) or [source]
+    return paths
 
 
 def refuse_repeated_files(paths: Iterable[Path]) -> None:

@@ -1,5 +1,7 @@
 """Finding each gene of the counts in an annotation, by id or by symbol."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from varqtl.readers.annotation import Annotation, read_annotation
 from varqtl.readers.files import examples
 
 _LOCATION = ["chromosome", "tss", "strand", "problem"]
+_ENSEMBL = r"ENS[A-Z]*\d+"
 _MAIN_CHROMOSOME = r"\d+|X|Y|MT"
 
 
@@ -62,12 +65,17 @@ def locate_genes(source: str | Path | pd.DataFrame, genes: pd.DataFrame) -> Gene
     return GeneLocations(annotation.name, annotation.build, notes, table, extents_of(known))
 
 
+def count_ensembl(names: Iterable[object]) -> int:
+    """Count Ensembl ids. A symbol, such as ENSA, may begin as they do."""
+    return sum(bool(re.match(_ENSEMBL, str(name))) for name in names)
+
+
 def unversioned(ids: pd.Series) -> pd.Series:
     """Strip versions from Ensembl ids only: in a symbol such as AC004556.1 the suffix matters.
 
     _PAR_Y stays, since it names the copy on Y, which has counts of its own.
     """
-    pattern = r"^(ENS[A-Z]*\d+)\.\d+(?:_\d+)?(_PAR_Y)?$"
+    pattern = rf"^({_ENSEMBL})\.\d+(?:_\d+)?(_PAR_Y)?$"
     return ids.astype("string").str.replace(pattern, r"\1\2", regex=True)
 
 

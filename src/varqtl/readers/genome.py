@@ -1,10 +1,13 @@
 """The names of chromosomes, and the build that a file declares or that their lengths show."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+
+from varqtl.arrays import BoolArray, IntArray
 
 _CHROMOSOMES = [*map(str, range(1, 23)), "X"]
 _LENGTHS = {
@@ -28,6 +31,8 @@ _NAMES = {
     "GRCm39": "grcm39|mm39",
 }
 _ALIASES = {"23": "X", "24": "Y", "M": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}
+# The first and last base of X between its pseudoautosomal regions.
+_SINGLE_X = {"GRCh37": (2_699_521, 154_931_043), "GRCh38": (2_781_480, 155_701_382)}
 
 
 def normalise_chromosome(name: object) -> str:
@@ -40,8 +45,27 @@ def normalise_chromosome(name: object) -> str:
     return text
 
 
-def normalise_chromosomes(names: pd.Series) -> pd.Series:
-    return names.map({name: normalise_chromosome(name) for name in names.unique()}).astype(object)
+def plink_chromosome(name: object) -> str:
+    """PLINK also numbers the pseudoautosomal region and the mitochondrion."""
+    text = normalise_chromosome(name)
+    return {"25": "X", "26": "MT"}.get(text, text)
+
+
+def normalise_chromosomes(
+    names: pd.Series, normalise: Callable[[object], str] = normalise_chromosome
+) -> pd.Series:
+    return names.map({name: normalise(name) for name in names.unique()}).astype(object)
+
+
+def single_x(build: str | None) -> tuple[int, int]:
+    """Return the stretch of X that men have once, or may have once if the build is unknown."""
+    return _SINGLE_X.get(build or "", (_SINGLE_X["GRCh37"][0], _SINGLE_X["GRCh38"][1]))
+
+
+def may_be_haploid(chromosomes: np.ndarray, positions: IntArray, build: str | None) -> BoolArray:
+    first, last = single_x(build)
+    on_x = (chromosomes == "X") & (positions >= first) & (positions <= last)
+    return on_x | (chromosomes == "Y") | (chromosomes == "MT")
 
 
 def declared_build(text: str) -> str | None:

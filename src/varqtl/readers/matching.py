@@ -24,6 +24,13 @@ def match_donors(
         if len(matched) < minimum and len(other := _match(donors, aliases)) > len(matched):
             matched = other
             genotypes.notes.append("Donors are matched to samples by way of PLINK's FID_IID.")
+    # A factor that has lost its levels would give each donor a neighbour's genotypes.
+    codes, numbers = ({str(i + first) for i in range(len(donors))} for first in (0, 1))
+    if set(donors) == codes and set(samples) == numbers:
+        raise InputError(
+            f"{source}: the donors are numbered from 0, and the samples of {genotypes.name} from "
+            "1, as when a factor from R has lost its levels. Export the donors as text."
+        )
     if len(matched) < minimum:
         unmatched = [donor for donor in donors if donor not in matched]
         taken = set(matched.values())

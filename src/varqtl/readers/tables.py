@@ -19,6 +19,7 @@ from varqtl.readers.numbers import MISSING, with_decimal_points
 _HEAD_LINES = 200
 _BATCH_FIELDS = 500_000
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
+_BED_WITH_SPACES = re.compile(r"[\w.]+ +\d+ +\d+ +\S")
 _COMMENTS = ("##", "# ", "#!", "track ", "browser ")
 
 
@@ -127,7 +128,8 @@ def _fields(line: str, delimiter: str) -> list[str]:
 def _find_delimiter(lines: list[str]) -> tuple[str, int]:
     """Return the delimiter that splits the most lines alike, and into how many fields."""
     best, most = (" ", 0), 0
-    for delimiter in "\t;, ":
+    # BED has no header to show that its commas, which list the exons, are within fields.
+    for delimiter in "\t " if all(map(_BED_WITH_SPACES.match, lines)) else "\t;, ":
         if not any(delimiter in line for line in lines):
             continue
         widths = Counter(len(_fields(line, delimiter)) for line in reversed(lines))

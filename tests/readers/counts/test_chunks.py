@@ -50,3 +50,20 @@ def test_chunks_that_zarr_leaves_out_are_no_loss(layout, tmp_path):
     for array, chunk in (("indptr", 0), ("indices", 1), ("data", 4)):
         assert not (path / "X" / array / LAYOUTS[layout][2].format(chunk)).exists()
     np.testing.assert_array_equal(read_matrix(open_counts([path])), matrix.toarray())
+
+
+@pytest.mark.parametrize("others", [0, 1])
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_cells_totals_show_a_lost_chunk_of_a_dense_matrix(version, others, tmp_path):
+    cells, path = make_cells(30, 8), tmp_path / "c.zarr"
+    matrix = cells.X.toarray() + 3
+    matrix[20:, 4:] = 0
+    root = zarr.open_group(path, mode="w", zarr_format=version)
+    anndata.io.write_elem(root, "obs", cells.obs.assign(nCount_RNA=matrix.sum(axis=1) + others))
+    anndata.io.write_elem(root, "var", cells.var)
+    chunks = {"chunks": (10, 4)} | ({"shards": None} if version == 3 else {})
+    anndata.io.write_elem(root, "X", matrix, dataset_kwargs=chunks)
+    np.testing.assert_array_equal(read_matrix(open_counts([path])), matrix)
+    (path / ("X/1.0" if version == 2 else "X/c/1/0")).unlink()
+    with pytest.raises(InputError, match=r"lost a chunk file, such as X/.*1.0.*nCount_RNA"):
+        open_counts([path])

@@ -60,7 +60,7 @@ def test_a_file_for_each_chromosome_in_any_format(tmp_path):
     assert [file.suffix for file in genotypes.files] == [".vcf", ".bed", ".bim", ".fam"]
     np.testing.assert_array_equal(read_genotypes(genotypes)[1], dosages[:, 1:])
     with pytest.raises(InputError, match="given twice"):
-        open_genotypes([tmp_path / "b.22.bim", tmp_path / "b.22"])
+        open_genotypes([first, tmp_path / "b.22", first])
 
 
 @pytest.mark.parametrize("content", [b"gene,chrom\na,1\n", gzip.compress(b"1\t2\t3\n"), b"\0" * 99])
@@ -180,3 +180,56 @@ def test_any_table_of_plink2_names_its_genotypes(tmp_path):
     writers.write_plink1(*study, tmp_path / "g.bed").unlink()
     for name in ("g.bim", "g.fam"):
         assert open_genotypes([tmp_path / name]).files[0] == pgen
+
+
+@pytest.mark.parametrize(
+    "pvar",
+    [
+        "1\ta\t5\tG\tA\n1\tb\t6\tT\tC\n",
+        "1 a 0 5 G A\n1 b 0 6 T C\n",
+        "#CHROM POS ID REF ALT INFO\n1 5 a A G .\n1  6 b C T PR\n",
+        "#CHROM\tPOS\tID\tREF\tALT\tINFO\n1\t5\ta\tA\tG\tN=a b\n1\t6\tb\tC\tT\t.\n",
+    ],
+)
+def test_every_layout_of_plinks_variants(pvar, tmp_path):
+    variants, samples, dosages = make_genotypes()
+    path = writers.write_plink2(variants[:2], samples, dosages[:2], tmp_path / "g.pgen")
+    path.with_suffix(".pvar").write_text(pvar)
+    found, read, _ = read_genotypes(open_genotypes([path]))
+    assert found.to_numpy().tolist() == [["a", "1", 5, "A", "G"], ["b", "1", 6, "C", "T"]]
+    np.testing.assert_array_equal(read, dosages[:2])
+
+
+@pytest.mark.parametrize("form", ["bed", "bgen"])
+def test_the_prefix_chr_is_remembered(form, tmp_path):
+    variants, *rest = make_genotypes()
+    for prefix in ("", "chr"):
+        named = variants.assign(chromosome=prefix + variants["chromosome"])
+        path = GENOTYPE_WRITERS[form](named, *rest, folder=tmp_path)
+        assert open_genotypes([path]).parts[0].chr_prefix == bool(prefix)
+
+
+def test_a_pattern_finds_the_files_and_passes_over_what_lies_beside_them(tmp_path):
+    variants, samples, dosages = make_genotypes()
+    writers.compress(writers.write_vcf(variants[:10], samples, dosages[:10], tmp_path / "chr1.vcf"))
+    (tmp_path / "chr1.vcf").unlink()
+    writers.write_plink1(variants[10:], samples, dosages[10:], tmp_path / "chr2.bed")
+    for given in ([tmp_path / "chr*"], sorted(tmp_path.iterdir())):
+        np.testing.assert_array_equal(read_genotypes(open_genotypes(given))[1], dosages)
+    with pytest.raises(InputError, match=r"other\*: no such file"):
+        open_genotypes([tmp_path / "other*"])
+
+
+def test_one_sample_file_serves_all_bgen_files(tmp_path):
+    paths = [tmp_path / f"chr{chromosome}.bgen" for chromosome in "12"]
+    for path in paths:
+        with BgenWriter(path, 2) as file:
+            file.add_variant("v", "v", path.stem, 1, ["A", "C"], np.eye(3)[:2])
+    (tmp_path / "study.sample").write_text("ID_1 ID_2\n0 0\na a\nb b\n")
+    genotypes = open_genotypes(paths)
+    assert genotypes.samples == ["a", "b"]
+    assert tmp_path / "study.sample" in genotypes.files
+    (tmp_path / "other.sample").write_text("ID_1 ID_2\n0 0\nb b\na a\n")
+    with pytest.raises(InputError, match=r"other\.sample.*study\.sample.*--genotypes"):
+        open_genotypes(paths)
+    assert open_genotypes([*paths, tmp_path / "other.sample"]).samples == ["b", "a"]

@@ -25,6 +25,10 @@ CASES = [
     ("C GT:DS 1:1.75 0:0.5 1/1:2.001", [[1.75, 0.5, 2]]),
     ("C,G GT:DS 1/2:0.75,1 0/2:. 0/1:0.5", [[0.75, 0, 1], [1, 1, 0]]),
     ("C GT 0/0/1/1 1/1 0/0", [[1, 2, 0]]),
+    ("C HDS 0.25,0.5 0.75 .", [[0.75, 1.5, nan]]),
+    ("C GT:HDS 0|0:0.4,0.4 0:0.25 1|1:.", [[0.8, 0.5, 2]]),
+    ("C GT:HDS:DS 0|0:0,0:0.25 1|1:1,1:2 0|1:0,1:1", [[0.25, 2, 1]]),
+    ("C GT:DS .:0.3 .:0.7 .|.:1.2", [[0.3, 0.7, 1.2]]),
 ]
 
 
@@ -58,6 +62,7 @@ def test_calls_and_dosages(form, tmp_path):
         ("C GT 0/1 0/x 0/1", "genotype"),
         ("C DS 0 2.5 1", "dosage"),
         ("C DS 0 0,5 1", "dosage"),
+        ("C HDS 0,0 0,1.5 1,1", "dosage"),
         ("C", "too few columns"),
     ],
 )
@@ -272,7 +277,7 @@ def test_real_files_read_as_htslib_reads_them(name, data, tmp_path):
     path = data / "formats/vcf" / name
     with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as source:
         (tmp_path / "plain.vcf").write_bytes(source.read())
-    dosages = read_genotypes(open_genotypes([path]))[1]
+    dosages = read_genotypes(open_genotypes([path], **writers.UNSCREENED))[1]
     np.testing.assert_allclose(dosages, with_htslib(tmp_path / "plain.vcf"), rtol=1e-6)
 
 
@@ -290,3 +295,15 @@ def test_a_real_chromosome_with_and_without_its_index(data, tmp_path):
     with pysam.TabixFile(str(path)) as file:
         lines = [line.split("\t", 9)[9] for line in file.fetch("chr22", 19_999_999, 22_000_000)]
     assert values.sum(axis=1).tolist() == [line.count("1") for line in lines]
+
+
+@pytest.mark.parametrize("form", ["vcf", "tbi", "bcf"])
+@pytest.mark.parametrize(("last", "expected"), [("26", ["X", "X", "MT"]), ("27", ["X", "25"])])
+def test_plinks_numbers_for_chromosomes(last, expected, form, tmp_path, monkeypatch):
+    monkeypatch.setattr(bcf, "_MIN_INDEXED_BYTES", 0)
+    contigs, path = ["23", "25", last], tmp_path / "g.vcf"
+    meta = ["##source=PLINKv1.90", *(f"##contig=<ID={contig}>" for contig in contigs)]
+    path.write_text(vcf_text(["a"], [f"{contig} 5 . A C GT 0/1" for contig in contigs], meta))
+    path = {"vcf": Path, "tbi": writers.compress, "bcf": writers.to_bcf}[form](path)
+    regions = dict.fromkeys(["X", "MT", "25"], np.array([[1, 9]]))
+    assert list(read_genotypes(open_genotypes([path]), regions)[0]["chromosome"]) == expected

@@ -20,7 +20,7 @@ from varqtl.readers.counts.features import is_gene, share_genes
 from varqtl.readers.counts.hierarchy import open_node
 from varqtl.readers.counts.metadata import join_metadata
 from varqtl.readers.counts.pools import stack_cells
-from varqtl.readers.files import local_path, read_bytes, reading, refuse_repeated_files
+from varqtl.readers.files import expand, local_path, read_bytes, reading, refuse_repeated_files
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -110,6 +110,7 @@ def open_counts(
     """Read the cells and genes, and check a sample of the values."""
     if len(sources) == 0:
         raise InputError("No counts are given. Give one or more files of counts.")
+    sources = [x for s in sources for x in (expand([s]) if isinstance(s, str | Path) else [s])]
     refuse_repeated_files(Path(s) for s in sources if isinstance(s, str | os.PathLike))
     pools = []
     for number, source in enumerate(sources, 1):

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from varqtl.errors import InputError
@@ -19,11 +20,23 @@ from varqtl.readers.counts.blocks import (
     gene_table,
     in_memory,
 )
-from varqtl.readers.counts.chunks import refuse_lost_chunks
-from varqtl.readers.counts.hierarchy import open_node
+from varqtl.readers.counts.chunks import refuse_lost_chunks, refuse_lost_rows
+from varqtl.readers.counts.hierarchy import open_node, read_column
 from varqtl.readers.counts.layers import choose_layer
+from varqtl.readers.genes import count_ensembl
 
-_ID_COLUMNS = ["gene_ids", "gene_id", "ensembl_id", "ensembl_ids", "ensembl_gene_id"]
+_ID_COLUMNS = [
+    "gene_ids",
+    "gene_id",
+    "ensembl_id",
+    "ensembl_ids",
+    "ensembl_gene_id",
+    "ensembl",
+    "feature_id",
+    "accession",
+    "id",
+]
+_R_MISSING = -(2**31)
 
 
 def from_object(data: Any, layer: str | None, name: str) -> Pool:
@@ -63,6 +76,9 @@ def from_store(path: Path, layer: str | None) -> Pool:
     }
     layer, matrix = choose_layer(str(path), matrices, layer)
     obs, var = _read_tables(path, raw=keys[layer].startswith("raw"))
+    if path.is_dir() and isinstance(matrix, DenseMatrix):
+        with matrix.open() as array:
+            refuse_lost_rows(path, array, obs)
     files = sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]
     return _pool(str(path), files, obs, var, matrix)
 
@@ -99,8 +115,7 @@ def _read_tables(path: Path, raw: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
         warnings.simplefilter("ignore")  # They are about old layouts and repeated names.
         try:
             if not hasattr(root["obs"], "shape"):
-                read = anndata.io.read_elem
-                return read(root["obs"]), read(root["raw/var" if raw else "var"])
+                return _read_frame(root["obs"]), _read_frame(root["raw/var" if raw else "var"])
             # The oldest layout scatters its categories, and only the full reader gathers them.
             old = anndata.read_h5ad(path, backed="r")
             old.file.close()
@@ -109,18 +124,39 @@ def _read_tables(path: Path, raw: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
             raise ValueError(error) from error
 
 
+def _read_frame(group: Any) -> pd.DataFrame:
+    from anndata.io import read_elem
+
+    if group.attrs.get("encoding-version", "0.1.0") != "0.1.0":
+        return read_elem(group)
+    # SeuratDisk writes this older layout with parts left out: the link from a factor's codes to
+    # its levels, which anndata then ignores, and for raw all that marks a table.
+    index, levels = group.attrs.get("_index", "_index"), group.get("__categories", {})
+    columns = {}
+    for name in dict.fromkeys([*np.ravel(group.attrs.get("column-order", [])), *group]):
+        if name in (index, "__categories") or not hasattr(group.get(name), "shape"):
+            continue
+        values = pd.Series(read_column(group[name]))
+        if name in levels:
+            known = pd.Series(read_column(levels[name]))
+            kind = pd.CategoricalDtype(known.unique(), bool(levels[name].attrs.get("ordered")))
+            values = values.map(known).astype(kind)
+        columns[name] = values.mask(values == _R_MISSING) if values.dtype == np.int32 else values
+    names = pd.Index(read_column(group[index]))
+    return pd.DataFrame(columns, pd.RangeIndex(len(names))).set_axis(names)
+
+
 def _pool(name: str, files: list[Path], obs: Any, var: pd.DataFrame, matrix: Matrix) -> Pool:
     var = var.rename(columns=str)
     ids, symbols, notes = var.index.astype(str), None, []
     if column := first_column(var, SYMBOL_COLUMNS):
         symbols = var[column]
     # Scanpy names genes by symbol, makes repeats unique with a suffix, and keeps the ids aside.
-    column = first_column(var, _ID_COLUMNS)
-    if column and not ids.str.startswith("ENS").any():
+    for column in filter(None, (first_column(var, [name]) for name in _ID_COLUMNS)):
         aside = var[column].astype("string")
-        if aside.notna().all() and aside.is_unique and aside.str.startswith("ENS").any():
+        if aside.notna().all() and aside.is_unique and count_ensembl(aside) > count_ensembl(ids):
             ids, symbols = aside, ids if symbols is None else symbols
-            notes.append(f"Gene ids are from the column {column} of the genes.")
+            notes = [f"Gene ids are from the column {column} of the genes."]
     types = first_column(var, ["feature_types", "feature_type"])
     genes = gene_table(ids, symbols, var[types] if types else None)
     cells = obs.copy(deep=False)

@@ -14,7 +14,15 @@ from varqtl.readers.counts.pools import pool_names, pool_of_cells
 from varqtl.readers.files import examples
 
 BASES = "[ACGT]{12,}"
-_BARCODE_COLUMNS = ["barcode", "barcodes", "cell_barcode", "cell_id", "cell", "cell_name"]
+_BARCODE_COLUMNS = [
+    "barcode",
+    "barcodes",
+    "cell_barcode",
+    "cell_id",
+    "cell",
+    "cell_name",
+    "bc_wells",
+]
 _POOL_WORDS = "pool|library|lane|channel|capture|sample|origident|batch"
 _SAMPLE = 1000
 

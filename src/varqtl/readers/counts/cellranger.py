@@ -1,5 +1,6 @@
-"""Cell Ranger's output, old and new: an .h5 file, or a folder with a Matrix Market file."""
+"""Cell Ranger's .h5 file, and folders with a Matrix Market file, from it or from Parse."""
 
+import re
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -12,11 +13,13 @@ import pandas as pd
 from scipy import sparse
 
 from varqtl.errors import InputError
+from varqtl.readers.columns import first_column
 from varqtl.readers.counts.blocks import CompressedMatrix, Part, Pool, gene_table
 from varqtl.readers.counts.hierarchy import open_node, read_column
 from varqtl.readers.files import examples, open_text
+from varqtl.readers.tables import open_table
 
-_MATRIX_NAMES = ("matrix.mtx", "matrix.mtx.gz")
+_MATRIX_NAMES = ("matrix.mtx", "matrix.mtx.gz", "DGE.mtx", "DGE.mtx.gz")
 
 
 def from_h5(path: Path) -> Pool:
@@ -44,12 +47,29 @@ def from_folder(path: Path) -> Pool:
     """Read a matrix folder, given as the folder, the one above it, or the matrix file."""
     matrix = _find_matrix(path) if path.is_dir() else path
     # GEO puts many pools in one folder, with a prefix on each file.
+    parse = re.fullmatch(r"(.*)(count_matrix|DGE)\.mtx(\.gz)?", matrix.name)
+    if parse and any(matrix.parent.glob("*genes.csv*")):
+        return _from_parse(path, matrix, parse[1])
     prefix = matrix.name.rpartition("matrix.mtx")[0]
     features = _beside(matrix, [f"{prefix}features.tsv", f"{prefix}genes.tsv"])
     barcodes = _beside(matrix, [f"{prefix}barcodes.tsv"])
     genes = gene_table(*_columns(features)[:3])
     cells = pd.DataFrame(index=_columns(barcodes)[0])
-    return Pool(str(path), [matrix, features, barcodes], cells, genes, MarketMatrix(matrix))
+    # Written from an AnnData, the matrix has its cells in rows.
+    counts = MarketMatrix(matrix, by_cell=False)
+    if counts.shape == (len(genes), len(cells)) and len(genes) != len(cells):
+        counts = MarketMatrix(matrix, by_cell=True)
+    return Pool(str(path), [matrix, features, barcodes], cells, genes, counts)
+
+
+def _from_parse(path: Path, matrix: Path, prefix: str) -> Pool:
+    features = _beside(matrix, [f"{prefix}all_genes.csv", f"{prefix}genes.csv"])
+    metadata = _beside(matrix, [f"{prefix}cell_metadata.csv"])
+    listed, cells = open_table(features).frame(), open_table(metadata).frame()
+    genes = gene_table(listed["gene_id"], listed.get("gene_name"))
+    cells = cells.set_index(first_column(cells, ["bc_wells", "cell_barcode"]) or cells.columns[0])
+    counts = MarketMatrix(matrix, by_cell=True)
+    return Pool(str(path), [matrix, features, metadata], cells.rename_axis(None), genes, counts)
 
 
 def _find_matrix(folder: Path) -> Path:
@@ -83,15 +103,15 @@ def _columns(path: Path) -> list[np.ndarray]:
 class MarketMatrix:
     """Text has no random access: it is loaded for its first part, and let go after its last."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, by_cell: bool) -> None:
         with open_text(path, "a Matrix Market file") as text:
             if not {"coordinate", "general"} <= set(text.readline().lower().split()):
                 raise ValueError("it does not begin as a general sparse matrix does")
             lines = (line.split() for line in text if line.strip() and not line.startswith("%"))
-            n_genes, n_cells, self.n_entries = map(int, next(lines, []))
+            n_rows, n_columns, self.n_entries = map(int, next(lines, []))
             self._first_values = np.array([float(line[2]) for line in islice(lines, 10_000)])
-        self.shape = (n_cells, n_genes)
-        self._path = path
+        self.shape = (n_rows, n_columns) if by_cell else (n_columns, n_rows)
+        self._path, self._by_cell = path, by_cell
         self._lock = threading.Lock()
         self._loaded: CompressedMatrix | None = None
         self._unread = 0
@@ -121,7 +141,8 @@ class MarketMatrix:
             entries = np.loadtxt(text, dtype="i4,i4,f8", comments="%", ndmin=1)[1:]
             if len(entries) != self.n_entries:
                 raise ValueError(f"it has {len(entries):,} of its {self.n_entries:,} entries")
-            genes, cells, values = (entries[name] for name in entries.dtype.names or ())
+            rows, columns, values = (entries[name] for name in entries.dtype.names or ())
+            cells, genes = (rows, columns) if self._by_cell else (columns, rows)
             matrix = sparse.csr_array((values, (cells - 1, genes - 1)), shape=self.shape)
         arrays = partial(nullcontext, {"data": matrix.data, "indices": matrix.indices})
         return CompressedMatrix(arrays, self.shape, matrix.indptr, True)

@@ -1,15 +1,18 @@
-"""Telling a lost chunk of a sparse Zarr matrix from one that Zarr left out as all zeros."""
+"""Telling a lost chunk of a Zarr matrix from one that Zarr left out as all zeros."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from varqtl.errors import InputError
+from varqtl.readers.columns import total_columns
 
 _RUN_OF_ZEROS = 16
 _LONGEST_LINE = 2**22
+_CELLS_PER_BAND = 200
 
 
 def refuse_lost_chunks(folder: Path, node: Any) -> None:
@@ -22,6 +25,38 @@ def refuse_lost_chunks(folder: Path, node: Any) -> None:
                     f"{folder}: has lost the chunk file {file}. Copy or write the folder again."
                     + (f" {other}" if name == "data" else "")
                 )
+
+
+def refuse_lost_rows(folder: Path, array: Any, cells: pd.DataFrame) -> None:
+    """Refuse a dense matrix whose cells fall short of their totals only where files are absent."""
+    columns = [c for c in total_columns(cells) if pd.api.types.is_numeric_dtype(cells[c])]
+    size = array.shards or array.chunks
+    n_bands, n_across = (-(-length // step) for length, step in zip(array.shape, size, strict=True))
+    names = [
+        [f"{array.path}/{array.metadata.encode_chunk_key((band, i))}" for i in range(n_across)]
+        for band in range(n_bands if len(cells) == array.shape[0] else 0)
+    ]
+    absent = [[file for file in files if not (folder / file).is_file()] for files in names]
+    bands = sorted(range(len(absent)), key=lambda band: len(absent[band]))
+    suspect = [band for band in bands if len(absent[band]) > len(absent[bands[0]])]
+    if not (columns and suspect):
+        return
+
+    def shares(band: int) -> pd.DataFrame:
+        rows = slice(band * size[0], band * size[0] + min(size[0], _CELLS_PER_BAND))
+        return cells[columns].iloc[rows].rdiv(array[rows].sum(axis=1, dtype=float), axis=0)
+
+    usual = shares(bands[0])
+    # Totals from before rare genes were filtered out are a little higher than the sums. Then
+    # most cells must lack three times as much as any usual one.
+    least = (1 - 3 * (1 - usual.min())).where(usual.max() < 1.001)
+    for band in suspect:
+        short = (shares(band) < least - 1e-6).mean()
+        if (lost := short > np.where(least > 1 - 1e-6, 0, 0.5)).any():
+            raise InputError(
+                f"{folder}: has lost a chunk file, such as {absent[band][0]}: the counts of its "
+                f"cells fall short of their {lost.idxmax()}. Copy or write the folder again."
+            )
 
 
 def _gaps(folder: Path, array: Any) -> Iterator[tuple[str, int, int]]:

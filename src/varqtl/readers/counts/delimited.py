@@ -11,13 +11,14 @@ from varqtl.readers.annotation import SYMBOL_COLUMNS
 from varqtl.readers.columns import first_column, plain
 from varqtl.readers.counts.blocks import Pool, fault_of, gene_table, in_memory, not_counts
 from varqtl.readers.files import examples
+from varqtl.readers.genes import count_ensembl
 from varqtl.readers.numbers import parse_numbers
 from varqtl.readers.tables import open_table
 
 
 def from_table(path: Path) -> Pool:
     table = open_table(path)
-    if sum(name.startswith("ENS") for name in table.header) > len(table.header) / 2:
+    if count_ensembl(table.header) > len(table.header) / 2:
         raise InputError(
             f"{path}: has genes in its columns ({examples(table.header[1:])}). Transpose it, so "
             "that genes are rows and cells are columns."

@@ -13,7 +13,8 @@ from varqtl.readers.files import examples
 
 _SUFFIXES = r"(\.(gz|h5ad|h5|zarr|loom|mtx|tsv|csv|txt))+$"
 _TOOL_NAMES = (
-    r"[._-]?((sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5)?|matrix)$|^(outs|count)$"
+    r"[._-]?((sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5)?|matrix)$"
+    r"|^(outs|count|DGE|DGE_(un)?filtered)$"
 )
 
 

@@ -8,6 +8,7 @@ from varqtl.errors import InputError
 from varqtl.readers.columns import refuse_repeats
 from varqtl.readers.files import (
     examples,
+    expand,
     local_path,
     open_bytes,
     read_bytes,
@@ -15,6 +16,7 @@ from varqtl.readers.files import (
     refuse_repeated_files,
 )
 from varqtl.readers.genotypes.blocks import GenotypeFile, Piece, Regions, VariantBlock
+from varqtl.readers.genotypes.quality import MIN_R2, Screened
 from varqtl.readers.genotypes.vcf import open_vcf
 
 __all__ = ["Genotypes", "Piece", "Regions", "VariantBlock", "open_genotypes"]
@@ -23,6 +25,7 @@ __all__ = ["Genotypes", "Piece", "Regions", "VariantBlock", "open_genotypes"]
 _MAIN_SUFFIXES = {
     ".bim": (".bed", ".pgen"), ".fam": (".bed", ".pgen"), ".pvar": (".pgen",), ".psam": (".pgen",),
 }  # fmt: skip
+_SIDE_SUFFIXES = (".tbi", ".csi", ".bgi", ".sample", ".log", ".nosex", ".md5")
 
 
 @dataclass(frozen=True)
@@ -38,20 +41,36 @@ class Genotypes:
     lengths: dict[str, int]
     aliases: dict[str, str]
     parts: list[GenotypeFile]
+    min_r2: float
+    keep_filtered: bool
 
     def pieces(self, regions: Regions) -> list[Piece]:
         """Return independent units of decoding, which cover each variant in the regions once."""
-        return [piece for part in self.parts for piece in part.pieces(regions)]
+        return [self.screened(piece) for part in self.parts for piece in part.pieces(regions)]
+
+    def screened(self, piece: Piece) -> Piece:
+        return Screened(piece, self.min_r2, self.keep_filtered)
 
 
-def open_genotypes(paths: Sequence[str | Path], *, bgen_effect_allele: str = "second") -> Genotypes:
+def open_genotypes(
+    paths: Sequence[str | Path],
+    *,
+    bgen_effect_allele: str = "second",
+    min_r2: float = MIN_R2,
+    keep_filtered: bool = False,
+) -> Genotypes:
     if bgen_effect_allele not in ("first", "second"):
         raise InputError(f"--bgen-effect-allele is {bgen_effect_allele!r}. Give first or second.")
-    if len(paths) == 0:
-        raise InputError("No genotypes are given. Give --genotypes FILE.")
-    mains = [_main_file(path) for path in paths]
-    refuse_repeated_files(mains)
-    parts = [_open_file(path, bgen_effect_allele) for path in mains]
+    if not 0 <= min_r2 <= 1:
+        raise InputError(f"--min-r2 is {min_r2}. Give a number from 0 to 1.")
+    given = expand(paths)
+    refuse_repeated_files(map(Path, given))
+    sample_files = [local_path(path) for path in given if path.endswith(".sample")]
+    # A pattern such as chr* also finds indexes, and all three files of PLINK.
+    data = [path for path in given if not path.endswith(_SIDE_SUFFIXES)]
+    if not (mains := list(dict.fromkeys(map(_main_file, data)))):
+        raise InputError("No genotypes are given. Give --genotypes a VCF, BCF, PLINK or BGEN file.")
+    parts = [_open_file(path, bgen_effect_allele, sample_files) for path in mains]
     name = str(mains[0]) + (f" and {len(mains) - 1} more" if len(mains) > 1 else "")
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     samples = _shared_samples(parts, notes)
@@ -71,6 +90,8 @@ def open_genotypes(paths: Sequence[str | Path], *, bgen_effect_allele: str = "se
         lengths={contig: n for part in parts for contig, n in part.lengths.items()},
         aliases={alias: s for alias, s in parts[0].aliases.items() if s in shared},
         parts=parts,
+        min_r2=min_r2,
+        keep_filtered=keep_filtered,
     )
 
 
@@ -86,7 +107,7 @@ def _main_file(source: str | Path) -> Path:
     return local_path(next((choice for choice in choices if choice.is_file()), source))
 
 
-def _open_file(path: Path, bgen_effect_allele: str) -> GenotypeFile:
+def _open_file(path: Path, bgen_effect_allele: str, sample_files: list[Path]) -> GenotypeFile:
     with reading(path, "genotypes"):
         magic = read_bytes(path, 20)
         if magic.startswith(b"\x6c\x1b"):
@@ -96,7 +117,7 @@ def _open_file(path: Path, bgen_effect_allele: str) -> GenotypeFile:
         if magic[16:] == b"bgen" or (magic[16:] == bytes(4) and path.suffix == ".bgen"):
             from varqtl.readers.genotypes.oxford import open_bgen
 
-            return open_bgen(path, bgen_effect_allele)
+            return open_bgen(path, bgen_effect_allele, sample_files)
         with open_bytes(path) as stream:
             start = stream.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
         if start.startswith(b"BCF\2"):

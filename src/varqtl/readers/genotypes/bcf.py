@@ -10,7 +10,6 @@ import numpy as np
 import pysam
 
 from varqtl.readers.files import reading
-from varqtl.readers.genome import normalise_chromosome
 from varqtl.readers.genotypes.bgzf import current_index
 from varqtl.readers.genotypes.blocks import (
     GenotypeFile,
@@ -19,7 +18,8 @@ from varqtl.readers.genotypes.blocks import (
     VariantBlock,
     sample_columns,
 )
-from varqtl.readers.genotypes.vcf import CHUNK_BYTES, describe_header
+from varqtl.readers.genotypes.vcf import CHUNK_BYTES
+from varqtl.readers.genotypes.vcf_header import Header, describe_header
 
 _PIECES = 32
 # Below this size the index saves nothing.
@@ -44,7 +44,7 @@ def _open(path: Path, index: Path | None = None) -> Iterator[pysam.VariantFile]:
 class BcfPiece:
     """The records that start in some intervals of one contig or, with no index, the whole file."""
 
-    path: Path
+    header: Header
     regions: Regions
     index: Path | None = None
     contig: str | None = None
@@ -52,17 +52,16 @@ class BcfPiece:
     def read(self, samples: Sequence[str]) -> Iterator[VariantBlock]:
         from varqtl.readers.genotypes.vcf_records import decode
 
-        with _open(self.path, self.index) as file:
-            in_file = list(file.header.samples)
-            columns = sample_columns(in_file, samples)
+        columns = sample_columns(self.header.samples, samples)
+        with _open(self.header.path, self.index) as file:
             for data in _chunks(self._records(file)):
-                yield from decode(data, self.path, self.regions, in_file, columns)
+                yield from decode(data, self.header, self.regions, columns)
 
     def _records(self, file: pysam.VariantFile) -> Iterator[pysam.VariantRecord]:
         if self.contig is None:
             yield from file
             return
-        for start, end in self.regions[normalise_chromosome(self.contig)].tolist():
+        for start, end in self.regions[self.header.chromosome(self.contig)].tolist():
             # A long deletion is also fetched for the intervals that it reaches into.
             fetched = file.fetch(self.contig, max(start - 1, 0), min(end, 2**31 - 1))
             yield from (record for record in fetched if record.pos >= start)
@@ -81,22 +80,22 @@ def _chunks(records: Iterator[pysam.VariantRecord]) -> Iterator[bytes]:
 
 def open_bcf(path: Path) -> GenotypeFile:
     with _open(path) as file:
-        described = describe_header(path, str(file.header), str(next(file, "")))
+        header, described = describe_header(path, str(file.header), str(next(file, "")))
     found = current_index(path, described.notes)
     if found is None or path.stat().st_size < _MIN_INDEXED_BYTES:
-        return replace(described, pieces=lambda regions: [BcfPiece(path, regions)])
+        return replace(described, pieces=lambda regions: [BcfPiece(header, regions)])
     with _open(path, found[0]) as file:
         contigs = [c for c in map(str, file.index or ()) if next(file.fetch(c), None)]
     return replace(
         described,
-        pieces=partial(_pieces, path, found[0], contigs),
-        chromosomes=set(map(normalise_chromosome, contigs)),
+        pieces=partial(_pieces, header, found[0], contigs),
+        chromosomes=set(map(header.chromosome, contigs)),
     )
 
 
-def _pieces(path: Path, index: Path, contigs: list[str], regions: Regions) -> list[Piece]:
+def _pieces(header: Header, index: Path, contigs: list[str], regions: Regions) -> list[Piece]:
     """Cut the regions into stretches with equal numbers of bases."""
-    names = {c: name for c in contigs if len(regions.get(name := normalise_chromosome(c), ()))}
+    names = {c: name for c in contigs if len(regions.get(name := header.chromosome(c), ()))}
     total = sum(int(np.diff(regions[name]).sum()) for name in names.values())
     size = max(total // _PIECES, 100_000)
     pieces: list[Piece] = []
@@ -110,5 +109,5 @@ def _pieces(path: Path, index: Path, contigs: list[str], regions: Regions) -> li
         )
         share = np.cumsum(intervals[:, 1] - intervals[:, 0] + 1) // size
         for some in np.split(intervals, np.flatnonzero(np.diff(share)) + 1):
-            pieces.append(BcfPiece(path, {name: some}, index, contig))
+            pieces.append(BcfPiece(header, {name: some}, index, contig))
     return pieces

@@ -14,6 +14,8 @@ from varqtl.arrays import BoolArray, IntArray
 BLOCK_DOSAGES = 4_000_000
 FAR = 2**62  # Beyond the end of any chromosome.
 COLUMNS = ["variant", "chromosome", "position", "ref", "alt"]
+# Whether a variant passed its filter, and its imputation quality: NaN if only its dosages can say.
+QUALITY = ["passed", "r2"]
 
 # For each chromosome, sorted and disjoint intervals of shape (k, 2), 1-based and inclusive.
 Regions = dict[str, IntArray]
@@ -45,6 +47,7 @@ class GenotypeFile:
     lengths: dict[str, int] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
     chr_prefix: bool = False
+    shows_ploidy: bool = True
     # The chromosome and the first and last position, of a file that is known to have only one.
     span: tuple[str, int, int] | None = None
 
@@ -66,17 +69,23 @@ def sample_columns(in_file: Sequence[str], wanted: Sequence[str]) -> IntArray:
 
 
 def one_row_per_alt(records: pd.DataFrame) -> pd.DataFrame:
-    """Split records at the commas of `alt`. Each row keeps its record's index."""
+    """Split records at the commas of `alt`, and of any `r2`. Each row keeps its record's index."""
     if "," not in "".join(records["alt"].tolist()):
         return records
-    return records.assign(alt=records["alt"].str.split(",")).explode("alt")
+    rows = records.assign(alt=records["alt"].str.split(",")).explode("alt")
+    if "r2" in rows:
+        places = zip(rows["r2"], rows.groupby(level=0).cumcount(), strict=True)
+        rows["r2"] = [r2.split(",")[min(alt, r2.count(","))] for r2, alt in places]
+    return rows
 
 
 def make_blocks(
     variants: pd.DataFrame, dosages: NDArray[np.float32], reasons: np.ndarray | None = None
 ) -> Iterator[VariantBlock]:
     """Name the unnamed variants, set aside those that cannot be used, and part chromosomes."""
-    variants = variants[COLUMNS].reset_index(drop=True)
+    r2 = pd.to_numeric(variants.get("r2", np.nan), errors="coerce")
+    variants = variants.assign(passed=variants.get("passed", True), r2=r2)
+    variants = variants[COLUMNS + QUALITY].astype({"passed": bool}).reset_index(drop=True)
     reasons = np.full(len(variants), "", object) if reasons is None else reasons.astype(object)
     reasons[variants["alt"].isin([".", "", "<NON_REF>", "<*>"]).to_numpy()] = "no_alt"
     unnamed = variants["variant"].isin([".", ""]).to_numpy()
@@ -90,7 +99,7 @@ def make_blocks(
         yield VariantBlock(
             variants if kept.all() else variants[kept].reset_index(drop=True),
             dosages if kept.all() else dosages[kept],
-            variants[skipped].assign(reason=reasons[skipped]).reset_index(drop=True),
+            variants.loc[skipped, COLUMNS].assign(reason=reasons[skipped]).reset_index(drop=True),
         )
 
 

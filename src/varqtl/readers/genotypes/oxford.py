@@ -22,7 +22,7 @@ from bgen.reader import BgenVar
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.errors import InputError
-from varqtl.readers.files import open_text, reading
+from varqtl.readers.files import examples, open_text, reading
 from varqtl.readers.genome import build_of_file, normalise_chromosome
 from varqtl.readers.genotypes.blocks import (
     BLOCK_DOSAGES,
@@ -111,7 +111,7 @@ def _content(ploidy: int, n_alleles: int, phased: bool) -> FloatArray:
     return np.array([np.bincount(genotype, minlength=n_alleles) for genotype in ordered], float)
 
 
-def open_bgen(path: Path, effect_allele: str) -> GenotypeFile:
+def open_bgen(path: Path, effect_allele: str, sample_files: list[Path]) -> GenotypeFile:
     contigs: dict[str, int] = {}
     with _open(path) as reader:
         header = reader.header
@@ -122,24 +122,47 @@ def open_bgen(path: Path, effect_allele: str) -> GenotypeFile:
             end = record.next_variant_offset
         if not places or end > path.stat().st_size:
             raise EOFError("the variants end early")
-    files, samples, aliases = _samples(path, own, header.nsamples)
+    if own and own[0].startswith("(anonymous_sample"):  # As QCTOOL writes for want of ids.
+        own = None
+    sample_file = _find_sample_file(path, sample_files, needed=own is None)
+    samples, aliases = own or [], dict[str, str]()
+    if sample_file:
+        samples, aliases = _read_samples(sample_file, path, own, header.nsamples)
     codes, positions = np.asarray(places).reshape(-1, 2).T
     names = [normalise_chromosome(contig) for contig in contigs]
     chromosomes = pd.Series(np.array(names, object)[codes], dtype="category")
     pieces = partial(_pieces, path, samples, effect_allele == "second", chromosomes, positions)
-    note = f"The effect allele of BGEN is the {effect_allele} (see --bgen-effect-allele)."
-    build = build_of_file(path)
-    return GenotypeFile(files, samples, pieces, set(names), build, [note], aliases=aliases)
+    notes = [f"The effect allele of BGEN is the {effect_allele} (see --bgen-effect-allele)."]
+    if sample_file and sample_file != path.with_suffix(".sample"):
+        notes.append(f"The sample ids of BGEN are from {sample_file}.")
+    files, build = [path, *filter(None, [sample_file])], build_of_file(path)
+    prefixed = next(iter(contigs)).startswith("chr")
+    return GenotypeFile(
+        files, samples, pieces, set(names), build, notes, aliases=aliases, chr_prefix=prefixed
+    )
 
 
-def _samples(
-    path: Path, own: list[str] | None, n_samples: int
-) -> tuple[list[Path], list[str], dict[str, str]]:
-    sample_file = path.with_suffix(".sample")
-    if not sample_file.is_file():
-        if own is None:
-            raise InputError(f"{path}: holds no sample ids. Put {sample_file.name} beside it.")
-        return [path], own, {}
+def _find_sample_file(path: Path, given: list[Path], needed: bool) -> Path | None:
+    """Prefer the file's own, then one that is given, then the only one in its folder."""
+    own = path.with_suffix(".sample")
+    if own.is_file():
+        return own
+    if not (given or needed):
+        return None
+    found = given or sorted(path.parent.glob("[!.]*.sample"))
+    if len({file.read_bytes() for file in found}) != 1:
+        names = examples(file.name for file in found)
+        cause = f"could take its samples from {names}" if found else "holds no sample ids"
+        raise InputError(
+            f"{path}: {cause}. Put {own.name} beside it, or add the one "
+            ".sample file of all the BGEN files to --genotypes."
+        )
+    return found[0]
+
+
+def _read_samples(
+    sample_file: Path, path: Path, own: list[str] | None, n_samples: int
+) -> tuple[list[str], dict[str, str]]:
     with open_text(sample_file, "a .sample file") as text:
         header, _, *rows = (line.split() for line in text if line.strip())
         first = [row[0] for row in rows]
@@ -156,7 +179,7 @@ def _samples(
                 f"{sample_file}: lists the samples in another order than {path} does. Remove it, "
                 "or give the one that belongs to that file."
             )
-    return [path, sample_file], samples, aliases
+    return samples, aliases
 
 
 def _pieces(

@@ -5,17 +5,17 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pgenlib
+import pyarrow as pa
 
 from varqtl.arrays import IntArray
 from varqtl.errors import InputError
 from varqtl.readers.files import open_text, read_bytes, reading
-from varqtl.readers.genome import normalise_chromosomes
+from varqtl.readers.genome import normalise_chromosomes, plink_chromosome
 from varqtl.readers.genotypes.blocks import (
     BLOCK_DOSAGES,
     COLUMNS,
@@ -29,7 +29,8 @@ from varqtl.readers.genotypes.blocks import (
     one_row_per_alt,
     sample_columns,
 )
-from varqtl.readers.genotypes.vcf import read_genome
+from varqtl.readers.genotypes.quality import stated_quality
+from varqtl.readers.genotypes.vcf_header import read_genome
 
 _BIM = ["CHROM", "ID", "CM", "POS", "ALT", "REF"]
 _FAM = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]
@@ -55,6 +56,8 @@ class PlinkPiece:
                 records = self.records.iloc[first : first + step]
                 variants = one_row_per_alt(records.astype(object).astype({"position": np.int64}))
                 dosages = _dosages(reader, variants.index.to_numpy(np.uint32), len(self.in_file))
+                if self.path.suffix == ".bed":
+                    variants = variants.assign(r2=1.0)
                 yield from make_blocks(variants, dosages.take(columns, axis=1))
 
 
@@ -117,11 +120,15 @@ def open_plink(path: Path) -> GenotypeFile:
     with reading(path, "PLINK"), _open(path, samples, alleles) as reader:
         reader.read(n_records - 1, np.empty(len(samples), np.int8))
 
-    build, _ = read_genome(path, _read_header(variant_file)[0])
+    header, first = _read_header(variant_file)
+    build, _ = read_genome(path, "".join(header))
     notes = ["The effect allele of PLINK 1 is A1, the fifth column of the .bim file."] * old
     pieces = partial(_pieces, path, variant_file, samples, alleles)
     files = [path, variant_file, sample_file]
-    return GenotypeFile(files, samples, pieces, chromosomes, build, notes, aliases=aliases)
+    prefixed = first.startswith("chr")
+    return GenotypeFile(
+        files, samples, pieces, chromosomes, build, notes, aliases=aliases, chr_prefix=prefixed
+    )
 
 
 def _beside(path: Path, suffixes: list[str]) -> Path:
@@ -153,22 +160,27 @@ def _check_size(path: Path, n_samples: int, n_records: int) -> None:
         )
 
 
-def _read_header(path: Path) -> tuple[str, int]:
-    """Return the lines that start with #, and their number."""
+def _read_header(path: Path) -> tuple[list[str], str]:
+    """Return the lines that start with #, and the first that does not."""
     with open_text(path, "a PLINK table") as text:
-        lines = list(takewhile(lambda line: line.startswith("#"), text))
-    return "".join(lines), len(lines)
+        header = []
+        while (line := text.readline()).startswith("#"):
+            header.append(line)
+    return header, line
 
 
 def _read_table(path: Path, default: list[str], wanted: list[str]) -> Iterator[pd.DataFrame]:
-    header, n_lines = _read_header(path)
-    last = header.splitlines()[-1] if header else "##"
-    names = default if last.startswith("##") else last[1:].split()
+    header, first = _read_header(path)
+    if header and not header[-1].startswith("##"):
+        names = header[-1][1:].split()
+    else:
+        names = [name for name in default if name != "CM" or len(first.split()) != 5]
+    tabbed = "INFO" in names and first.count("\t") >= len(names) - 1
     with open_text(path, "a PLINK table") as text:
         for rows in pd.read_csv(
             text,
-            sep="\t" if "INFO" in names else r"\s+",  # INFO may hold spaces.
-            skiprows=n_lines,
+            sep="\t" if tabbed else r"\s+",  # INFO may hold spaces.
+            skiprows=len(header),
             header=None,
             usecols=[i for i, name in enumerate(names) if name in wanted],
             dtype=str,
@@ -182,11 +194,14 @@ def _read_table(path: Path, default: list[str], wanted: list[str]) -> Iterator[p
 
 
 def _read_variants(path: Path) -> Iterator[pd.DataFrame]:
-    for rows in _read_table(path, _BIM, list(_ROLES)):
+    for rows in _read_table(path, _BIM, [*_ROLES, "FILTER", "INFO"]):
         with reading(path, "PLINK's table of variants"):
             records = rows.rename(columns=_ROLES)[COLUMNS].astype({"position": np.int64})
-        # PLINK numbers the pseudoautosomal region and the mitochondrion, and writes 0 for none.
-        chromosomes = normalise_chromosomes(records["chromosome"]).replace({"25": "X", "26": "MT"})
+        if "FILTER" in rows or "INFO" in rows:
+            stated = rows.reindex(columns=["FILTER", "INFO"], fill_value=".")
+            records = records.assign(**stated_quality(*(pa.array(v) for _, v in stated.items())))
+        chromosomes = normalise_chromosomes(records["chromosome"], plink_chromosome)
+        # PLINK writes 0 for no allele.
         yield records.assign(chromosome=chromosomes, alt=records["alt"].replace("0", "."))
 
 

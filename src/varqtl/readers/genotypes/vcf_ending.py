@@ -36,7 +36,7 @@ def _looks_cut(record: list[str], previous: list[str]) -> bool:
     *before, value = entry.split(":")
     if others and entry not in ("./.", ".|.") and len(before) < min(o.count(":") for o in others):
         return True
-    if keys[len(before) :][:1] == ["DS"]:
+    if keys[len(before) :][:1] in (["DS"], ["HDS"]):
         widths = {len(other.rpartition(":")[2]) for other in others if not other.endswith(".")}
         return value != "." and len(widths) == 1 and len(value) < min(widths)
     # On X ploidy differs between samples, so the same sample's previous call is the better guide.

@@ -12,8 +12,9 @@ TAB, LINE_FEED, RETURN, COLON, COMMA, DOT, SLASH, BAR, ZERO, PLUS, MINUS = b"\t\
 LOWER_A, LOWER_E, LOWER_N = b"aen"
 LOWER_CASE = 0x20
 # The columns of `records`: where the samples' text lies, the number of ALTs, the first row of the
-# result, and the places of GT and DS in FORMAT (or -1).
-START, END, N_ALTS, ROW, CALL_FIELD, DOSAGE_FIELD = range(6)
+# result, the places of the call and the dosage in FORMAT (or -1), whether that dosage is one for
+# each haplotype, and whether the record lies where some people are haploid.
+START, END, N_ALTS, ROW, CALL_FIELD, DOSAGE_FIELD, BY_HAPLOTYPE, MAY_BE_HAPLOID = range(8)
 DECODED, WRONG_SAMPLE_COUNT, BAD_CALL, BAD_DOSAGE = range(4)
 # Rounded probabilities add up to a little more than they should.
 SLACK = 0.02
@@ -110,6 +111,7 @@ def _read_samples(
     end: int,
     call_field: int,
     dosage_field: int,
+    by_haplotype: int,
     calls: FloatArray,
     dosages: FloatArray,
     ploidy: IntArray,
@@ -146,6 +148,14 @@ def _read_samples(
                     if text[at] != BAR and text[at] != SLASH:
                         break
                     at += 1
+            elif field == dosage_field and by_haplotype:
+                one, at = _read_number(text, at)
+                other = np.nan
+                if text[at] == COMMA:
+                    other, at = _read_number(text, at + 1)
+                if abs(one - 0.5) > 0.5 + SLACK or abs(other - 0.5) > 0.5 + SLACK:
+                    return BAD_DOSAGE
+                dosages[0, sample] = 2.0 * one if np.isnan(other) else one + other
             elif field == dosage_field:
                 for alt in range(n_alts):
                     value, at = _read_number(text, at)
@@ -173,10 +183,11 @@ def _read_samples(
 
 
 @kernel
-def _prefer_dosages(calls: FloatArray, dosages: FloatArray, ploidy: IntArray) -> None:
+def _prefer_dosages(
+    calls: FloatArray, dosages: FloatArray, ploidy: IntArray, any_haploid: bool, doubled: bool
+) -> None:
     """Replace calls by dosages where there are any, with haploid ones on the scale of 0 to 2."""
-    # A lone "." shows no ploidy by itself, and some tools have doubled haploid dosages already.
-    any_haploid, doubled = False, False
+    # On an autosome a lone "." shows no ploidy, and some tools have doubled the dosages already.
     for sample in range(len(calls)):
         if ploidy[sample] == 1:
             any_haploid |= not np.isnan(calls[sample])
@@ -206,12 +217,15 @@ def decode_records(
         start, end, n_alts = records[record, START], records[record, END], records[record, N_ALTS]
         call_field, dosage_field = records[record, CALL_FIELD], records[record, DOSAGE_FIELD]
         calls, dosages = scratch[0, :n_alts], scratch[1, :n_alts]
-        status = _read_samples(text, start, end, call_field, dosage_field, calls, dosages, ploidy)
+        summed, haploid = records[record, BY_HAPLOTYPE], records[record, MAY_BE_HAPLOID]
+        status = _read_samples(
+            text, start, end, call_field, dosage_field, summed, calls, dosages, ploidy
+        )
         if status != DECODED:
             return status, record
         for alt in range(n_alts):
             if dosage_field >= 0:
-                _prefer_dosages(calls[alt], dosages[alt], ploidy)
+                _prefer_dosages(calls[alt], dosages[alt], ploidy, haploid > 0, summed > 0)
             row = out[records[record, ROW] + alt]
             for column in range(len(columns)):
                 row[column] = calls[alt, columns[column]]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
-from varqtl.readers.genome import normalise_chromosome
+from varqtl.readers.genome import may_be_haploid
 from varqtl.readers.genotypes import vcf_kernels as kernels
 from varqtl.readers.genotypes.blocks import (
     BLOCK_DOSAGES,
@@ -20,19 +20,22 @@ from varqtl.readers.genotypes.blocks import (
     make_blocks,
     one_row_per_alt,
 )
+from varqtl.readers.genotypes.quality import stated_quality
+from varqtl.readers.genotypes.vcf_header import Header
 
-_CHROM, _POS, _ID, _REF, _ALT, _FORMAT = 0, 1, 2, 3, 4, 8
+_CHROM, _POS, _ID, _REF, _ALT, _QUAL, _FILTER, _INFO, _FORMAT = range(9)
 _FAULTS = {
     kernels.WRONG_SAMPLE_COUNT: "does not have one entry for each sample",
     kernels.BAD_CALL: "has a genotype (GT) that is malformed or names an allele that it lacks",
-    kernels.BAD_DOSAGE: "has a dosage (DS) that is not one number from 0 to 2 for each ALT",
+    kernels.BAD_DOSAGE: "has a dosage that is not from 0 to 2 for each ALT (DS) or 0 to 1 (HDS)",
 }
 
 
 def decode(
-    data: bytes, path: Path, regions: Regions, samples: list[str], columns: IntArray
+    data: bytes, header: Header, regions: Regions, columns: IntArray
 ) -> Iterator[VariantBlock]:
     """Decode the records in the regions from whole lines, for the samples at `columns`."""
+    path, samples = header.path, header.samples
     text = np.frombuffer(data, np.uint8)
     starts, ends, comments = _find_records(text)
     _check_headers(data, comments, samples, path)
@@ -50,7 +53,7 @@ def decode(
 
     rows = np.arange(len(starts))
     contigs = column(_CHROM, rows).dictionary_encode()
-    names = np.array([normalise_chromosome(c) for c in contigs.dictionary.to_pylist()], object)
+    names = np.array([header.chromosome(c) for c in contigs.dictionary.to_pylist()], object)
     chromosomes = names[contigs.indices.to_numpy()]
     positions = column(_POS, rows).cast(pa.int64()).to_numpy()
     rows = rows[in_regions(pd.Series(chromosomes, dtype=object), positions, regions)]
@@ -58,19 +61,23 @@ def decode(
     for some in (rows[i : i + step] for i in range(0, len(rows), step)):
         texts = {"variant": column(_ID, some), "ref": column(_REF, some), "alt": column(_ALT, some)}
         n_alts = pc.count_substring(texts["alt"], ",").to_numpy() + 1
-        places = _format_places(column(_FORMAT, some))
+        places = _format_places(column(_FORMAT, some), n_alts)
         first_rows = n_alts.cumsum() - n_alts
-        records = np.column_stack([bounds[some, -1] + 1, ends[some], n_alts, first_rows, places])
+        haploid = may_be_haploid(chromosomes[some], positions[some], header.build)
+        records = np.column_stack(
+            [bounds[some, -1] + 1, ends[some], n_alts, first_rows, places, haploid]
+        )
         dosages = np.empty((n_alts.sum(), len(columns)), np.float32)
         status, record = _fill(text, np.ascontiguousarray(records), len(samples), columns, dosages)
         if status != kernels.DECODED:
             raise _damaged(path, data, starts[some[record]], _FAULTS[status])
         table = {name: values.to_numpy(zero_copy_only=False) for name, values in texts.items()}
         table |= {"chromosome": chromosomes[some], "position": positions[some]}
-        variants = pd.DataFrame(table)
-        reasons = np.where(places.max(axis=1) < 0, "no_genotypes", "").repeat(n_alts)
-        variants = one_row_per_alt(variants)
-        yield from make_blocks(variants, dosages, reasons)
+        table |= stated_quality(column(_FILTER, some), fields.take(18 * some + 2 * _INFO))
+        called, dosed = places[:, 0] >= 0, places[:, 1] >= 0
+        table["r2"][~dosed & (table["r2"] == "")] = "1"
+        reasons = np.where(called | dosed, "", "no_genotypes").repeat(n_alts)
+        yield from make_blocks(one_row_per_alt(pd.DataFrame(table)), dosages, reasons)
 
 
 def _fill(
@@ -109,12 +116,15 @@ def _check_headers(data: bytes, starts: IntArray, samples: list[str], path: Path
             )
 
 
-def _format_places(formats: pa.Array) -> IntArray:
-    """Return the places of GT and DS in each record's FORMAT, or -1."""
+def _format_places(formats: pa.Array, n_alts: IntArray) -> IntArray:
+    """Return the places in each FORMAT of the call and the dosage, or -1, and whether it is HDS."""
     encoded = formats.dictionary_encode()
     layouts = [layout.split(":") for layout in encoded.dictionary.to_pylist()]
-    places = [[keys.index(key) if key in keys else -1 for key in ("GT", "DS")] for keys in layouts]
-    return np.array(places, np.int64)[encoded.indices.to_numpy()]
+    places = [[ks.index(k) if k in ks else -1 for k in ("GT", "DS", "HDS")] for ks in layouts]
+    call, dosage, haplotypes = np.array(places, np.int64)[encoded.indices.to_numpy()].T
+    # No program defines HDS for several ALTs.
+    summed = (dosage < 0) & (haplotypes >= 0) & (n_alts == 1)
+    return np.column_stack([call, np.where(summed, haplotypes, dosage), summed])
 
 
 def _damaged(path: Path, data: bytes, start: int, fault: str) -> InputError:

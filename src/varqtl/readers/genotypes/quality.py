@@ -1,0 +1,75 @@
+"""Setting aside the variants that failed their filter, or were imputed badly."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from varqtl.arrays import FloatArray
+from varqtl.readers.genotypes.blocks import COLUMNS, Piece, VariantBlock
+
+MIN_R2 = 0.3
+_MIN_SAMPLES = 10  # Fewer may all have one genotype by chance.
+# Minimac also says in FILTER where a variant came from.
+_PASSED = {"PASS", ".", "0", "GENOTYPED", "GENOTYPED_ONLY", "TYPED", "TYPED_ONLY", "IMPUTED"}
+# As Minimac, Beagle, IMPUTE and GLIMPSE, MaCH, and QCTOOL name it.
+_R2 = r";(?:R2|DR2|INFO|RSQ|INFO_SCORE)=(?P<r2>[-+.,\deE]*)"
+
+
+def stated_quality(filters: pa.Array, infos: pa.Array) -> dict[str, np.ndarray]:
+    """Read FILTER and INFO. `r2` is text, as it may have a value for each ALT, or none."""
+    kinds = filters.dictionary_encode()
+    passed = np.array([set(k.split(";")) <= _PASSED for k in kinds.dictionary.to_pylist()], bool)
+    infos = pc.binary_replace_slice(infos, 0, 0, ";")
+    r2 = pc.struct_field(pc.extract_regex(infos, _R2), 0).cast(pa.string()).fill_null("")
+    return {"passed": passed[kinds.indices.to_numpy()], "r2": r2.to_numpy(zero_copy_only=False)}
+
+
+def highest_r2(dosages: FloatArray) -> FloatArray:
+    """Return the most that each row's imputation r² can be: 1 for calls, 0 for a constant guess.
+
+    r² is the dosages' share of the genotypes' variance. The rest is the mean variance of a
+    genotype given its dosage, which is at least f (1 − f) for a dosage with the fraction f.
+    """
+    called = ~np.isnan(dosages)
+    n = np.maximum(called.sum(axis=1), 1)
+    values = np.where(called, dosages, 0)
+    fractions = values - np.floor(values)
+    doubt = np.einsum("ij,ij->i", fractions, 1 - fractions) / n
+    variance = np.einsum("ij,ij->i", values, values) / n - (values.sum(axis=1) / n) ** 2
+    return 1 - doubt / np.maximum(variance.clip(0) + doubt, 1e-9)
+
+
+@dataclass(frozen=True)
+class Screened:
+    piece: Piece
+    min_r2: float
+    keep_filtered: bool
+
+    def read(self, samples: Sequence[str]) -> Iterator[VariantBlock]:
+        for block in self.piece.read(samples):
+            variants = block.variants[COLUMNS]
+            reasons = self._reasons(block)
+            if (kept := reasons == "").all():
+                yield VariantBlock(variants, block.dosages, block.skipped)
+            else:
+                lost = variants[~kept].assign(reason=reasons[~kept])
+                skipped = pd.concat([block.skipped, lost], ignore_index=True)
+                variants = variants[kept].reset_index(drop=True)
+                yield VariantBlock(variants, block.dosages[kept], skipped)
+
+    def _reasons(self, block: VariantBlock) -> np.ndarray:
+        reasons = np.full(len(block.variants), "", object)
+        if self.min_r2 > 0:
+            r2 = block.variants["r2"].to_numpy(float, copy=True)
+            if block.dosages.shape[1] >= _MIN_SAMPLES:
+                r2[np.isnan(r2)] = highest_r2(block.dosages[np.isnan(r2)])
+            reasons[r2 < self.min_r2] = "below_min_r2"
+        if not self.keep_filtered:
+            reasons[~block.variants["passed"].to_numpy()] = "failed_filter"
+            # It stands for a deletion that starts further up, and has a record of its own.
+            reasons[(block.variants["alt"] == "*").to_numpy()] = "spanning_deletion"
+        return reasons
