@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from varqtl.errors import InputError
-from varqtl.pipeline.options import MapOptions
+from varqtl.options import MapOptions
 
 
 def test_a_gene_list_is_opened_like_any_other_file(tmp_path):

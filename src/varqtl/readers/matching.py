@@ -6,11 +6,9 @@ from varqtl.errors import InputError
 from varqtl.readers.donor_ids import unjoined
 from varqtl.readers.files import examples
 from varqtl.readers.genes import GeneLocations
-from varqtl.readers.genome import CHROMOSOME_LENGTHS, normalise_chromosome
+from varqtl.readers.genome import CHROMOSOME_LENGTHS
 from varqtl.readers.genotypes import Genotypes
 from varqtl.readers.phenotypes import Phenotypes
-
-__all__ = ["check_builds", "match_donors", "normalise_chromosome"]
 
 
 def match_donors(
