@@ -6,6 +6,16 @@ from click.testing import CliRunner
 
 import varqtl
 from varqtl.cli import main
+from varqtl.pipeline import report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def asks_for_report():
+    """Spare the many scans with `out` their reports, which take seconds. Yield the real rule."""
+    with pytest.MonkeyPatch.context() as patch:
+        rule = report.asks_for_report
+        patch.setattr(report, "asks_for_report", lambda given: False)
+        yield rule
 
 
 @pytest.fixture(scope="session")

@@ -56,6 +56,7 @@ class Study:
             genes=self.cohort.genes.drop(columns="tss"),
             covariates=covariates.reset_index() if covariates.shape[1] else None,
             out=tempfile.mkdtemp(dir=self.folder),
+            no_report=True,
             threads=self.settings.threads,
             **options,
         )

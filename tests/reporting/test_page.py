@@ -148,3 +148,15 @@ def test_a_group_too_small_to_scan_or_to_fit(folders, text_of):
     assert re.search(r"rare 5 not scanned: [a-z ]+ stray 0 not scanned", text_of(results))
     page = varqtl.plot.gene_page(results, "gene1", "stray")
     assert page.axes[0].texts[0].get_text() == "Too few molecules to estimate it."
+
+
+@pytest.mark.parametrize("no_report", [False, True])
+def test_a_scan_in_a_folder_of_its_own_has_a_report(
+    folders, monkeypatch, asks_for_report, no_report
+):
+    monkeypatch.setattr("varqtl.pipeline.report.asks_for_report", asks_for_report)
+    monkeypatch.setattr("varqtl.reporting.page.render", lambda results: results.summary())
+    results = folders.map(
+        folders.fitted, f"own-{no_report}", gene_list="gene1", no_report=no_report
+    )
+    assert (results.path / "report.html").exists() != no_report

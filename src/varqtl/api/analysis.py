@@ -102,6 +102,7 @@ def map(
     traits: Names = MapOptions.traits,
     fdr: float = MapOptions.fdr,
     conditional: bool = False,
+    no_report: bool = False,
     categorical: Names = (),
     numeric: Names = (),
     seed: int = 0,

@@ -28,8 +28,13 @@ def write_report(folder: Folder) -> Results:
     return results
 
 
-def with_current_report(folder: Folder) -> Results:
-    """Open the results, after bringing their report up to date if they have or had one."""
+def asks_for_report(given: Arguments) -> bool:
+    """Tell whether a command writes a folder of its own, which then gets a report."""
+    return "out" in given and not given["no_report"]
+
+
+def with_current_report(folder: Folder, given: Arguments | None = None) -> Results:
+    """Open the results, after writing their report if they have or had one, or it is asked for."""
     results = Results(folder)
-    wanted = (folder.path / REPORT).exists() or REPORT_DUE in results.record
-    return write_report(folder) if wanted else results
+    had = (folder.path / REPORT).exists() or REPORT_DUE in results.record
+    return write_report(folder) if had or (given and asks_for_report(given)) else results

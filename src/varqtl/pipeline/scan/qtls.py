@@ -50,7 +50,7 @@ def map(given: Arguments) -> Results:
     inputs.check(source.options["confounders"] if isinstance(source, Store) else ())
     with start_executor(given["threads"], given["scheduler"]) as executor:
         map_step(inputs, options, source, target, executor, given["overwrite"])
-    return with_current_report(target)
+    return with_current_report(target, given)
 
 
 def _check_bulk_usage(given: Arguments, options: MapOptions) -> None:
