@@ -19,6 +19,7 @@ CHECKS = (
     "dispersion_power",
     "mean_power",
     "effect_sizes",
+    "large_effects",
     "batch_effect",
     "abundant_genes",
     "cell_numbers",

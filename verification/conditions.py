@@ -37,7 +37,9 @@ def units_of(design, donors):
     return np.array(both + [(donor, donor % 2) for donor in range(paired, donors)]).T
 
 
-def simulated(design, donors, kinds, rng, depth=1.0, cells=(30, 150), molecules=(0.2, 10)):
+def simulated(
+    design, donors, kinds, rng, depth=1.0, cells=(30, 150), molecules=(0.2, 10), folds=FOLDS
+):
     """Return cells with one gene for each of `kinds`. Genes differ in depth, tails and spread."""
 
     def draw(bounds, size=None):
@@ -53,7 +55,7 @@ def simulated(design, donors, kinds, rng, depth=1.0, cells=(30, 150), molecules=
             * fold**treated
             * rng.lognormal(0, draw((0.08, 0.4)), donors)[donor]
             * rng.lognormal(0, draw((0.03, 0.2)), len(donor))
-            for bounds, fold in zip((molecules, (0.2, 1.5)), FOLDS[kind], strict=True)
+            for bounds, fold in zip((molecules, (0.2, 1.5)), folds[kind], strict=True)
         )
         family = rng.choice(["gamma", "point-gamma", "lognormal"])
         columns.append(draw_counts(sizes, unit, mean, dispersion, family, rng).astype(np.int32))

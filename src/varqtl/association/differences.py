@@ -7,6 +7,7 @@ from scipy import special
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.association.contrasts import Contrast, estimate_differences
+from varqtl.association.large_effects import covering_se
 from varqtl.association.moderation import moderate
 from varqtl.association.pvalues import SMALLEST
 from varqtl.traits.kinds import DISPERSION, VARIANCE, Trait
@@ -17,6 +18,7 @@ MIN_TOTAL_MOLECULES = 10
 _ENTRIES_PER_BLOCK = 2_000_000
 # Counts tie, and residuals of exactly 0 would pass for a gene without noise.
 _LEAST_VARIANCE = 1e-3
+_LARGE_EFFECT = 0.5
 
 
 class Tests(NamedTuple):
@@ -45,9 +47,23 @@ def compare_genes(
     status[deep] = "too_few_donors"
     fewest = np.minimum(known[:, treated].sum(axis=1), known[:, ~treated].sum(axis=1))
     genes = np.flatnonzero(deep & (fewest >= MIN_DONORS_PER_CONDITION))
-    tests = _moderated_tests(contrast, *_inputs(records[genes], trait, n_cells), shared_errors)
+    values, noise, features, scales = _inputs(records[genes], trait, n_cells)
+    tests = _moderated_tests(contrast, values, noise, features, scales, shared_errors)
+    if trait.flattens:
+        values, noise = (records[name][genes].astype(float) for name in ("size", "size_noise"))
+        sizes = _moderated_tests(contrast, values, noise, features, scales, shared_errors)
+        tests = _with_large_effects(tests, sizes)
     status[genes[np.isfinite(tests.pvalue)]] = "tested"
     return status, genes, tests
+
+
+def _with_large_effects(tests: Tests, sizes: Tests) -> Tests:
+    """Return `tests` with their large effects taken from `sizes`. No p-value changes."""
+    large = (np.abs(tests.beta) > _LARGE_EFFECT) & (tests.beta * sizes.beta > 0)
+    beta, se = tests.beta.copy(), tests.se.copy()
+    se[large] = covering_se(se[large] * sizes.beta[large] / beta[large], sizes.se[large])
+    beta[large] = sizes.beta[large]
+    return tests._replace(beta=beta, se=se)
 
 
 def _deep_enough(records: Records, treated: BoolArray, trait: Trait) -> BoolArray:

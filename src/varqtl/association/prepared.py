@@ -8,6 +8,7 @@ import numpy as np
 from varqtl.arrays import BoolArray, FloatArray
 from varqtl.association.covariance import INDEPENDENT, DonorCovariance
 from varqtl.association.covariates import MIN_DOF, MIN_DONORS
+from varqtl.association.large_effects import is_large, rescaling
 from varqtl.association.regression import NullModel, estimate_effects, fit_null
 from varqtl.traits.kinds import Trait
 from varqtl.traits.records import Records, enough_molecules, field
@@ -33,10 +34,18 @@ class PreparedTrait:
     null: NullModel
     used: BoolArray
     values: FloatArray
+    # The records and covariates of those donors, if large effects are to be refitted.
+    flattened: tuple[Records, FloatArray] | None = None
 
     @property
     def sd(self) -> float:
         return float(self.values.std(ddof=1)) / self.null.scale
+
+    def factors(self, dosage: FloatArray, beta: float, se: float) -> tuple[float, float]:
+        """Return what multiplies each `beta` and `se` of a window, given its lead variant's."""
+        if self.flattened is None or not is_large(beta, se):
+            return 1.0, 1.0
+        return rescaling(*self.flattened, dosage[self.used], se)
 
     def as_tested(self, dosage: FloatArray) -> FloatArray:
         """Return the values that a variant's test sees, in the units of its `beta`.
@@ -45,9 +54,10 @@ class PreparedTrait:
         """
         null, centred = self.null, dosage[self.used] - dosage[self.used].mean(dtype=float)
         regressors = null.regressors(centred[None])
-        (unit,), (beta,) = regressors.units, estimate_effects(null, regressors).beta
+        (unit,), effects = regressors.units, estimate_effects(null, regressors)
         left = null.whitening.undo(null.residuals - unit * (unit @ null.residuals))
-        values = left / null.scale + beta * centred
+        values = left / null.scale + effects.beta[0] * centred
+        values *= self.factors(dosage, effects.beta[0], effects.se[0])[0]
         level = np.average(self.values / null.scale - values, weights=null.whitening.roots**2)
         return values + level
 
@@ -67,12 +77,13 @@ def regress_trait(records: Records, trait: Trait, adjustment: Adjustment) -> Pre
         return "too_few_donors"
     records = records[used]
     values, noise = records[trait.name].astype(np.float64), field(records, f"{trait.name}_noise")
+    covariates, slopes = adjustment.basis[used], field(records, f"{trait.name}_slope")
     null = fit_null(
         values,
-        adjustment.basis[used],
+        covariates,
         noise,
         covariance=adjustment.covariance.among(used),
-        slopes=field(records, f"{trait.name}_slope"),
+        slopes=slopes,
         biases=field(records, f"{trait.name}_bias"),
         clipped=noise is not None and trait.clipped,
         guarded=noise is not None and trait.guarded,
@@ -81,4 +92,5 @@ def regress_trait(records: Records, trait: Trait, adjustment: Adjustment) -> Pre
         return "constant_trait"
     if null.dof < MIN_DOF:
         return "too_few_donors"
-    return PreparedTrait(null, used, values)
+    flattened = (records, covariates) if trait.flattens and slopes is not None else None
+    return PreparedTrait(null, used, values, flattened)

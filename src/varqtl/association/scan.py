@@ -1,6 +1,6 @@
 """One gene's scan: nominal statistics across its window, and the gene-level p-value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +54,17 @@ class WindowScan:
     p_perm: float
     p_beta: float
     n_permutations: int
+    stretch: float = 1.0  # by which a large effect at the lead has multiplied each `beta`
+
+    def rescaled(self, trait: PreparedTrait, window: Panel) -> "WindowScan":
+        """Return the scan with a large effect at its true size. No p-value changes."""
+        if trait.flattened is None:
+            return self
+        beta, se = self.statistics["beta"], self.statistics["se"]
+        (dosage,) = window.dosages_of([self.rows[self.lead]])
+        stretch, widening = trait.factors(dosage, beta[self.lead], se[self.lead])
+        sized = {"beta": beta * stretch, "se": se * widening}
+        return replace(self, statistics=self.statistics | sized, stretch=stretch)
 
 
 @dataclass(frozen=True)
@@ -76,7 +87,8 @@ class WindowTest:
             return trait
         candidates = shared.candidates(trait, window) if shared else None
         candidates = candidates or Candidates.of(trait.null, window.dosages, trait.used)
-        return _scan(trait.null, window, candidates, self.permutations, rng)
+        found = _scan(trait.null, window, candidates, self.permutations, rng)
+        return found if isinstance(found, str) else found.rescaled(trait, window)
 
 
 def _scan(

@@ -3,21 +3,22 @@
 from functools import cache
 
 import numpy as np
-from numpy.lib.recfunctions import repack_fields
 from scipy import special
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.traits.expression import Expression
-from varqtl.traits.records import Records
+from varqtl.traits.records import Records, pack
 from varqtl.traits.weighted import weighted_traits
 
 
-def compared_means(cells: Expression, units: IntArray) -> Records:
-    """Return the ln means of the units that are compared."""
+def compared_means(cells: Expression, units: IntArray, treated: BoolArray) -> Records:
+    """Return the ln means of the units that are compared: `mean` to test, `size` to measure."""
     records = _traits(cells, units, np.ones(cells.offsets[-1], bool))
+    molecules, noise = records["molecules"], records["mean_noise"]
     exposures = cells.exposures()[:, units]
-    records["mean"] = log_means(records["molecules"], exposures, records["mean_noise"])
-    return repack_fields(records[["molecules", "mean", "mean_noise"]])
+    size, size_noise = own_log_means(molecules, exposures, noise, treated)
+    tested = {"mean": log_means(molecules, exposures, noise), "mean_noise": noise}
+    return pack({"molecules": molecules, **tested, "size": size, "size_noise": size_noise})
 
 
 def compared_spreads(cells: Expression, units: IntArray, treated: BoolArray) -> Records:
@@ -65,12 +66,34 @@ def log_means(molecules: FloatArray, exposures: FloatArray, noise: FloatArray) -
     noise molecules expected and T seen, the value is ln(T + ½), less its expectation for a Poisson
     T, over the slope of that expectation in ln λ.
     """
-    average = np.maximum(molecules.sum(axis=1), 1) / exposures.sum(axis=1)
-    ratios = molecules / exposures / average[:, None]
+    ratios = molecules / exposures / _average(molecules, exposures)
     grid, biases, slopes = _poisson_logs()
     expected = -np.log(noise)
     centred = np.log(ratios + noise / 2) - np.interp(expected, grid, biases)
     return centred / np.interp(expected, grid, slopes)
+
+
+def own_log_means(
+    molecules: FloatArray, exposures: FloatArray, noise: FloatArray, treated: BoolArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return `log_means` and their noise, with each condition's taken around its own average.
+
+    These hold for a response of any size. They would make a poor test, as the noise of a rare gene
+    then follows its chance difference.
+    """
+    average = _average(molecules, exposures)
+    values, own_noise = np.empty((2, *molecules.shape))
+    for side in (treated, ~treated):
+        counts, sizes = molecules[:, side], exposures[:, side]
+        own = _average(counts, sizes)
+        unlike_cells = np.maximum(noise[:, side] - 1 / (average * sizes), 0)
+        own_noise[:, side] = unlike_cells + 1 / (own * sizes)
+        values[:, side] = np.log(own / average) + log_means(counts, sizes, own_noise[:, side])
+    return values, own_noise
+
+
+def _average(molecules: FloatArray, exposures: FloatArray) -> FloatArray:
+    return (np.maximum(molecules.sum(axis=1), 1) / exposures.sum(axis=1))[:, None]
 
 
 @cache

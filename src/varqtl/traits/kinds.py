@@ -13,9 +13,10 @@ class Trait:
     clipped: bool = False
     guarded: bool = False
     shares_errors: bool = False  # an error in a batch's fitted effect moves all its donors
+    flattens: bool = False  # with a slope, it is ln(r + c), on which large effects need a refit
 
 
-MEAN = Trait("mean", "ln mean", shares_errors=True)
+MEAN = Trait("mean", "ln mean", shares_errors=True, flattens=True)
 VARIANCE = Trait("variance", "variance / gene's average²", of_spread=True, guarded=True)
 DISPERSION = Trait("dispersion", "dispersion", of_spread=True, clipped=True, guarded=True)
 BULK = Trait("phenotype", "units of the file")

@@ -27,7 +27,7 @@ def write_partition(
     for group, cells in zip(store.groups, store.expression(partition), strict=True):
         for index, each in enumerate(comparisons):
             if each.group == group.name and each.contrast:
-                arrays[f"{index}.mean"] = compared_means(cells, each.units)
+                arrays[f"{index}.mean"] = compared_means(cells, each.units, each.contrast.treated)
                 arrays[f"{index}.spread"] = compared_spreads(
                     cells, each.units, each.contrast.treated
                 )

@@ -82,7 +82,7 @@ def _outcome(
         "n_variants": len(result.rows),
         "n_permutations": result.n_permutations,
         "tss_distance": (row["position"] - gene.tss) * (-1 if gene.strand == "-" else 1),
-        "sd_y": trait.sd,
+        "sd_y": trait.sd * result.stretch,
     }
 
 

@@ -67,6 +67,8 @@ def _methods(step: Record) -> Iterator[str]:
     if any(each["paired_donors"] for each in step["comparisons"]):
         yield "Donors seen in both conditions were paired."
     yield "Residual variances were moderated across genes, where enough genes were tested."
+    if "mean" in options["traits"] and step.get("edition", 1) > 1:
+        yield "Differences in ln mean above 0.5 were sized around each condition's own average."
     supplied = ["the supplied donor covariates"] if "covariates" in step["inputs"] else []
     if named := [*options["donor_covariates"], *supplied]:
         paired = [
@@ -86,5 +88,12 @@ def _methods(step: Record) -> Iterator[str]:
 
 
 COMPARE = StepKind(
-    "compare", CompareOptions, (COMPARISON,), ("comparison",), _summary, _methods, ("fit",)
+    "compare",
+    CompareOptions,
+    (COMPARISON,),
+    ("comparison",),
+    _summary,
+    _methods,
+    ("fit",),
+    edition=2,
 )
