@@ -11,6 +11,7 @@ from varqtl.options import Arguments, FitOptions, paths_of
 from varqtl.pipeline.fit.store import Layout, entries_per_task
 from varqtl.readers.cells import CellTable, describe_cells
 from varqtl.readers.counts import Counts, open_counts
+from varqtl.readers.counts.embeddings import embedding_blocks, embedding_columns
 from varqtl.results.fingerprints import describe_files, describe_objects
 
 
@@ -52,6 +53,8 @@ class Cells:
     def _contents(self) -> Iterator[Any]:
         yield self.counts.genes
         yield self.counts.cells
+        for name, columns in embedding_columns(self.counts.pools).items():
+            yield from embedding_blocks(self.counts.pools, name, len(columns))
         for read in self.counts.pieces(entries_per_task(self.counts.n_entries)):
             matrix = read().matrix
             yield from (matrix.indptr, matrix.indices, matrix.data)

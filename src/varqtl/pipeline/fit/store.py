@@ -17,7 +17,9 @@ from varqtl.errors import InputError
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.readers.cells import CellTable, donor_columns
 from varqtl.readers.counts import Block, Counts
+from varqtl.readers.counts.embeddings import embedding_columns, read_embedding
 from varqtl.results.atomic import Parts, part_name, remove
+from varqtl.results.cell_columns import write_columns, write_embedding
 from varqtl.results.store import CONFOUNDER_PREFIX, read_counts, write_counts
 from varqtl.results.tables import write_frame
 from varqtl.sparse import GeneCounts, merge
@@ -102,6 +104,11 @@ def write_store(
     genes = genes.assign(partition=partitions, row=np.arange(len(genes)) - bounds[partitions])
     write_frame(genes, store.path / "genes.parquet")
     _write_cells(counts, table, layout, sizes, transposer.cell_sums, store.path)
+    write_columns(counts.cells, layout.order, store.path)
+    for number, (name, columns) in enumerate(embedding_columns(counts.pools).items()):
+        values = read_embedding(counts.pools, name, len(columns), layout.order)
+        write_embedding(columns, values, number, store.path)
+        del values  # Two at once would be much of a large run's memory.
     store.finish()
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from varqtl.readers.counts.blocks import (
     in_memory,
 )
 from varqtl.readers.counts.chunks import refuse_lost_chunks, refuse_lost_rows
+from varqtl.readers.counts.embeddings import embeddings_of_object, embeddings_of_store
 from varqtl.readers.counts.hierarchy import open_node, read_column
 from varqtl.readers.counts.layers import choose_layer
 from varqtl.readers.genes import count_ensembl
@@ -61,7 +63,8 @@ def from_object(data: Any, layer: str | None, name: str) -> Pool:
             matrices.setdefault(key, partial(_layer, data, key))
     layer, matrix = choose_layer(name, matrices, layer)
     var = data.raw.var if layer == "raw" and own_genes else data.var
-    return _pool(name, files, data.obs, var, matrix)
+    pool = _pool(name, files, data.obs, var, matrix)
+    return replace(pool, embeddings=embeddings_of_object(data))
 
 
 def _layer(data: Any, key: str) -> Matrix:
@@ -80,7 +83,8 @@ def from_store(path: Path, layer: str | None) -> Pool:
         with matrix.open() as array:
             refuse_lost_rows(path, array, obs)
     files = sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]
-    return _pool(str(path), files, obs, var, matrix)
+    pool = _pool(str(path), files, obs, var, matrix)
+    return replace(pool, embeddings=embeddings_of_store(path, len(obs)))
 
 
 def _matrix_keys(root: Any) -> dict[str | None, str]:

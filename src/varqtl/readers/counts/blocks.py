@@ -38,6 +38,14 @@ class Matrix(Protocol):
     def parts(self, max_entries: int) -> list[Callable[[], Part]]: ...
 
 
+@dataclass(frozen=True)
+class Embedding:
+    """An array (cells, columns) that is not read until it is opened."""
+
+    width: int
+    open: Callable[[], AbstractContextManager[Any]]
+
+
 @dataclass
 class Pool:
     """One source of counts. `genes` has gene_id, symbol and feature_type for every column."""
@@ -48,6 +56,7 @@ class Pool:
     genes: pd.DataFrame
     matrix: Matrix
     notes: list[str] = field(default_factory=list)
+    embeddings: dict[str, Embedding] = field(default_factory=dict)
 
 
 class NotCountsError(Exception):
