@@ -14,6 +14,6 @@ def test_the_volcano_colours_the_hits(folders, ax, drawn):
 
 def test_each_donor_rises_in_the_doubled_gene(folders, ax, drawn):
     plot.by_condition(folders.compared, "gene1", ax=ax)
-    folds = [line[1, 1] / line[0, 1] for line in drawn(ax, "donor")]
+    folds = [np.exp(line[1, 1] - line[0, 1]) for line in drawn(ax, "donor")]
     assert len(folds) == 12
     assert 1.6 < np.median(folds) < 2.5

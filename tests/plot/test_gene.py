@@ -95,10 +95,18 @@ def test_without_a_scan_the_fits_are_shown(folders, ax, drawn):
 
 def test_conditions_take_the_place_of_genotypes(folders, ax, drawn):
     plot.by_genotype(folders.compared, "gene1", "mean", ax=ax)
-    doubled, reference = (point[0, 1] for point in drawn(ax, "average"))
-    assert doubled / reference == pytest.approx(2, rel=0.2)
+    reference, doubled = (point[0, 1] for point in drawn(ax, "average"))
     test = folders.compared.comparison.query("gene_id == 'gene1' and trait == 'mean'").iloc[0]
+    assert doubled - reference == pytest.approx(test["beta"], abs=0.03)
     assert f"p = {test['pvalue']:.2g}" in ax.texts[0].get_text()
+
+
+@pytest.mark.parametrize("trait", ["variance", "dispersion"])
+def test_conditions_are_drawn_in_the_units_of_their_beta(folders, ax, drawn, trait):
+    plot.by_condition(folders.compared, "gene1", trait, ax=ax)
+    test = folders.compared.comparison.query("gene_id == 'gene1' and trait == @trait").iloc[0]
+    steps = [line[1, 1] - line[0, 1] for line in drawn(ax, "donor")]
+    assert np.mean(steps) == pytest.approx(test["beta"], abs=test["se"])
 
 
 @pytest.mark.parametrize(
@@ -126,5 +134,8 @@ def test_a_wild_donor_leaves_the_axis_but_a_rare_genotype_does_not():
 def test_signals_are_ringed_and_numbered(folders, ax, drawn):
     gene = folders.planted.loc["dispersion", "gene_id"]
     plot.signals(folders.scanned, gene, ax=ax)
-    np.testing.assert_allclose(drawn(ax, "signals"), drawn(ax, "lead"))
+    assert drawn(ax, "signals")[0][:, 1] == lead_of(folders, "dispersion")["neg_log_pvalue"]
     assert [text.get_text() for text in ax.texts] == ["1"]
+    assert ax.get_title("left") == f"{gene}: 1 independent dispersion signal"
+    signal = folders.scanned.signals.query("gene_id == @gene and trait == 'dispersion'")
+    assert drawn(ax, "conditional")[0][:, 1] == signal["neg_log_pvalue"].item()

@@ -28,10 +28,19 @@ def test_manhattan_colours_and_names_the_hits(folders, ax, drawn):
     assert folders.planted.loc["dispersion", "gene_id"] in [text.get_text() for text in ax.texts]
 
 
+def test_manhattan_gives_each_group_its_colour(folders, ax):
+    plot.manhattan(folders.awkward, ax=ax)
+    assert len({line.get_color() for line in ax.lines if line.get_gid() == "hits"}) == 2
+    assert len(ax.get_legend().get_texts()) == 2
+
+
 def test_negative_control_shows_each_methods_rate(folders, ax, drawn):
     plot.negative_control(folders.scanned, ax=ax)
     control = folders.scanned.control
-    assert [label.get_text() for label in ax.get_yticklabels()] == list(control["method"])
+    assert [label.get_text() for label in ax.get_yticklabels()] == [
+        "weighted (in use)",
+        *control["method"][1:],
+    ]
     rates = np.concatenate(drawn(ax, "rate"))[:, 0]
     np.testing.assert_allclose(rates, control["false_positive_rate"])
 

@@ -36,6 +36,21 @@ def test_another_format_is_refused(folders, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "A gene's page needs --gene"),
+        (["--figure", "pie"], "Choose from by-condition, by-genotype"),
+        (["--figure", "locus"], "--figure locus needs --gene"),
+        (["--figure", "qq", "--gene", "gene1"], "has no use for --gene"),
+    ],
+)
+def test_a_figure_gets_what_it_needs_and_no_more(folders, words, message):
+    result = run(folders.scanned.path, *words)
+    assert result.exit_code == 2
+    assert message in result.output
+
+
 def test_a_gene_id_is_not_taken_for_a_path(folders, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run(folders.awkward.path, "--gene", "a/b").exit_code == 0
@@ -46,7 +61,7 @@ def test_names_are_drawn_as_they_are(folders, tmp_path):
     symbol = f"<i>${AWKWARD.index('$x^$')}^$"
     assert f"{symbol} ($x^$) in $x^$" in texts(folders.awkward, symbol, tmp_path, group="$x^$")
     legends = [text for text in texts(folders.compared, "gene1", tmp_path) if ": mean" in text]
-    assert [text.split(":")[0] for text in legends] == ["$x^$", "_a"]
+    assert [text.split(":")[0] for text in legends] == ["_a", "$x^$"]
 
 
 def test_a_page_says_when_its_variant_is_no_hit(folders):

@@ -36,17 +36,25 @@ def _power(function: Callable[..., Any], as_json: bool, plot: str = "", **given:
 
 @click.command("plot")
 @click.argument("results", metavar="FOLDER")
-@click.option("--gene", metavar="GENE", required=True, help="The gene's id or symbol.")
-@click.option("--group", metavar="NAME", help="The group.  [default: that of its best result]")
+@click.option("--gene", metavar="GENE", help="The gene's id or symbol.")
+@click.option("--figure", metavar="NAME", help="One plot, such as qq, manhattan or locus.")
+@click.option("--group", metavar="NAME", help="The group.  [default: that of a gene's best result]")
 @click.option("--lead", metavar="TRAIT", help="Sort donors by this trait's lead variant.")
-@click.option("--out", metavar="FILE", help="A .png, .pdf or .svg.  [default: GENE.png]")
-def _plot(**given: Any) -> None:
-    """Save any gene's page of plots.
+@click.option("--trait", metavar="TRAIT", help="The trait that a --figure shows.")
+@click.option("--level", metavar="LEVEL", help="The condition that a --figure shows.")
+@click.option(
+    "--out", metavar="FILE", help="A .png, .pdf or .svg.  [default: GENE.png or NAME.png]"
+)
+def _plot(results: str, figure: str | None, out: str | None, **given: str | None) -> None:
+    """Save a gene's page of plots, or any one figure of the report.
 
-    It shows the donors' traits by genotype, each genotype's latent distribution beside its
-    counts, and the association across the window.
+    A gene's page shows the donors' traits by genotype, each genotype's latent distribution beside
+    its counts, and the association across the window.
     """
-    click.echo(f"Wrote {varqtl.plot.save_gene_page(**given)}")
+    from varqtl.plot.figures import save_figure
+
+    choices = {name: value for name, value in given.items() if value is not None}
+    click.echo(f"Wrote {save_figure(vars(varqtl.plot), results, figure, out, choices)}")
 
 
 # In the order of use.

@@ -7,8 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from varqtl.plot import style
+from varqtl.plot.gene import by_genotype
+from varqtl.plot.gene_view import view_of
 from varqtl.plot.sources import Source, opened
-from varqtl.traits.kinds import KINDS, TRAITS
+from varqtl.traits.kinds import KINDS
 
 _NAMED_HITS = 5
 
@@ -70,34 +72,12 @@ def by_condition(
     group: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot each donor's fitted `trait` by condition, with a line through the donor's conditions.
+    """Plot the donors' `trait` as it was tested, with a line through each donor's two conditions.
 
-    The default group is the one in which the gene's trait differs most clearly.
+    The level, and by default the group, are those in which the trait differs most clearly.
     """
     results = opened(results)
-    reference = results.folder.require("compare")["reference"]
-    results.choose("trait", trait, list(TRAITS))
-    fits, tests = results.fits(gene=gene), results.comparison
-    tests = tests[tests["gene_id"] == fits["gene_id"].iloc[0]].sort_values("pvalue")
-    groups = pd.concat([tests[tests["trait"] == trait], tests])["group"].unique()
-    group = results.choose("group", group or groups[0], list(groups))
-    ax, fits = style.styled(ax, (4.0, 3.6)), fits[fits["group"] == group].dropna(subset=trait)
-    title = style.literal(gene) + ("" if group == "all" else f" in {style.literal(group)}")
-    if fits.empty:
-        return style.nothing(ax, title, "Too few molecules to estimate it.")
-    levels = sorted(set(fits["condition"]), key=lambda level: (level != reference, level))
-    values = fits.pivot(index="donor", columns="condition", values=trait)[levels]
-    units = results.store.units
-    depth = units.loc[units["group"] == group, "median_depth"].median()
-    power, y_label = {
-        "mean": (1, "Fitted molecules per median cell"),
-        "variance": (2, "Fitted molecules² per median cell"),
-        "dispersion": (0, "Fitted variance / mean²"),
-    }[trait]
-    look: dict[str, Any] = {"c": style.PALE, "mfc": style.TRAIT_COLOURS[trait], "mew": 0, "ms": 5}
-    for offset, row in zip(np.linspace(-0.06, 0.06, len(values)), values.to_numpy(), strict=True):
-        known = np.flatnonzero(np.isfinite(row))
-        ax.plot(known + offset, row[known] * depth**power, "o-", gid="donor", clip_on=False, **look)
-    ax.set_xticks(range(len(levels)), [style.literal(level) for level in levels])
-    ax.set(xlim=(-0.5, len(levels) - 0.5), ylim=(0, 1.05 * ax.get_ylim()[1]))
-    return style.label(ax, title, "", y_label)
+    results.folder.require("compare")
+    ax = by_genotype(results, gene, trait, group, trait, ax)
+    title = f"{trait.capitalize()} of {view_of(results, gene, group, trait).name}"
+    return style.label(ax, title, ax.get_xlabel(), ax.get_ylabel())

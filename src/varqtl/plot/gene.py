@@ -2,7 +2,8 @@
 
 Each takes the `gene` by id or symbol, and sorts donors by the lead variant of the trait `lead` in
 `group`. The default is the gene's best result, with a dispersion hit before any other. Without a
-tested variant, donors are shown together, or by condition in a folder from `compare`.
+tested variant, donors are shown together. In a folder from `compare`, the reference and the level
+of the best result take the place of genotypes.
 """
 
 import numpy as np
@@ -35,7 +36,7 @@ def by_genotype(
 ) -> Axes:
     """Plot the donors' `trait` ± 1 SE by genotype, and each genotype's mean with a 95% interval.
 
-    The values are those that were tested, adjusted for the covariates.
+    The values are those that were tested, in the units of β. A scan's are adjusted for covariates.
     """
     results = opened(results)
     view = view_of(results, gene, group, lead)
@@ -51,14 +52,21 @@ def by_genotype(
     }
     low, high = _value_range(list(members.values()))
     size = 3.2 if np.sum(codes >= 0) > 40 else 4.5
+    names = view.units["donor"] if view.difference else np.arange(len(codes))
+    people = np.unique(names, return_inverse=True)[1]
+    x = codes + np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))[people]
+    for person in np.flatnonzero(np.bincount(people[codes >= 0]) > 1):
+        pair = np.flatnonzero((people == person) & (codes >= 0))
+        pair = pair[np.argsort(codes[pair])]
+        ax.plot(x[pair], donors.values[pair], color=style.PALE, lw=0.8, zorder=0, gid="donor")
     for code, own in members.items():
-        _draw_class(ax, code, own, classes.colours[code], size, (low, high))
-    names = [f"{name}\nn = {np.sum(codes == code):,}" for code, name in enumerate(classes.names)]
-    ax.set_xticks(range(len(names)), names)
-    ax.set(xlim=(-0.55, len(names) - 0.45), ylim=(low, high + 0.1 * (high - low)))
+        _draw_class(ax, code, x[codes == code], own, classes.colours[code], size, (low, high))
+    ticks = [f"{name}\nn = {np.sum(codes == code):,}" for code, name in enumerate(classes.names)]
+    ax.set_xticks(range(len(ticks)), ticks)
+    ax.set(xlim=(-0.55, len(ticks) - 0.45), ylim=(low, high + 0.1 * (high - low)))
     ax.text(0.03, 0.99, _test(view, trait), transform=ax.transAxes, va="top", size=style.SMALL)
     method = METHODS.get(results.scan.plan["method"]) if view.lead else None
-    units = (method.units if method else ()) if view.lead else _FITTED_UNITS
+    units = (method.units if method else ()) if view.lead or view.difference else _FITTED_UNITS
     unit = units[TRAITS.index(trait)] if units else KINDS[trait].unit
     return style.label(ax, trait.capitalize(), classes.kind, unit)
 
@@ -76,11 +84,16 @@ def _value_range(classes: list[DonorValues]) -> tuple[float, float]:
 
 
 def _draw_class(
-    ax: Axes, at: int, donors: DonorValues, colour: str, size: float, limits: tuple[float, float]
+    ax: Axes,
+    at: int,
+    x: FloatArray,
+    donors: DonorValues,
+    colour: str,
+    size: float,
+    limits: tuple[float, float],
 ) -> None:
     values, errors, weights = donors
     n, shown = len(values), np.clip(values, *limits)
-    x = at + np.random.default_rng(at).uniform(-0.3, 0.3, n)
     inside, fade = shown == values, min(1.0, (100 / n) ** 0.5)
     below, above = np.clip([values - errors, values + errors], *limits)
     ax.vlines(x, below, above, color=colour, lw=0.6, alpha=0.3 * fade)
@@ -93,21 +106,19 @@ def _draw_class(
     if n > 2:
         se = np.sqrt(np.sum((shares * (values - mean)) ** 2) * n / (n - 1))
         reach = special.stdtrit(n - 1, 0.975) * se
-        ax.plot([at, at], [mean - reach, mean + reach], color=style.INK, lw=1.6)
+        ax.plot([at, at], np.clip([mean - reach, mean + reach], *limits), color=style.INK, lw=1.6)
     ax.plot(at, mean, "_", ms=22, mew=2, color=style.INK, gid="average")
 
 
 def _test(view: GeneView, trait: str) -> str:
     if view.lead is not None:
         rows = view.nominal[view.nominal["variant"] == view.lead.variant]
-    elif view.results.folder.finished("compare"):
+    elif view.difference is not None:
         rows = view.comparisons
     else:
         return ""
-    rows = rows[rows["trait"] == trait]
-    for row in rows.dropna(subset="pvalue").nsmallest(1, "pvalue").itertuples():
-        level = f"{style.literal(row.level)}: " if len(rows) > 1 else ""
-        return f"{level}β = {row.beta:.2g} ± {row.se:.2g},  p = {row.pvalue:.2g}"
+    for row in rows[rows["trait"] == trait].dropna(subset="pvalue").itertuples():
+        return f"β = {row.beta:.2g} ± {row.se:.2g},  p = {row.pvalue:.2g}"
     return "not tested"
 
 

@@ -18,6 +18,8 @@ from varqtl.results.genotypes import Stretch
 from varqtl.results.opened import Results, while_current
 from varqtl.results.scan import Gene, ScanGroup
 from varqtl.results.store import Group
+from varqtl.traits.conditions import compared_means, compared_spreads
+from varqtl.traits.expression import Expression
 from varqtl.traits.kinds import KINDS
 from varqtl.traits.records import field
 
@@ -53,13 +55,20 @@ class Pool(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GeneView:
-    """`lead` is the gene's row of the QTL table, or None where no variant was tested."""
+    """`lead` is the gene's row of the QTL table and `difference` of a comparison, or None."""
 
     results: Results
     gene_id: str
     symbol: str | None
     group: str
-    lead: Any
+    lead: Any = None
+    difference: Any = None
+
+    @property
+    def name(self) -> str:
+        """The gene and its group, for a title."""
+        name = style.literal(self.symbol or self.gene_id)
+        return name if self.group == "all" else f"{name} in {style.literal(self.group)}"
 
     @cached_property
     def gene(self) -> Gene:
@@ -73,7 +82,7 @@ class GeneView:
     @cached_property
     def comparisons(self) -> pd.DataFrame:
         own = (ds.field("gene_id") == self.gene_id) & (ds.field("group") == self.group)
-        return differences(self.results, own)
+        return differences(self.results, own & (ds.field("level") == self.difference.level))
 
     @cached_property
     def _donors(self) -> ScanGroup:
@@ -110,18 +119,37 @@ class GeneView:
             names = [style.literal(f"{a}/{b}") for a, b in ((ref, ref), (ref, alt), (alt, alt))]
             codes = np.nan_to_num(np.rint(self._dosage), nan=-1).astype(int)
             return Classes("Genotype", names, list(style.GENOTYPE_COLOURS), codes)
-        units = self.results.store.units.iloc[self._cells.units]
-        conditions = units.get("condition", pd.Series("all donors", units.index))
-        codes, levels = pd.factorize(conditions, sort=True)
+        usable = self.units["usable"].to_numpy()
+        if self.difference is None:
+            conditions = self.units.get("condition", pd.Series("all donors", self.units.index))
+            codes, levels = pd.factorize(conditions, sort=True)
+        else:
+            step = self.results.folder.require("compare")
+            levels = pd.Index([step["reference"], self.difference.level])
+            codes = levels.get_indexer(self.units["condition"])
+            lost = [
+                each["donor"] for each in step["dropped"]["donors"] if each["group"] == self.group
+            ]
+            usable = usable & ~self.units["donor"].isin(lost).to_numpy()
         colours = [style.PALETTE[index % len(style.PALETTE)] for index in range(len(levels))]
-        kind = "Condition" if "condition" in units else ""
+        kind = "Condition" if "condition" in self.units else ""
         names = [style.literal(level) for level in levels]
-        return Classes(kind, names, colours, np.where(units["usable"], codes, -1))
+        return Classes(kind, names, colours, np.where(usable, codes, -1))
+
+    @property
+    def units(self) -> pd.DataFrame:
+        return self.results.store.units.iloc[self._cells.units]
+
+    @cached_property
+    def _expression(self) -> Expression:
+        store = self.results.store
+        gene = store.genes[store.genes["gene_id"] == self.gene_id].iloc[0]
+        return next(store.expression(gene["partition"], gene["row"], [self._cells]))
 
     def donor_values(self, trait: str) -> DonorValues:
         """Return a trait as it was tested, less the covariates' share; or else as it was fitted."""
         if self.lead is None:
-            return self._fitted_values(trait)
+            return self._compared_values(trait) if self.difference else self._fitted_values(trait)
         records = self.results.scan.records(self.gene)[self._donors.units]
         shown = DonorValues(*np.full((3, len(records)), np.nan))
         tested = prepare_trait(records, KINDS[trait], self._donors.adjustments[trait])
@@ -133,12 +161,25 @@ class GeneView:
                 shown.errors[:] = np.sqrt(noise)
         return shown
 
+    def _compared_values(self, trait: str) -> DonorValues:
+        units = np.flatnonzero(self.classes.codes >= 0)
+        treated = self.classes.codes[units] == 1
+        if KINDS[trait].of_spread:
+            records = compared_spreads(self._expression, units, treated)[0]
+        else:
+            records = compared_means(self._expression, units)[0]
+        shown = DonorValues(*np.tile([[np.nan], [np.nan], [1]], len(self.units)))
+        shown.values[units], shown.errors[units] = records[trait], records[f"{trait}_noise"] ** 0.5
+        if KINDS[trait].of_spread:  # Units with few molecules say next to nothing of it.
+            shown.weights[units] = 1 / records[f"{trait}_noise"]
+        return shown
+
     @cached_property
     def _fits(self) -> pd.DataFrame:
         return self.results.fits(self.group, self.gene_id)
 
     def _fitted_values(self, trait: str) -> DonorValues:
-        depth = self.results.store.units["median_depth"].iloc[self._cells.units].median()
+        depth = self.units["median_depth"].median()
         scale = depth ** {"mean": 1, "variance": 2, "dispersion": 0}[trait]
         values, errors = (scale * self._fits[c].to_numpy(float) for c in (trait, f"{trait}_se"))
         return DonorValues(values, errors, self._fits["n_cells"].to_numpy(float))
@@ -146,12 +187,9 @@ class GeneView:
     @cached_property
     def pools(self) -> list[Pool]:
         """Fit each class's cells together: one donor has too few to show a distribution's shape."""
-        store, cells, classes = self.results.store, self._cells, self.classes
-        gene = store.genes[store.genes["gene_id"] == self.gene_id].iloc[0]
-        beta = store.betas(gene["partition"])[self.group][gene["row"]]
-        sizes = store.designs[self.group].effective_size_factors(beta)
+        cells, classes, gene = self._cells, self.classes, self._expression
+        sizes, sparse = gene.design.effective_size_factors(gene.betas[0]), gene.counts
         sizes = sizes / np.median(sizes)
-        sparse = cells.select(store.counts(gene["partition"], gene["row"]))
         counts = np.zeros(len(sizes), np.int32)
         counts[sparse.cells] = sparse.counts
         codes = classes.codes
@@ -162,7 +200,7 @@ class GeneView:
         pools = []
         for code in np.unique(codes[codes >= 0]):
             own = counts[codes == code], sizes[codes == code]
-            fit = _fit_together(*own, store.options["model"])
+            fit = _fit_together(*own, gene.model)
             pools.append(Pool(classes.names[code], classes.colours[code], *own, *fit))
         return pools
 
@@ -179,7 +217,14 @@ def _fit_together(counts: IntArray, sizes: FloatArray, model: str) -> list[float
 def view_of(results: Results, gene: str, group: str | None, trait: str | None) -> GeneView:
     """Return a gene at the lead variant of `trait` in `group`; by default, of its best result."""
     gene_id, symbol = _identify(results, gene)
-    if trait is not None or results.folder.finished("map"):
+    if results.folder.finished("compare"):
+        rows = differences(results, ds.field("gene_id") == gene_id)
+        for kind, name in (("trait", trait), ("group", group)):
+            if name is not None:
+                rows = rows[rows[kind] == results.choose(kind, name, list(rows[kind].unique()))]
+        for best in rows.dropna(subset="pvalue").nsmallest(1, "pvalue").itertuples():
+            return GeneView(results, gene_id, symbol, best.group, difference=best)
+    elif trait is not None or results.folder.finished("map"):
         rows = leads(results, None, group, trait, ds.field("gene_id") == gene_id)
         is_hit = rows["qvalue"] <= results.record["map"]["options"]["fdr"]
         rows["turn"] = rows["trait"].map(_PREFERENCE).where(is_hit)
@@ -192,7 +237,7 @@ def view_of(results: Results, gene: str, group: str | None, trait: str | None) -
             )
     cells = results.store.units.groupby("group")["n_cells"].sum()
     group = cells.idxmax() if group is None else results.choose("group", group, list(cells.index))
-    return GeneView(results, gene_id, symbol, group, None)
+    return GeneView(results, gene_id, symbol, group)
 
 
 def _identify(results: Results, name: str) -> tuple[str, str | None]:

@@ -13,6 +13,7 @@ from varqtl.plot.sources import Source, leads, opened, scanned_traits
 _LINEAR_UP_TO = 10
 _MAX_QQ_POINTS = 2000
 _MAX_LABELS = 6
+_GROUP_MARKERS = "o^sDvP"
 
 
 def proportion_interval(
@@ -68,11 +69,11 @@ def manhattan(
 ) -> Axes:
     """Plot each gene's gene-level p-value at its lead variant, with the hits in colour.
 
-    The default is dispersion, where it was scanned, in all groups together.
+    The default is dispersion, where it was scanned, in all groups together, each with its own mark.
     """
     results = opened(results)
     trait = trait or scanned_traits(results)[0]
-    columns = ["gene_id", "symbol", "chromosome", "position", "p_beta", "qvalue"]
+    columns = ["group", "gene_id", "symbol", "chromosome", "position", "p_beta", "qvalue"]
     rows = leads(results, columns, group, trait)
     ax, title = style.styled(ax, (8.0, 3.2)), f"{trait.capitalize()}: along the genome"
     if rows.empty:
@@ -82,14 +83,37 @@ def manhattan(
     rows["hit"] = rows["qvalue"] <= results.record["map"]["options"]["fdr"]
     # Of the points that would cover each other, one is enough.
     across = (1500 * (rows["x"] - rows["x"].min()) / (np.ptp(rows["x"]) or 1)).round()
-    spots = pd.DataFrame({"x": across, "y": (60 * np.log1p(rows["y"])).round(), "hit": rows["hit"]})
+    spots = pd.DataFrame(
+        {
+            "x": across,
+            "y": (60 * np.log1p(rows["y"])).round(),
+            "of": rows["group"].where(rows["hit"]),
+        }
+    )
     shown = rows[~spots.duplicated()]
     size = 4 if len(shown) < 3000 else 2.5
     for odd, colour in enumerate(("#8C959F", "#BFC6CD")):
         own = shown[~shown["hit"] & (shown["odd"] == odd)]
         ax.plot(own["x"], own["y"], "o", ms=size - 0.5, mew=0, color=colour, gid="others")
-    hits, colour = shown[shown["hit"]], style.TRAIT_COLOURS[trait]
-    ax.plot(hits["x"], hits["y"], "o", ms=size + 1, mew=0, color=colour, gid="hits")
+    hits, keys = shown[shown["hit"]], {}
+    groups = [each["name"] for each in results.scan.plan["groups"]]
+    for name, own in hits.groupby("group"):
+        # A group has the same mark in every trait's plot.
+        turn, hue = divmod(groups.index(name), len(style.PALETTE))
+        colour = style.PALETTE[hue] if len(groups) > 1 else style.TRAIT_COLOURS[trait]
+        marker = _GROUP_MARKERS[turn % len(_GROUP_MARKERS)]
+        keys[style.literal(name)] = ax.plot(
+            own["x"], own["y"], marker, ms=size + 1, mew=0, gid="hits", c=colour
+        )[0]
+    if len(groups) > 1 and keys:
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(keys) - 1) // 14}
+        packed = {
+            "fontsize": style.SMALL - 1,
+            "labelspacing": 0.25,
+            "columnspacing": 0.5,
+            "handletextpad": 0.2,
+        }
+        style.legend(ax, list(keys.values()), list(keys), **beside, **packed)
     ax.margins(x=0.02)
     name = _pvalue_axis(ax, max(rows["y"].max(), 3), "Gene-level −log₁₀ p")
     _name_peaks(ax, rows[rows["hit"]].nlargest(200, "y"))
@@ -137,22 +161,27 @@ def _name_peaks(ax: Axes, hits: pd.DataFrame) -> None:
 
 
 def negative_control(results: Source, ax: Axes | None = None) -> Axes:
-    """Plot each method's share of false dispersion QTLs, with its 95% interval."""
-    rates = opened(results).control.query("n_tests > 0")
+    """Plot each method's share of false dispersion QTLs ± 95%, the one in use in colour."""
+    results = opened(results)
+    rates = results.control.query("n_tests > 0")
+    used = (results.folder.finished("map") or results.folder.require("control"))["options"][
+        "method"
+    ]
     ax, title = style.styled(ax, (6.0, 2.6)), "Negative control"
     if rates.empty:
         return style.nothing(ax, title, "No gene had the molecules for a test.")
     methods = rates.groupby("method", sort=False)
-    for row, (_, own) in enumerate(methods):
-        n = own["n_tests"].sum()
+    for row, (method, own) in enumerate(methods):
+        n, colour = own["n_tests"].sum(), style.VERMILION if method == used else style.GREY
         false = round((own["false_positive_rate"] * own["n_tests"]).sum())
         if len(own) > 1:
             ax.plot(own["false_positive_rate"], [row + 0.25] * len(own), "|", color=style.GREY)
-        ax.hlines(row, *proportion_interval(false, n), color=style.VERMILION, lw=2)
-        ax.plot(false / n, row, "o", color=style.VERMILION, gid="rate", clip_on=False)
+        ax.hlines(row, *proportion_interval(false, n), color=colour, lw=2)
+        ax.plot(false / n, row, "o", color=colour, gid="rate", clip_on=False)
     nominal = ax.axvline(0.05, color=style.INK, lw=1, ls="--")
     style.legend(ax, [nominal], ["5%, as it should be"], handlelength=2)
-    ax.set_yticks(range(methods.ngroups), list(rates["method"].unique()))
+    names = [f"{name} (in use)" if name == used else name for name in rates["method"].unique()]
+    ax.set_yticks(range(methods.ngroups), names)
     ax.set_ylim(methods.ngroups - 0.4, -0.6)
     ax.set_xlim(0, max(0.15, ax.get_xlim()[1]))
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))

@@ -1,19 +1,32 @@
 """A gene's page: all its plots in one figure."""
 
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from varqtl.plot import style
 from varqtl.plot.gene import by_genotype, latent_distributions, observed_counts
 from varqtl.plot.gene_view import GeneView, view_of
-from varqtl.plot.saving import save
+from varqtl.plot.saving import default_name, save
 from varqtl.plot.sources import Source, has_fits, opened
 from varqtl.plot.window import locus
+from varqtl.results.opened import Results
 from varqtl.traits.kinds import TRAITS
 
 _WIDTH, _HEADER = 11.0, 0.95  # inches
+
+
+def panels(results: Results, gene: str, group: str | None, lead: str | None) -> list[partial[Axes]]:
+    """Return the plots of a gene's page, each waiting for its `ax`."""
+    view, cells = view_of(results, gene, group, lead), has_fits(results)
+    found = [
+        partial(by_genotype, results, gene, t, group, lead) for t in (TRAITS if cells else [None])
+    ]
+    others = [latent_distributions, observed_counts] * cells + [locus] * bool(view.lead)
+    return found + [partial(draw, results, gene, group, lead) for draw in others]
 
 
 def gene_page(
@@ -26,43 +39,41 @@ def gene_page(
     """
     results = opened(results)
     view, cells = view_of(results, gene, group, lead), has_fits(results)
+    drawers = panels(results, gene, group, lead)
     height = 7.0 if cells else 4.2
     figure = Figure((_WIDTH, height), facecolor="white")
     # Fixed margins take half the time of a layout engine, and a report holds many pages.
     margins = {"left": 0.065, "right": 0.985, "top": 1 - _HEADER / height, "bottom": 0.65 / height}
     if cells:
         grid = figure.add_gridspec(2, 6, wspace=0.7, hspace=0.45, **margins)
-        for index, trait in enumerate(TRAITS):
-            ax = figure.add_subplot(grid[0, 2 * index : 2 * index + 2])
-            by_genotype(results, gene, trait, group, lead, ax)
-        below = [latent_distributions, observed_counts, *([locus] if view.lead else [])]
-        span = 6 // len(below)
-        for index, draw in enumerate(below):
-            ax = figure.add_subplot(grid[1, span * index : span * (index + 1)])
-            draw(results, gene, group, lead, ax)
+        span = 6 // len(drawers[3:])
+        spots = [grid[0, at : at + 2] for at in (0, 2, 4)]
+        axes = [
+            figure.add_subplot(s)
+            for s in (*spots, *(grid[1, at : at + span] for at in range(0, 6, span)))
+        ]
     else:
-        left, right = figure.subplots(1, 2, width_ratios=(1, 2), gridspec_kw=margins)
-        by_genotype(results, gene, None, group, lead, left)
-        locus(results, gene, group, lead, right)
-    figure.text(0.012, 1 - 0.3 / height, _title(view), size=13, weight="bold", color=style.INK)
-    figure.text(0.012, 1 - 0.53 / height, _subtitle(view), size=style.NORMAL, color=style.INK)
+        axes = list(figure.subplots(1, 2, width_ratios=(1, 2), gridspec_kw=margins))
+    for draw, ax in zip(drawers, axes, strict=True):
+        draw(ax=ax)
+    figure.text(0.012, 1 - 0.3 / height, title(view), size=13, weight="bold", color=style.INK)
+    figure.text(0.012, 1 - 0.53 / height, subtitle(view), size=style.NORMAL, color=style.INK)
     return figure
 
 
-def _title(view: GeneView) -> str:
+def title(view: GeneView) -> str:
     name = style.literal(view.gene_id)
     if view.symbol not in (None, view.gene_id):
         name = f"{style.literal(view.symbol)} ({name})"
     return name if view.group == "all" else f"{name} in {style.literal(view.group)}"
 
 
-def _subtitle(view: GeneView) -> str:
+def subtitle(view: GeneView) -> str:
+    if view.difference is not None:
+        reference = style.literal(view.results.folder.require("compare")["reference"])
+        return f"A dot is a donor's value as it was tested. β is the difference from {reference}."
     if (lead := view.lead) is None:
-        tests = "No variant was tested."
-        if compared := view.results.folder.finished("compare"):
-            reference = style.literal(compared["reference"])
-            tests = f"β is the difference from {reference}; for the mean, on the ln scale."
-        return f"Each dot is a donor's maximum-likelihood fit. {tests}"
+        return "Each dot is a donor's maximum-likelihood fit. Nothing was tested."
     is_hit = lead.qvalue <= view.results.record["map"]["options"]["fdr"]
     facts = [
         f"{lead.trait.capitalize()} QTL" if is_hit else f"Best variant for {lead.trait}, not a hit",
@@ -86,6 +97,5 @@ def save_gene_page(
 ) -> Path:
     """Save a gene's page as PNG, PDF or SVG, and return its path: by default `GENE.png` here."""
     if out is None:
-        name = gene if group is None else f"{gene}-{group}"
-        out = "".join(c if c.isalnum() or c in "-._" else "_" for c in name).lstrip(".-") + ".png"
+        out = default_name(gene, group)
     return save(gene_page(results, gene, group, lead), out)

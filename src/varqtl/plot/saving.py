@@ -14,6 +14,11 @@ def picture_format(out: str | Path) -> str:
     return kind
 
 
+def default_name(*words: str | None) -> str:
+    name = "-".join(filter(None, words))
+    return "".join(c if c.isalnum() or c in "-._" else "_" for c in name).lstrip(".-") + ".png"
+
+
 def save(figure: Figure, out: str | Path) -> Path:
     kind, path = picture_format(out), Path(out)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,14 +1,24 @@
 """Plots of one gene's cis window. `gene`, `group` and `lead` are as in `varqtl.plot.gene`."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from varqtl.plot import style
-from varqtl.plot.gene_view import view_of
+from varqtl.plot.gene_view import GeneView, view_of
 from varqtl.plot.sources import Source, opened
 from varqtl.traits.kinds import BULK
+from varqtl.wording import counted
 
 _MARKERS = {"mean": "s", "variance": "^", "dispersion": "o", BULK.name: "o"}
+_ABOVE: dict[str, Any] = {
+    "loc": "upper center",
+    "ncols": 3,
+    "columnspacing": 0.6,
+    "handletextpad": 0.2,
+    "borderaxespad": 0,
+}
 
 
 def locus(
@@ -38,20 +48,8 @@ def locus(
         keys.append(Line2D([], [], marker=marker, ms=4, ls="", color=colour))
     peak = ((view.lead.position - view.gene.tss) / 1000, view.lead.neg_log_pvalue)
     ax.plot(*peak, "o", ms=11, mfc="none", color=style.INK, gid="lead")
-    style.legend(
-        ax,
-        keys,
-        traits,
-        loc="upper center",
-        ncols=3,
-        columnspacing=0.6,
-        handletextpad=0.2,
-        borderaxespad=0,
-    )
-    reach = 1.06 * max(results.scan.plan["window"], 1) / 1000
-    ax.set(xlim=(-reach, reach), ylim=(0, 1.22 * max(rows["neg_log_pvalue"].max(), 2)))
-    tss = f"{style.literal(view.gene.chromosome)}:{view.gene.tss:,}"
-    return style.label(ax, title, f"Position − TSS at {tss} (kb)", "Nominal −log₁₀ p")
+    style.legend(ax, keys, traits, **_ABOVE)
+    return _along_window(ax, view, title, rows["neg_log_pvalue"].max())
 
 
 def signals(
@@ -61,18 +59,30 @@ def signals(
     lead: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot `locus`, and number the independent signals that `--conditional` found for `lead`."""
+    """Plot the signals that `--conditional` found for `lead`, each alone and given the others."""
     results = opened(results)
     found, view = results.signals, view_of(results, gene, group, lead)
-    ax = locus(results, gene, group, lead, ax)
+    ax = style.styled(ax)
     if view.lead is None:
-        return ax
-    key = ["group", "gene_id", "trait"]
-    own = found[(found[key] == [view.group, view.gene_id, view.lead.trait]).all(axis=1)]
-    # Signals are tested given each other, but are marked where the window shows them.
-    rows = view.nominal.merge(own[[*key, "variant", "rank"]]).sort_values("rank")
-    x, y = (rows["position"] - view.gene.tss) / 1000, rows["neg_log_pvalue"]
-    ax.plot(x, y, "o", ms=11, mfc="none", color=style.INK, gid="signals")
-    for rank, *point in zip(rows["rank"], x, y, strict=True):
+        return style.nothing(ax, f"Signals of {view.name}", "No variant was tested.")
+    trait, key = view.lead.trait, ["group", "gene_id", "trait"]
+    colour, window = style.TRAIT_COLOURS[trait], view.nominal[view.nominal["trait"] == trait]
+    window = window.assign(x=(window["position"] - view.gene.tss) / 1000)
+    own = window.merge(found, on=[*key, "variant"], suffixes=("", "_given")).sort_values("rank")
+    x, alone, given = own["x"], own["neg_log_pvalue"], own["neg_log_pvalue_given"]
+    keys = ax.plot(window["x"], window["neg_log_pvalue"], "o", ms=4, mew=0, c=colour, alpha=0.6)
+    ax.vlines(x, alone, given, color=style.GREY, lw=1, ls=":")
+    keys += ax.plot(x, alone, "o", ms=11, mfc="none", color=style.INK, gid="signals")
+    keys += ax.plot(x, given, "D", ms=5, color=style.INK, gid="conditional")
+    for rank, *point in zip(own["rank"], x, given, strict=True):
         ax.annotate(str(rank), tuple(point), (8, 3), textcoords="offset points", size=style.NORMAL)
-    return ax
+    style.legend(ax, keys, ["each variant", "a signal alone", "given the others"], **_ABOVE)
+    title = f"{view.name}: {counted(len(own), f'independent {trait} signal')}"
+    return _along_window(ax, view, title, max([*window["neg_log_pvalue"], *given]))
+
+
+def _along_window(ax: Axes, view: GeneView, title: str, highest: float) -> Axes:
+    reach = 1.06 * max(view.results.scan.plan["window"], 1) / 1000
+    ax.set(xlim=(-reach, reach), ylim=(0, 1.22 * max(highest, 2)))
+    tss = f"{style.literal(view.gene.chromosome)}:{view.gene.tss:,}"
+    return style.label(ax, title, f"Position − TSS at {tss} (kb)", "Nominal −log₁₀ p")

@@ -1,0 +1,48 @@
+"""Save any plot of a results folder by its name."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from varqtl.errors import InputError
+from varqtl.options import choose, flag
+from varqtl.plot.page import gene_page
+from varqtl.plot.saving import default_name, picture_format, save
+from varqtl.plot.sources import Source
+
+_WIDE = {"manhattan": (9.0, 3.4), "negative-control": (7.0, 2.6)}
+
+
+def save_figure(
+    plots: Mapping[str, Any],
+    results: Source,
+    name: str | None,
+    out: str | None,
+    choices: dict[str, str],
+) -> Path:
+    """Save the one of `plots` that has this name, or with none a gene's page."""
+    figures = {
+        key.replace("_", "-"): each
+        for key, each in sorted(plots.items())
+        if inspect.isfunction(each) and {"results", "ax"} <= {*inspect.signature(each).parameters}
+    }
+    if name is not None:
+        choose("figure", name := name.replace("_", "-"), figures)
+    draw: Any
+    draw, what = (figures[name], f"--figure {name}") if name else (gene_page, "A gene's page")
+    taken = inspect.signature(draw).parameters
+    for keyword in sorted(choices.keys() - taken.keys()):
+        raise InputError(f"{what} has no use for {flag(keyword)}. Leave it out.")
+    for each in list(taken.values())[1:]:
+        if each.default is each.empty and each.name not in choices:
+            raise InputError(f"{what} needs {flag(each.name)}. Give it, or name another --figure.")
+    out = out or default_name(name, *map(choices.get, ("gene", "group", "trait")))
+    picture_format(out)
+    if name is None:
+        return save(draw(results, **choices), out)
+    figure = Figure(_WIDE.get(name, (5.5, 4.0)), layout="constrained")
+    draw(results, **choices, ax=figure.add_subplot())
+    return save(figure, out)
