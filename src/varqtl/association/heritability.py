@@ -1,0 +1,50 @@
+"""h, the share of the variance between donors that follows kinship, shrunk across genes."""
+
+import numpy as np
+
+from varqtl.arrays import BoolArray, FloatArray
+from varqtl.association.families import Families
+
+# At 1, two samples of one person would have to agree exactly in a bulk phenotype.
+GRID = np.minimum(np.linspace(0, 1, 21), 0.99).astype(np.float32)
+_FLAT = np.full(len(GRID), 1 / len(GRID))
+# The prior is flat with the weight of this many genes, so that no value of h is ruled out.
+_FLAT_GENES = 2
+_ROUNDS = 200
+
+
+def likelihoods(
+    families: Families, used: BoolArray, residuals: FloatArray, basis: FloatArray, share: float
+) -> FloatArray:
+    """Return one gene's relative likelihood at each h of the grid (equation "Heritability").
+
+    `residuals` and the covariates' `basis` are weighted, for the donors used. `share` is the part
+    of a typical donor's variance that lies between donors.
+    """
+    rows = np.zeros((basis.shape[1] + 1, len(used)))
+    rows[0, used], rows[1:, used] = residuals, basis.T
+    rows = families.rotated(rows)
+    squares, rotated = rows[0] ** 2, rows[1:]
+    excess = (families.eigenvalues - 1) * (len(residuals) / len(used))
+    # The covariates take part of each direction's variance, and bring in that of the others.
+    free = np.maximum(1 - np.einsum("ki,ki->i", rotated, rotated), 1e-9)
+    brought = np.einsum("ki,ki->i", (rotated * excess) @ rotated.T @ rotated, rotated)
+    slopes = np.maximum((excess * (2 * free - 1) + brought) / free, -1) * share
+    variances = 1 + GRID[:, None] * slopes.astype(np.float32)
+    scales = 1 / variances @ squares + np.finfo(float).tiny
+    logs = np.log(variances) @ free + free.sum() * np.log(scales)
+    return np.exp((logs.min() - logs) / 2)
+
+
+def fit_prior(genes: FloatArray) -> FloatArray:
+    """Return the distribution of h that best explains some genes' likelihoods (genes, grid)."""
+    prior = _FLAT
+    for _ in range(_ROUNDS):
+        expected = prior * (1 / (genes @ prior) @ genes)
+        prior = (expected + _FLAT_GENES * _FLAT) / (len(genes) + _FLAT_GENES)
+    return prior
+
+
+def posterior_mean(likelihood: FloatArray, prior: FloatArray | None) -> float:
+    weights = likelihood if prior is None else likelihood * prior
+    return float(weights @ GRID / weights.sum())
