@@ -1,0 +1,1 @@
+"""Kinship, ancestry and swapped samples, from arrays of genotypes and traits."""
