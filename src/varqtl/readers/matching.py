@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from varqtl.errors import InputError
 from varqtl.readers.donor_ids import unjoined
+from varqtl.readers.donor_map import DonorMap
 from varqtl.readers.files import examples
 from varqtl.readers.genes import GeneLocations
 from varqtl.readers.genome import CHROMOSOME_LENGTHS
@@ -12,40 +13,49 @@ from varqtl.readers.phenotypes import Phenotypes
 
 
 def match_donors(
-    donors: Sequence[str], genotypes: Genotypes, *, source: str, minimum: int
+    donors: Sequence[str],
+    genotypes: Genotypes,
+    *,
+    source: str,
+    minimum: int,
+    donor_map: DonorMap | None = None,
 ) -> dict[str, str]:
     """Return the sample of each donor that has one."""
     samples = genotypes.samples
-    matched = _match(donors, {sample: sample for sample in samples})
+    wanted = donor_map.samples if donor_map else {donor: donor for donor in donors}
+    matched = _match(wanted, {sample: sample for sample in samples})
     # One rule serves all donors, and PLINK's joined ids only where the plain ones fail.
     for aliases in (genotypes.aliases, unjoined(samples)):
-        if len(matched) < minimum and len(other := _match(donors, aliases)) > len(matched):
+        if len(matched) < minimum and len(other := _match(wanted, aliases)) > len(matched):
             matched = other
             genotypes.notes.append("Donors are matched to samples by way of PLINK's FID_IID.")
     # A factor that has lost its levels would give each donor a neighbour's genotypes.
     codes, numbers = ({str(i + first) for i in range(len(donors))} for first in (0, 1))
-    if set(donors) == codes and set(samples) == numbers:
+    if not donor_map and set(donors) == codes and set(samples) == numbers:
         raise InputError(
             f"{source}: the donors are numbered from 0, and the samples of {genotypes.name} from "
-            "1, as when a factor from R has lost its levels. Export the donors as text."
+            "1, as when a factor from R has lost its levels. Export the donors as text, or give "
+            "each one's sample with --donor-map."
         )
     if len(matched) < minimum:
-        unmatched = [donor for donor in donors if donor not in matched]
+        unmatched = [name for donor, name in wanted.items() if name and donor not in matched]
         taken = set(matched.values())
-        remedy = "Make the donor ids match the sample ids."
+        ours, remedy = "Donors", "Give each donor's sample with --donor-map, or make the ids match."
+        if donor_map:
+            ours, remedy = f"The samples in {donor_map.name}", "Correct the --donor-map."
         if min(len(donors), len(samples)) < minimum and matched:
             remedy = "Give data on more donors."
         raise InputError(
             f"{genotypes.name}: only {len(matched)} of the {len(donors)} donors in {source} have "
-            f"genotypes, and a scan needs {minimum}. Donors begin "
-            f"{examples(unmatched or donors)}; the file's samples begin "
+            f"genotypes, and a scan needs {minimum}. {ours} begin "
+            f"{examples(unmatched or wanted.values())}; the file's samples begin "
             f"{examples([s for s in samples if s not in taken] or samples)}. {remedy}"
         )
     return matched
 
 
-def _match(donors: Sequence[str], samples: Mapping[str, str]) -> dict[str, str]:
-    return {donor: samples[donor] for donor in donors if donor in samples}
+def _match(wanted: Mapping[str, str], samples: Mapping[str, str]) -> dict[str, str]:
+    return {donor: samples[name] for donor, name in wanted.items() if name in samples}
 
 
 def check_builds(genes: GeneLocations | Phenotypes, genotypes: Genotypes) -> str:

@@ -48,6 +48,15 @@ class Genotypes:
         """Return independent units of decoding, which cover each variant in the regions once."""
         return [self.screened(piece) for part in self.parts for piece in part.pieces(regions)]
 
+    def spread(self, records: int) -> list[Piece]:
+        """Return about so many records in all, from all over the files."""
+        sizes = [part.files[0].stat().st_size for part in self.parts]
+        return [
+            self.screened(piece)
+            for part, size in zip(self.parts, sizes, strict=True)
+            for piece in part.spread(-(-records * size // sum(sizes)))
+        ]
+
     def screened(self, piece: Piece) -> Piece:
         return Screened(piece, self.min_r2, self.keep_filtered)
 

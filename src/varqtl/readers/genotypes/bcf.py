@@ -1,9 +1,11 @@
 """BCF, which htslib turns into the text of VCF, so that both are decoded by the same rules."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +18,18 @@ from varqtl.readers.genotypes.blocks import (
     Piece,
     Regions,
     VariantBlock,
+    evenly,
     sample_columns,
 )
-from varqtl.readers.genotypes.vcf import CHUNK_BYTES
+from varqtl.readers.genotypes.vcf import SpreadPiece, chunks_of
 from varqtl.readers.genotypes.vcf_header import Header, describe_header
+from varqtl.readers.genotypes.vcf_spread import RECORDS_PER_SPOT
 
 _PIECES = 32
 # Below this size the index saves nothing.
 _MIN_INDEXED_BYTES = 1 << 18
+# Nor does it below this one, for records from all over the file.
+_MIN_JUMPED_BYTES = 1 << 26
 
 
 @contextmanager
@@ -54,7 +60,7 @@ class BcfPiece:
 
         columns = sample_columns(self.header.samples, samples)
         with _open(self.header.path, self.index) as file:
-            for data in _chunks(self._records(file)):
+            for data in chunks_of(_as_text(self._records(file))):
                 yield from decode(data, self.header, self.regions, columns)
 
     def _records(self, file: pysam.VariantFile) -> Iterator[pysam.VariantRecord]:
@@ -67,15 +73,39 @@ class BcfPiece:
             yield from (record for record in fetched if record.pos >= start)
 
 
-def _chunks(records: Iterator[pysam.VariantRecord]) -> Iterator[bytes]:
-    text = bytearray()
-    for record in records:
-        text += str(record).encode()
-        if len(text) >= CHUNK_BYTES:
-            yield bytes(text)
-            text.clear()
-    if text:
-        yield bytes(text)
+def _as_text(records: Iterable[pysam.VariantRecord]) -> Iterator[bytes]:
+    return (str(record).encode() for record in records)
+
+
+def _spread_lines(
+    path: Path, index: Path | None, contigs: list[str], wanted: int
+) -> Iterator[bytes]:
+    with _open(path, index) as file:
+        if index is None or path.stat().st_size < _MIN_JUMPED_BYTES:
+            total = sum(1 for _ in file)
+            file.reset()
+            rows = evenly(np.arange(total), total, wanted)
+            yield from _as_text(compress(file, rows))
+            return
+        # A header need not give the contigs' lengths, but the index shows where the records end.
+        ends = [
+            bisect(range(2**31 - 1), False, key=partial(_is_past_the_end, file, contig))
+            for contig in contigs
+        ]
+        step = sum(ends) * RECORDS_PER_SPOT // wanted + 1
+        for contig, end in zip(contigs, ends, strict=True):
+            for start in range(0, end, step):
+                yield from _as_text(
+                    islice(file.fetch(contig, start, start + step), RECORDS_PER_SPOT)
+                )
+
+
+def _is_past_the_end(file: pysam.VariantFile, contig: str, position: int) -> bool:
+    return next(file.fetch(contig, position, 2**31 - 1), None) is None
+
+
+def _spread(header: Header, index: Path | None, contigs: list[str], wanted: int) -> list[Piece]:
+    return [SpreadPiece(header, partial(_spread_lines, header.path, index, contigs, wanted))]
 
 
 def open_bcf(path: Path) -> GenotypeFile:
@@ -83,12 +113,17 @@ def open_bcf(path: Path) -> GenotypeFile:
         header, described = describe_header(path, str(file.header), str(next(file, "")))
     found = current_index(path, described.notes)
     if found is None or path.stat().st_size < _MIN_INDEXED_BYTES:
-        return replace(described, pieces=lambda regions: [BcfPiece(header, regions)])
+        return replace(
+            described,
+            pieces=lambda regions: [BcfPiece(header, regions)],
+            spread=partial(_spread, header, None, []),
+        )
     with _open(path, found[0]) as file:
         contigs = [c for c in map(str, file.index or ()) if next(file.fetch(c), None)]
     return replace(
         described,
         pieces=partial(_pieces, header, found[0], contigs),
+        spread=partial(_spread, header, found[0], contigs),
         chromosomes=set(map(header.chromosome, contigs)),
     )
 

@@ -21,6 +21,14 @@ QUALITY = ["passed", "r2"]
 Regions = dict[str, IntArray]
 
 
+class _Everywhere(Regions):
+    def get(self, chromosome: str, default: object = None, /) -> IntArray:
+        return np.array([[0, FAR]])
+
+
+EVERYWHERE = _Everywhere()
+
+
 @dataclass(frozen=True)
 class VariantBlock:
     """Variants of one chromosome. `dosages` (variants, samples) counts ALT; NaN is missing."""
@@ -50,6 +58,13 @@ class GenotypeFile:
     shows_ploidy: bool = True
     # The chromosome and the first and last position, of a file that is known to have only one.
     span: tuple[str, int, int] | None = None
+    # Gives about so many records from all over the file, or all of them if it has clearly fewer.
+    spread: Callable[[int], list[Piece]] = lambda _: []
+
+
+def evenly(rows: IntArray, total: int, wanted: int) -> BoolArray:
+    """Tell which rows are among `wanted` evenly spaced ones of `total`."""
+    return rows * wanted // total > (rows - 1) * wanted // total
 
 
 def in_regions(chromosomes: pd.Series, positions: IntArray, regions: Regions) -> BoolArray:

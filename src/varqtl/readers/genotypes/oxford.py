@@ -9,7 +9,7 @@ import threading
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import combinations_with_replacement, compress, islice
 from logging.handlers import BufferingHandler
@@ -31,6 +31,7 @@ from varqtl.readers.genotypes.blocks import (
     Piece,
     Regions,
     VariantBlock,
+    evenly,
     in_regions,
     make_blocks,
     name_samples,
@@ -137,9 +138,9 @@ def open_bgen(path: Path, effect_allele: str, sample_files: list[Path]) -> Genot
         notes.append(f"The sample ids of BGEN are from {sample_file}.")
     files, build = [path, *filter(None, [sample_file])], build_of_file(path)
     prefixed = next(iter(contigs)).startswith("chr")
-    return GenotypeFile(
-        files, samples, pieces, set(names), build, notes, aliases=aliases, chr_prefix=prefixed
-    )
+    described = GenotypeFile(files, samples, pieces, set(names), build, notes, aliases=aliases)
+    spread = partial(_spread, path, samples, effect_allele == "second", len(codes))
+    return replace(described, chr_prefix=prefixed, spread=spread)
 
 
 def _find_sample_file(path: Path, given: list[Path], needed: bool) -> Path | None:
@@ -198,3 +199,9 @@ def _pieces(
         for some in shares
         if len(some)
     ]
+
+
+def _spread(
+    path: Path, samples: list[str], ref_first: bool, total: int, wanted: int
+) -> list[Piece]:
+    return [BgenPiece(path, samples, ref_first, 0, evenly(np.arange(total), total, wanted))]

@@ -3,7 +3,7 @@
 import csv
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from varqtl.readers.genotypes.blocks import (
     Piece,
     Regions,
     VariantBlock,
+    evenly,
     in_regions,
     make_blocks,
     name_samples,
@@ -126,9 +127,9 @@ def open_plink(path: Path) -> GenotypeFile:
     pieces = partial(_pieces, path, variant_file, samples, alleles)
     files = [path, variant_file, sample_file]
     prefixed = first.startswith("chr")
-    return GenotypeFile(
-        files, samples, pieces, chromosomes, build, notes, aliases=aliases, chr_prefix=prefixed
-    )
+    described = GenotypeFile(files, samples, pieces, chromosomes, build, notes, aliases=aliases)
+    spread = partial(_spread, path, variant_file, samples, alleles)
+    return replace(described, chr_prefix=prefixed, spread=spread)
 
 
 def _beside(path: Path, suffixes: list[str]) -> Path:
@@ -220,3 +221,13 @@ def _pieces(
             some = records.iloc[first : first + size].astype(compact)
             pieces.append(PlinkPiece(path, samples, alleles, some))
     return pieces
+
+
+def _spread(
+    path: Path, variant_file: Path, samples: list[str], alleles: AlleleCounts, wanted: int
+) -> list[Piece]:
+    some = [
+        records[evenly(records.index.to_numpy(), alleles.n_records, wanted)]
+        for records in _read_variants(variant_file)
+    ]
+    return [PlinkPiece(path, samples, alleles, pd.concat(some))]

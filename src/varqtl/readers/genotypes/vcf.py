@@ -6,7 +6,7 @@ ranges far from every gene be passed over.
 """
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ import numpy as np
 from varqtl.readers.files import open_bytes, reading
 from varqtl.readers.genotypes.bgzf import LineRange, current_index, line_ranges
 from varqtl.readers.genotypes.blocks import (
+    EVERYWHERE,
     FAR,
     GenotypeFile,
     Piece,
@@ -25,6 +26,7 @@ from varqtl.readers.genotypes.blocks import (
 )
 from varqtl.readers.genotypes.vcf_ending import last_record
 from varqtl.readers.genotypes.vcf_header import Header, describe_header
+from varqtl.readers.genotypes.vcf_spread import spread_lines
 
 CHUNK_BYTES = 1 << 23
 
@@ -42,6 +44,33 @@ class VcfPiece:
         with reading(path, "VCF"):
             for data in self.lines.chunks(CHUNK_BYTES):
                 yield from decode(data, self.header, self.regions, columns)
+
+
+@dataclass(frozen=True)
+class SpreadPiece:
+    """The records that a function picks from a VCF or BCF, as lines of text."""
+
+    header: Header
+    lines: Callable[[], Iterator[bytes]]
+
+    def read(self, samples: Sequence[str]) -> Iterator[VariantBlock]:
+        from varqtl.readers.genotypes.vcf_records import decode
+
+        columns = sample_columns(self.header.samples, samples)
+        with reading(self.header.path, "VCF"):
+            for data in chunks_of(self.lines()):
+                yield from decode(data, self.header, EVERYWHERE, columns)
+
+
+def chunks_of(lines: Iterator[bytes]) -> Iterator[bytes]:
+    held, size = [], 0
+    for line in lines:
+        held.append(line)
+        if (size := size + len(line)) >= CHUNK_BYTES:
+            yield b"".join(held)
+            held, size = [], 0
+    if held:
+        yield b"".join(held)
 
 
 def open_vcf(path: Path) -> GenotypeFile:
@@ -63,6 +92,7 @@ def open_vcf(path: Path) -> GenotypeFile:
         pieces=partial(_pieces, ranges, header, contigs),
         chromosomes=set(map(header.chromosome, contigs)) if contigs else None,
         span=_span(first.split("\t", 2), last, header),
+        spread=lambda wanted: [SpreadPiece(header, partial(spread_lines, path, wanted))],
     )
 
 

@@ -1,0 +1,118 @@
+import gzip
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from varqtl.errors import InputError
+from varqtl.readers.kinship import read_kinship
+
+IDS = ["a", "b", "spare", "c", "007", "e", "f", "g"]
+G = np.eye(8)
+for i, j, value in [(0, 1, 1), (2, 3, 0.5), (3, 4, 0.5), (5, 6, 0.02)]:
+    G[i, j] = G[j, i] = value
+SAMPLES = {f"donor {name}": name for name in ["007", "a", "b", "c", "e", "f", "g"]}
+GENOTYPES = SimpleNamespace(samples=IDS, aliases={})
+PAIRS = [(i, j) for i in range(8) for j in range(i)]
+LOWER = [(i, j) for i in range(8) for j in range(i + 1)]
+
+
+def text(rows, separator="\t"):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+def table(header, row, pairs=PAIRS):
+    return text([header.split(), *(row(IDS[i], IDS[j], G[i, j]) for i, j in pairs)])
+
+
+def labelled(**options):
+    return pd.DataFrame(G, IDS, IDS).to_csv(**options)
+
+
+ID_FILE, PLINK_IDS = text(("fam", name) for name in IDS), "#IID\n" + "\n".join(IDS)
+FORMS = {
+    "plink table": {
+        "k.kin0": table("#FID1 IID1 FID2 IID2 NSNP KINSHIP", lambda a, b, g: (0, a, 0, b, 9, g / 2))
+    },
+    "king": {
+        "k.kin": table("FID ID1 ID2 Phi Kinship", lambda a, b, g: (1, a, b, 0, g / 2), PAIRS[:3]),
+        "k.kin0": table(
+            "FID1 ID1 FID2 ID2 Kinship", lambda a, b, g: (1, a, 2, b, g / 2), PAIRS[3:]
+        ),
+    },
+    "segments": {"k.seg": table("FID1 ID1 FID2 ID2 PropIBD", lambda a, b, g: (1, a, 1, b, g))},
+    "by donor": {
+        "k.tsv": table("x y kinship", lambda a, b, g: (f"donor {a}", f"donor {b}", g / 2))
+    },
+    "with a diagonal": {"k.tsv": table("id1 id2 kinship", lambda a, b, g: (a, b, g), LOWER)},
+    "grm.bin": {"k.grm.bin": G[np.tril_indices(8)].astype("<f4").tobytes(), "k.grm.id": ID_FILE},
+    "grm.sp": {"k.grm.sp": text((*p, G[p]) for p in LOWER if G[p]), "k.grm.id": ID_FILE},
+    "grm.gz": {
+        "k.grm.gz": gzip.compress(text((i + 1, j + 1, 9, G[i, j]) for i, j in LOWER).encode()),
+        "k.grm.id": ID_FILE,
+    },
+    "king square": {"k.king": text(G / 2), "k.king.id": PLINK_IDS},
+    "king triangle": {"k.king": text(G[i, :i] / 2 for i in range(1, 8)), "k.king.id": PLINK_IDS},
+    "rel triangle": {"k.rel": text(G[i, : i + 1] for i in range(8)), "k.rel.id": PLINK_IDS},
+    "rel.bin": {"k.rel.bin": G.tobytes(), "k.rel.id": "#FID\tIID\n" + ID_FILE},
+    "labelled": {"k.csv": labelled()},
+    "from R": {"k.txt": labelled(sep=" ", index_label=False, quoting=2)},
+    "header only": {"k.tsv": labelled(sep="\t", index=False)},
+    "spreadsheet": {"k.csv": labelled(sep=";", decimal=",")},
+    "bare": {"k.cXX.txt": text(G * 0.3)},
+}
+
+
+def read(files, folder, name=None):
+    for file, content in files.items():
+        (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_kinship(folder / (name or next(iter(files))), SAMPLES, GENOTYPES).kinship
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_close_pairs(form, tmp_path):
+    kinship = read(FORMS[form], tmp_path)
+    expected = np.eye(7)
+    expected[[0, 3, 1, 2], [3, 0, 2, 1]] = [0.5, 0.5, 1, 1]
+    assert kinship.dense is None
+    assert kinship.close.toarray() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["k", "k.grm", "k.grm.id"])
+def test_gctas_prefix_names_its_files(name, tmp_path):
+    assert read(FORMS["grm.bin"], tmp_path, name).count_pairs()["duplicate"] == 1
+
+
+def test_a_table_with_no_pairs_says_that_nobody_is_related(tmp_path):
+    assert not read({"k.kin0": "#IID1\tIID2\tNSNP\tKINSHIP\n"}, tmp_path).families().any()
+
+
+def test_a_matrix_with_much_outside_its_close_pairs_is_used_whole(tmp_path):
+    signs = np.array([1, -1] * 4)
+    matrix = 0.7 * np.eye(8) + 0.3 * np.outer(signs, signs)
+    dense = read({"k.txt": text(matrix)}, tmp_path).dense
+    rows, centre = [4, 0, 1, 3, 5, 6, 7], np.eye(7) - 1 / 7
+    expected = centre @ matrix[np.ix_(rows, rows)] @ centre
+    assert dense == pytest.approx(expected / expected.diagonal().mean(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"k.tsv": "id1\tid2\tkinship\nx\ty\t0.25\n"}, "names none of the samples"),
+        ({"k.tsv": "id1\tid2\tkinship\na\tb\t1\n"}, "name their column relationship"),
+        ({"k.tsv": "id1\tid2\tkinship\na\tb\thigh\n"}, "'high'.*not a finite number"),
+        ({"k.tsv": "a\tb\tc\td\n1\t2\t3\t4\n"}, "neither a square matrix"),
+        ({"k.csv": labelled().replace("007", "7")}, "lacks 1 of the 7.*'007'"),
+        ({"k.txt": text(G[:5, :5])}, "5 columns and no ids"),
+        ({"k.txt": text(1 - G)}, "as distances do"),
+        ({"k.txt": text(np.triu(G))}, "not symmetric"),
+        ({"k.rel": text(G[:7]), "k.rel.id": PLINK_IDS}, "ends after 7 rows"),
+        ({"k.grm.bin": bytes(100), "k.grm.id": ID_FILE}, "neither a square nor a triangle"),
+        ({"k.grm.bin": bytes(100)}, "k.grm.id: no such file"),
+    ],
+)
+def test_a_wrong_file_gets_one_clear_error(files, words, tmp_path):
+    with pytest.raises(InputError, match=words):
+        read(files, tmp_path)
