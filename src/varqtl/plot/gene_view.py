@@ -164,14 +164,14 @@ class GeneView:
     def _compared_values(self, trait: str) -> DonorValues:
         units = np.flatnonzero(self.classes.codes >= 0)
         treated = self.classes.codes[units] == 1
-        if KINDS[trait].of_spread:
-            records = compared_spreads(self._expression, units, treated)[0]
-        else:
-            records = compared_means(self._expression, units)[0]
+        make, name = (
+            (compared_spreads, trait) if KINDS[trait].of_spread else (compared_means, "size")
+        )
+        records = make(self._expression, units, treated)[0]
         shown = DonorValues(*np.tile([[np.nan], [np.nan], [1]], len(self.units)))
-        shown.values[units], shown.errors[units] = records[trait], records[f"{trait}_noise"] ** 0.5
+        shown.values[units], shown.errors[units] = records[name], records[f"{name}_noise"] ** 0.5
         if KINDS[trait].of_spread:  # Units with few molecules say next to nothing of it.
-            shown.weights[units] = 1 / records[f"{trait}_noise"]
+            shown.weights[units] = 1 / records[f"{name}_noise"]
         return shown
 
     @cached_property
