@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MODELS = ("zinb", "nb")
 EXPORT_FORMATS = ("h5ad", "tensorqtl", "qtltools", "sumstats", "mashr")
+MAX_CONTAMINATION = 0.9
 MAX_PCS = 100
 MAX_PERMUTATIONS = 1_000_000
 MAX_WINDOW = 250_000_000
@@ -59,6 +60,11 @@ def choose(option: str, value: str, allowed: Collection[str]) -> None:
 def within(option: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise InputError(f"--{option} is {value}. Give a value from {low:,} to {high:,}.")
+
+
+def share_of(contamination: float | None) -> float | None:
+    within("contamination", contamination or 0, 0, MAX_CONTAMINATION)
+    return None if contamination is None else float(contamination)
 
 
 def added(default: Any, before: Any) -> Any:
@@ -124,6 +130,7 @@ class ScanOptions(Options):
     categorical: Names = ()
     numeric: Names = ()
     bgen_effect_allele: str = "second"
+    contamination: float | None = added(None, before=0.0)
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -136,6 +143,7 @@ class ScanOptions(Options):
         within("maf", self.maf, 0, 0.5)
         within("permutations", self.permutations, 10, MAX_PERMUTATIONS)
         within("pcs", self.pcs or 0, 0, MAX_PCS)
+        self.contamination = share_of(self.contamination)
         self.window, self.permutations = int(self.window), int(self.permutations)
         self.pcs = None if self.pcs is None else operator.index(self.pcs)
         self.seed = operator.index(self.seed)

@@ -1,5 +1,6 @@
 """What is asked of each hit: what drives it, whether a mean effect could, and its other signals."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -72,10 +73,21 @@ def driver(hit: Hit) -> dict[str, Any]:
 def mean_matched(hit: Hit) -> dict[str, Any]:
     (cells, units), rng = hit.cells(), hit.rng("mean-matched")
     keep = mean_matching(hit.records["molecules"], cells.exposures()[0, units], hit.dosage)
+    cells = dataclasses.replace(cells, foreign=None)
     thinned = (hit.method(cells.thinned(units, keep, rng))[0, units] for _ in range(THINNINGS))
+    thinned = (_with_dispersion(hit.records, each) for each in thinned)
     # With equal means, few molecules cost power but cannot make a false hit.
     repeats = (regress_trait(r, DISPERSION, hit.adjustments[DISPERSION.name]) for r in thinned)
     return {"p_mean_matched": hit.pvalue(*repeats)}
+
+
+def _with_dispersion(records: Records, source: Records) -> Records:
+    """Replace the dispersion alone. Thinning leaves foreign RNA its share, and so its curves."""
+    records = records.copy()
+    for name in source.dtype.names or ():
+        if name.startswith(DISPERSION.name):
+            records[name] = source[name]
+    return records
 
 
 def given_mean_variant(hit: Hit) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from varqtl.association.covariates import MIN_DOF, MIN_DONORS
 from varqtl.association.large_effects import is_large, rescaling
 from varqtl.association.regression import NullModel, estimate_effects, fit_null
 from varqtl.traits.kinds import Trait
-from varqtl.traits.records import Records, enough_molecules, field
+from varqtl.traits.records import Records, enough_molecules, field, foreign_rows
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ def regress_trait(records: Records, trait: Trait, adjustment: Adjustment) -> Pre
         covariance=adjustment.covariance.among(used),
         slopes=slopes,
         biases=field(records, f"{trait.name}_bias"),
+        foreign=foreign_rows(records, trait),
         clipped=noise is not None and trait.clipped,
         guarded=noise is not None and trait.guarded,
     )

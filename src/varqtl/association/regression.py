@@ -6,6 +6,7 @@ import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.association.covariance import INDEPENDENT, DonorCovariance, Whitening
+from varqtl.association.interval import Interval
 from varqtl.association.least_squares import COLLINEAR, orthonormal_basis, project_out
 
 # A bias is ignored if it could move no variant's t statistic by more than this.
@@ -34,6 +35,7 @@ class NullModel:
     guarded: bool
     # Divides `beta` and `se`, to return them to the trait's stated units.
     scale: float
+    interval: Interval | None = None
 
     @property
     def dof(self) -> int:
@@ -69,6 +71,7 @@ def fit_null(
     covariance: DonorCovariance = INDEPENDENT,
     slopes: FloatArray | None = None,
     biases: FloatArray | None = None,
+    foreign: FloatArray | None = None,
     clipped: bool = False,
     guarded: bool = False,
 ) -> NullModel | None:
@@ -76,6 +79,7 @@ def fit_null(
 
     `slopes` says how far each donor's value moves per unit of the quantity that effects are in.
     `biases` become one more covariate, if they differ enough between donors to matter.
+    `foreign` holds the rows of an `Interval`, before they are whitened.
     """
     if np.ptp(values) == 0:
         return None
@@ -94,7 +98,8 @@ def fit_null(
         limit = clipping_limit(len(values)) * residuals.std()
         residuals = project_out(np.clip(residuals, -limit, limit), basis)
     scale = 1.0 if slopes is None else float(np.average(slopes, weights=whitening.roots**2))
-    return NullModel(whitening, basis, residuals, guarded, scale)
+    interval = None if foreign is None else Interval.of(project_out(whitening(foreign), basis))
+    return NullModel(whitening, basis, residuals, guarded, scale, interval)
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,9 @@ def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
     length = np.linalg.norm(null.residuals)
     direction = null.residuals / length
     correlations = regressors.units @ direction
+    if null.interval is not None:
+        products = null.interval.rows @ regressors.units.T
+        correlations = null.interval.move(correlations * length, products, null.dof) / length
     guard: FloatArray = np.ones(len(correlations))
     if null.guarded:
         overlap = np.einsum("vi,vi,i->v", regressors.units, regressors.units, direction**2)

@@ -36,6 +36,11 @@ HELP: dict[str, tuple[str, ...]] = {
     "method": ("NAME", f"One of {', '.join(METHODS)}."),
     "permutations": ("N", "The most per gene."),
     "pcs": ("N", "Principal components to adjust for.", "chosen from the data"),
+    "contamination": (
+        "SHARE",
+        "The most soup and doublets to allow for; 0 for plates.",
+        "measured, or else 0.08",
+    ),
     "fdr": ("RATE", "The false discovery rate of hits."),
     "conditional": ("", "Also find each hit's independent signals."),
     "region": ("CHR[:FROM-TO]", "Scan only the genes whose TSS is there."),

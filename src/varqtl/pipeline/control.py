@@ -5,11 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from varqtl.association.negative_control import control_pvalues
+from varqtl.association.negative_control import Pool, control_pvalues
 from varqtl.association.scan import WindowTest
 from varqtl.association.variants import Panel
 from varqtl.errors import InputError
 from varqtl.options import Arguments, ControlOptions, ScanOptions
+from varqtl.pipeline.contamination import settle
 from varqtl.pipeline.execution.executors import start_executor
 from varqtl.pipeline.report import with_current_report
 from varqtl.pipeline.scan.inputs import INPUTS, ScanInputs, locate_fits, subjects_of
@@ -28,7 +29,7 @@ from varqtl.traits.records import enough_molecules
 from varqtl.wording import counted
 
 # These leave the scan's genes, donors, covariates and genotypes as they are.
-_OF_THE_TEST = ("permutations", "seed")
+_OF_THE_TEST = ("permutations", "seed", "contamination")
 
 
 def control(given: Arguments) -> Results:
@@ -56,11 +57,15 @@ def control(given: Arguments) -> Results:
                 work = (Parts(step.work / name) for name in ("scan", "dropped"))
                 scan = prepare_scan(inputs, store, target, next(work), next(work), executor)
             parts = Parts(step.work / "tests").start()
-            job = _Control(scan, options, parts)
+            # A scan that allows for less than the cells are likely to hold should fail.
+            likely = settle(store, None, scan.genes).share
+            allowed = likely if options.contamination is None else options.contamination
+            shares = {"planted": max(likely, allowed), "allowed": allowed}
+            job = _Control(scan, options, shares, parts)
             label = f"Thinning and scanning, {counted(options.shuffles, 'shuffle')} of each gene"
             small_tests = small_windows(scan) * options.shuffles * len(METHODS)
             executor.run(job, parts.missing(len(scan.parts)), label, small_tests)
-            step.finish(rates=_write_tables(scan, parts, target))
+            step.finish(rates=_write_tables(scan, parts, target), contamination=shares)
     return with_current_report(target)
 
 
@@ -83,6 +88,7 @@ def _recorded(earlier: dict[str, Any], name: str) -> Any:
 class _Control:
     scan: Scan
     options: ControlOptions
+    shares: dict[str, float]
     tests: Parts
 
     def __call__(self, part: int) -> None:
@@ -99,9 +105,11 @@ class _Control:
         if not len(window.rows) or not enough_molecules(records, DISPERSION):
             return []
         cells, rows = self.scan.cells(gene, group), []
+        store, adjustment = self.scan.store, group.adjustments[DISPERSION.name]
+        pool = Pool(store.counts(gene.partition, gene.row), store.size_factors, **self.shares)
         for shuffle in range(self.options.shuffles):
             rng = generator(self.options.seed, gene.gene_id, group.name, "control", shuffle)
-            found = control_pvalues(*cells, group.adjustments[DISPERSION.name], window, test, rng)
+            found = control_pvalues(*cells, pool, adjustment, window, test, rng)
             key = {"group": group.name, "gene_id": gene.gene_id, "shuffle": shuffle}
             rows += [key | {"method": method, "p_beta": pvalue} for method, pvalue in found]
         return rows

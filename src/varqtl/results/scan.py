@@ -119,7 +119,8 @@ class Scan(FolderView):
     def cells(self, gene: Gene, group: ScanGroup) -> tuple[Expression, IntArray]:
         """Return a gene in a group's cells, and the scanned donors among that group's units."""
         own = self.store.group(group.name)
-        expression = next(self.store.expression(gene.partition, gene.row, [own]))
+        share = self.plan.get("contamination", 0.0)
+        expression = next(self.store.expression(gene.partition, gene.row, [own], share))
         return expression, group.units - own.units.start
 
     def records(self, gene: Gene) -> Records:

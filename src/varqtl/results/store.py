@@ -22,6 +22,7 @@ from varqtl.results.portable import FolderView
 from varqtl.results.steps.fit import CONFOUNDERS
 from varqtl.sparse import GeneCounts
 from varqtl.traits.expression import Expression
+from varqtl.traits.foreign import Foreign
 
 CONFOUNDER_PREFIX = "confounder:"
 
@@ -116,6 +117,11 @@ class Store(FolderView):
             for group in self.groups
         }
 
+    @cached_property
+    def size_factors(self) -> FloatArray:
+        """Those of all cells."""
+        return self.table("cells", ["size_factor"])["size_factor"].to_numpy(float)
+
     def gene_ids(self, partition: int) -> list[str]:
         rows = slice(
             *np.searchsorted(self.genes["partition"].to_numpy(), [partition, partition + 1])
@@ -147,16 +153,22 @@ class Store(FolderView):
         return bool(self.table("cells", ["is_total"])["is_total"].all())
 
     def expression(
-        self, partition: int, row: int | None = None, groups: Sequence[Group] | None = None
+        self,
+        partition: int,
+        row: int | None = None,
+        groups: Sequence[Group] | None = None,
+        contamination: float = 0.0,
     ) -> Iterator[Expression]:
         """Yield a partition's genes, or one of them, in each group or in some."""
         counts, betas = self.counts(partition, row), self.betas(partition)
         rows = slice(None) if row is None else slice(row, row + 1)
+        pool = Foreign.of(contamination, counts, self.size_factors) if contamination else None
         for group in groups or self.groups:
             own, effects = group.select(counts), betas[group.name][rows]
             in_totals = own if self.sizes_are_totals else None
             design, model = self.designs[group.name], self.options["model"]
-            yield Expression(own, design, group.usable, effects, model, in_totals)
+            foreign = pool.within(group.cells) if pool else None
+            yield Expression(own, design, group.usable, effects, model, in_totals, foreign)
 
     def group(self, name: str) -> Group:
         return next(group for group in self.groups if group.name == name)

@@ -9,6 +9,7 @@ import numpy as np
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.model import Design
 from varqtl.sparse import GeneCounts
+from varqtl.traits.foreign import Foreign
 from varqtl.traits.thinning import thin
 
 
@@ -21,6 +22,7 @@ class Expression:
     model: str
     # The molecules that the size factors count among a cell's total; None if they are no totals.
     in_totals: GeneCounts | None
+    foreign: Foreign | None = None
 
     @property
     def offsets(self) -> IntArray:

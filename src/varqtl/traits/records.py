@@ -4,6 +4,9 @@ A trait has a field of its name, NaN where a unit lacks it. `<name>_noise` is it
 variance, and a trait without one is tested with equal weights. `<name>_slope` is how far its value
 moves per unit of the quantity that effects are reported in. `<name>_bias` is roughly how far too
 low it is for want of cells. `molecules` is the unit's total count.
+
+Fields that begin with `<name>_soup` or `<name>_doublets` are courses that foreign RNA could give
+the trait. They count at variants that change `<name>_gate`, or without that field `mean`.
 """
 
 from typing import Any
@@ -11,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from varqtl.arrays import BoolArray
+from varqtl.arrays import BoolArray, FloatArray
 from varqtl.traits.kinds import Trait
 
 MIN_MEDIAN_MOLECULES = 5
@@ -32,6 +35,16 @@ def pack(fields: dict[str, NDArray[Any]], dtype: type = np.float32) -> Records:
 def field(records: Records, name: str) -> NDArray[np.float64] | None:
     """Return a field in double precision, or None if the records have no such field."""
     return records[name].astype(np.float64) if name in (records.dtype.names or ()) else None
+
+
+def foreign_rows(records: Records, trait: Trait) -> FloatArray | None:
+    """Return the gate and then the curves of foreign RNA, or None if the trait has none."""
+    names, gate = records.dtype.names or (), f"{trait.name}_gate"
+    kinds = f"{trait.name}_soup", f"{trait.name}_doublets"
+    curves = [records[name] for name in names if name.startswith(kinds)]
+    if not any(curve.any() for curve in curves):
+        return None
+    return np.array([records[gate if gate in names else "mean"], *curves], np.float64)
 
 
 def enough_molecules(records: Records, trait: Trait) -> BoolArray:

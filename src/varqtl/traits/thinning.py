@@ -1,4 +1,7 @@
-"""Binomial thinning, which changes the latent mean and leaves the dispersion as it is."""
+"""Binomial thinning, which changes the latent mean and leaves the dispersion as it is.
+
+The negative control also mixes cells with each other.
+"""
 
 import numpy as np
 
@@ -15,6 +18,31 @@ def thin(
     """Keep each molecule with its unit's probability. Unit i starts at cell `offsets[i]`."""
     units = np.searchsorted(offsets, counts.cells, side="right") - 1
     return counts.with_counts(rng.binomial(counts.counts, keep[units]))
+
+
+def contaminate(
+    gene: GeneCounts,
+    sizes: FloatArray,
+    pool: tuple[GeneCounts, FloatArray],
+    soup: float,
+    doublets: float,
+    rng: np.random.Generator,
+) -> GeneCounts:
+    """Mix one gene's counts with those of a pool of cells, and keep each cell's size factor.
+
+    Soup replaces a share of each cell. A doublet is the sum of two cells, thinned to the first.
+    """
+    (_, cells, molecules), all_sizes = pool
+    own, others = np.zeros(len(sizes), np.int64), np.zeros(len(all_sizes), np.int64)
+    own[gene.cells], others[cells] = rng.binomial(gene.counts, 1 - soup), molecules
+    own += rng.poisson(soup * molecules.sum() / all_sizes.sum() * sizes)
+    hosts = np.flatnonzero(rng.random(len(sizes)) < doublets)
+    guests = rng.integers(len(others), size=len(hosts))
+    kept = sizes[hosts] / (sizes[hosts] + all_sizes[guests])
+    own[hosts] = rng.binomial(own[hosts] + others[guests], kept)
+    return GeneCounts(
+        np.array([0, len(own)]), np.arange(len(own), dtype=np.int32), own
+    ).with_counts(own)
 
 
 def mean_matching(molecules: FloatArray, exposures: FloatArray, dosage: FloatArray) -> FloatArray:

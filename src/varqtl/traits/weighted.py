@@ -11,6 +11,7 @@ from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.jit import kernel
 from varqtl.sparse import GeneCounts
 from varqtl.traits.expression import Expression
+from varqtl.traits.foreign import Foreign, foreign_curves
 from varqtl.traits.records import Records, pack
 
 _FIELDS = (
@@ -32,35 +33,52 @@ _MAX_ROUNDS = 8
 
 
 def from_moments(cells: Expression) -> Records:
-    return weighted_traits(cells.counts, cells.offsets, cells.usable, cells.size_factors())
+    sizes = cells.size_factors()
+    return weighted_traits(cells.counts, cells.offsets, cells.usable, sizes, cells.foreign)
 
 
 def weighted_traits(
-    counts: GeneCounts, offsets: IntArray, usable: BoolArray, size_factors: Iterable[FloatArray]
+    counts: GeneCounts,
+    offsets: IntArray,
+    usable: BoolArray,
+    size_factors: Iterable[FloatArray],
+    foreign: Foreign | None = None,
 ) -> Records:
     """Return the traits of each gene, given each gene's effective size factors s.
 
     Unit i holds cells `offsets[i]` up to `offsets[i + 1]`, and is left out unless `usable[i]`.
     """
+    fields = weighted_moments(counts, offsets, usable, size_factors)
+    if foreign is not None:
+        fields |= foreign_curves(foreign, fields, offsets, usable)
+    if usable.any():
+        fields |= _log_means(fields, usable, np.diff(offsets))
+    return pack(fields)
+
+
+def weighted_moments(
+    counts: GeneCounts, offsets: IntArray, usable: BoolArray, size_factors: Iterable[FloatArray]
+) -> dict[str, FloatArray]:
+    """Return the fields (genes, units) of the traits, with the ratio r as `mean`."""
     rows = np.full((counts.n_genes, len(_FIELDS), len(usable)), np.nan)
     for gene, sizes in enumerate(size_factors):
         _, cells, molecules = counts.gene(gene)
         bounds = np.searchsorted(cells, offsets)
         _estimate(cells, molecules, bounds, sizes, offsets, usable, rows[gene])
-    if usable.any():
-        _log_means(rows, usable, np.diff(offsets))
-    return pack({name: rows[:, index] for index, name in enumerate(_FIELDS)})
+    return {name: rows[:, index] for index, name in enumerate(_FIELDS)}
 
 
-def _log_means(rows: FloatArray, usable: BoolArray, n_cells: IntArray) -> None:
+def _log_means(
+    fields: dict[str, FloatArray], usable: BoolArray, n_cells: IntArray
+) -> dict[str, FloatArray]:
     """Turn the ratios r into ln(r + c); find how much c flattens it, and noise lowers it."""
-    ratios, totals = rows[:, _MEAN], rows[:, _T]
-    offset = 2 * np.median(rows[:, _MEAN_NOISE][:, usable], axis=1, keepdims=True)
+    ratios, totals, noise = fields["mean"], fields["molecules"], fields["mean_noise"]
+    offset = 2 * np.median(noise[:, usable], axis=1, keepdims=True)
     values = np.log(ratios + offset)
-    rows[:, _SLOPE] = totals * (values - np.log(ratios * (1 - 1 / np.maximum(totals, 1)) + offset))
-    per_cell = np.median((rows[:, _MEAN_NOISE] * n_cells)[:, usable], axis=1, keepdims=True)
-    rows[:, _MEAN_BIAS] = np.log1p(per_cell / n_cells / (1 + offset) ** 2) / 2
-    rows[:, _MEAN] = values
+    slopes = totals * (values - np.log(ratios * (1 - 1 / np.maximum(totals, 1)) + offset))
+    per_cell = np.median((noise * n_cells)[:, usable], axis=1, keepdims=True)
+    biases = np.log1p(per_cell / n_cells / (1 + offset) ** 2) / 2
+    return {"mean": values, "mean_slope": slopes, "mean_bias": biases}
 
 
 @kernel

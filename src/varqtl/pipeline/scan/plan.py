@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from varqtl.association.windows import cis_windows, split_runs
+from varqtl.pipeline.contamination import entry_of, settle
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.cohorts import adjust
 from varqtl.pipeline.scan.genotype_copy import write_genotype_copy
@@ -22,6 +23,7 @@ from varqtl.results.folder import Folder
 from varqtl.results.scan import Gene, Scan, ScanGroup, write_group
 from varqtl.results.store import Store
 from varqtl.traits.kinds import BULK, TRAITS
+from varqtl.traits.methods import DEFAULT_METHOD
 
 _DOSAGES_PER_PART = 8_000_000
 _MAX_GENES_PER_PART = 64
@@ -41,14 +43,17 @@ def prepare_scan(
     path, options = target.start().path, inputs.options
     copy = write_genotype_copy(inputs, path / "genotypes", dropped, executor)
     genes = inputs.genes[["gene_id", "symbol", "chromosome", "tss", "strand", "problem"]]
-    traits = Parts(path / "traits")
+    traits, share, foreign_rna = Parts(path / "traits"), 0.0, None
+    if isinstance(source, Store) and options.method == DEFAULT_METHOD:
+        found = settle(source, options.contamination, genes)
+        share, foreign_rna = found.share, entry_of(source, found)
     if isinstance(source, Store):
         # Traits belong with the fits, where later scans find them, but a run writes one folder
         # only.
-        with_fits = Parts(source.path / "traits" / traits_key(source, options.method))
+        with_fits = Parts(source.path / "traits" / traits_key(source, options.method, share))
         if with_fits.finished or source.path.samefile(folder.path):
             traits = with_fits
-        write_cell_traits(source, options.method, traits, executor)
+        write_cell_traits(source, options.method, share, traits, executor)
         genes = genes.merge(source.genes[["gene_id", "partition", "row"]], on="gene_id")
     else:
         write_bulk_traits(source.values[:, np.argsort(source.samples)], traits, bool(options.pcs))
@@ -63,6 +68,8 @@ def prepare_scan(
         "traits_key": traits.final.name,
         "window": options.window,
         "maf": options.maf,
+        "contamination": share,
+        "foreign_rna": foreign_rna,
         "groups": groups,
     }
     with atomic(path / "plan.json") as temporary:

@@ -59,7 +59,7 @@ def _check_bulk_usage(given: Arguments, options: MapOptions) -> None:
     spare = [
         what for n, what in (("folder", "a folder of fits"), ("genes", "--genes")) if n in given
     ]
-    for name in ("method", "traits", "donor_covariates"):
+    for name in ("method", "traits", "donor_covariates", "contamination"):
         spare += [flag(name)] if getattr(options, name) != getattr(MapOptions, name) else []
     if spare:
         raise InputError(f"--phenotypes brings its own values and positions. Leave out {spare[0]}.")
@@ -166,6 +166,7 @@ def _facts(
             "genes": len(scan.genes),
         },
         "groups": scan.plan["groups"],
+        "contamination": scan.plan.get("foreign_rna"),
         "dropped": {
             "donors": [
                 {"group": cohort.group, "donor": donor, "reason": reason}

@@ -23,23 +23,28 @@ _PACKAGE = Path(__file__).parents[2]
 _GENES_PER_UPDATE = 256
 
 
-def traits_key(store: Store, method: str) -> str:
-    """Return the name of a folder of traits. It follows the fits, the method and their code."""
+def traits_key(store: Store, method: str, share: float) -> str:
+    """Return the name of a folder of traits. It follows their inputs and their code."""
     code = [*sorted(_PACKAGE.glob("traits/*.py")), _PACKAGE / "association" / "components.py"]
-    return f"{method}-{Folder(store.path).fits_id():.8}{describe_files(code)['digest']:.8}"
+    return f"{method}-{share}-{Folder(store.path).fits_id():.8}{describe_files(code)['digest']:.8}"
 
 
-def partition_traits(store: Store, method: str, partition: int) -> Records:
+def partition_traits(store: Store, method: str, partition: int, share: float = 0.0) -> Records:
     """Return the traits (genes, all units) of one partition of the store."""
-    return np.hstack([METHODS[method](cells) for cells in store.expression(partition)])
+    groups = store.expression(partition, contamination=share)
+    return np.hstack([METHODS[method](cells) for cells in groups])
 
 
-def write_cell_traits(store: Store, method: str, parts: Parts, executor: Executor) -> None:
+def write_cell_traits(
+    store: Store, method: str, share: float, parts: Parts, executor: Executor
+) -> None:
     """Write a method's traits and components, or whatever of them is still missing."""
     if parts.finished:
         return
     missing = parts.start().missing(store.n_partitions, TRAIT_SUFFIX)
-    executor.run(partial(_write_partition, store, method, parts), missing, "Making the traits")
+    executor.run(
+        partial(_write_partition, store, method, share, parts), missing, "Making the traits"
+    )
     groups = [
         (index, group.units.start + np.flatnonzero(group.usable))
         for index, group in enumerate(store.groups)
@@ -60,8 +65,8 @@ def write_bulk_traits(values: FloatArray, parts: Parts, components: bool) -> Non
     parts.finish()
 
 
-def _write_partition(store: Store, method: str, parts: Parts, partition: int) -> None:
-    _save(partition_traits(store, method, partition), parts.part(partition, TRAIT_SUFFIX))
+def _write_partition(store: Store, method: str, share: float, parts: Parts, partition: int) -> None:
+    _save(partition_traits(store, method, partition, share), parts.part(partition, TRAIT_SUFFIX))
 
 
 def _save(records: Records, path: Path) -> None:

@@ -13,6 +13,7 @@ from varqtl.results.columns import (
     Column,
     Table,
 )
+from varqtl.results.steps.contamination import percent
 from varqtl.results.steps.kind import Record, StepKind
 from varqtl.traits.thinning import CONTROL_EFFECT
 from varqtl.wording import aligned, counted
@@ -37,7 +38,7 @@ CONTROL_TESTS = Table(
 
 
 def _summary(step: Record) -> Iterator[str]:
-    yield "Negative control: the share of dispersion tests with p ≤ 0.05, which should be near 5%."
+    yield "Negative control: the share of dispersion tests with p ≤ 0.05, ideally 5% or less."
     methods = list(dict.fromkeys(each["method"] for each in step["rates"]))
     rows: dict[str, list[str]] = {}
     for each in step["rates"]:
@@ -48,14 +49,28 @@ def _summary(step: Record) -> Iterator[str]:
         )
         rows.setdefault(each["group"], [each["group"]]).append(rate)
     yield from aligned(["group", *methods], list(rows.values()))
+    if shares := step.get("contamination"):
+        yield f"  Each gene was given a mean effect, and {_planted(shares)}."
+        if shares["allowed"] < shares["planted"]:
+            yield (
+                f"  The test allowed for {percent(shares['allowed'])} of foreign RNA, so "
+                "`weighted` may fail. That matters for droplets, and not for plates."
+            )
+
+
+def _planted(shares: Record) -> str:
+    most = shares["planted"]
+    return f"either {percent(most)} of soup or {percent(most / 2)} of doublets"
 
 
 def _methods(step: Record) -> Iterator[str]:
+    shares = step.get("contamination")
+    mixed = f"the cells were mixed with {_planted(shares)}, " if shares else ""
     yield (
         "As a negative control, genotypes were shuffled among donors "
         f"({counted(step['options']['shuffles'], 'shuffle')} per gene), each molecule was kept "
-        f"with probability exp(−{-CONTROL_EFFECT:g} × dosage) of one variant, and dispersion was "
-        "scanned again."
+        f"with probability exp(−{-CONTROL_EFFECT:g} × dosage) of one variant, {mixed}and "
+        "dispersion was scanned again."
     )
 
 

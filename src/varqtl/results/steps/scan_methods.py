@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from varqtl.association.covariates import MIN_DONORS
+from varqtl.results.steps.contamination import foreign_methods
 from varqtl.results.steps.kind import Record
 from varqtl.traits.records import MIN_EXPRESSING_DONORS, MIN_MEDIAN_MOLECULES
 from varqtl.wording import counted, joined
@@ -54,6 +55,7 @@ def methods(step: Record) -> Iterator[str]:
             f"{MIN_MEDIAN_MOLECULES} molecules per donor."
         )
     yield from _covariates(step, groups, traits)
+    yield from foreign_methods(step)
     strata = " within strata of donor weight" if method == "weighted" else ""
     yield (
         "Gene-level p-values came from a beta distribution fitted to up to "

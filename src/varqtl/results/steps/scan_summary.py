@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from varqtl.results.steps.contamination import foreign_summary
 from varqtl.results.steps.kind import Record, dropped_donors, notes, tally
 from varqtl.wording import aligned, counted
 
@@ -26,6 +27,7 @@ def summary(step: Record) -> Iterator[str]:
     for trait, statuses in dropped["genes"].items():
         yield f"  Not tested for {trait}: {tally(statuses)}"
     yield from _adjustments(step["groups"])
+    yield from foreign_summary(step)
     yield ""
     yield f"Hits at a false discovery rate of {options['fdr']:g}, of the genes tested:"
     traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))

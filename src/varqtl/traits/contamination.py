@@ -1,0 +1,97 @@
+"""Measure the share of foreign RNA by the genes that some donors lack, or else assume one."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from varqtl.arrays import BoolArray, FloatArray
+
+ASSUMED = 0.08
+# A donor's own loose RNA and second cells are not seen, so a measured share is kept within these.
+LEAST, MOST = 0.03, 0.9
+# Under this, donors do not share droplets' soup with others, and their own may be any amount.
+UNPOOLED = 0.01
+# Soup is richer in some genes than in others.
+MARGIN = 1.25
+Y_GENES = "Y genes"
+# By symbol in upper case, as the mouse has most of them too, and by human Ensembl id.
+WITNESSES = {
+    Y_GENES: {
+        *("RPS4Y1", "DDX3Y", "EIF1AY", "KDM5D", "UTY", "USP9Y", "ZFY", "EIF2S3Y"),
+        *("ENSG00000129824", "ENSG00000067048", "ENSG00000198692", "ENSG00000012817"),
+        *("ENSG00000183878", "ENSG00000114374", "ENSG00000067646"),
+    },
+    "XIST": {"XIST", "ENSG00000229807"},
+    "GSTM1": {"GSTM1", "ENSG00000134184"},
+    "GSTT1": {"GSTT1", "ENSG00000184674"},
+    "HLA-DRB5": {"HLA-DRB5", "ENSG00000198502"},
+    "UGT2B17": {"UGT2B17", "ENSG00000197888"},
+}
+_FEWEST_MOLECULES = 5  # in the average donor
+_CLEAN_SPLIT, _LEAST_FOLD, _OPPOSED_T = 0.8, 3, 5
+
+
+class Contamination(NamedTuple):
+    """The share that the tests allow for, and where it is from."""
+
+    share: float
+    source: str  # "given", "measured" or "assumed"
+    seen: float | None = None  # the share that the witnesses show
+    witnesses: tuple[str, ...] = ()
+
+
+def measure(molecules: Mapping[str, FloatArray], exposures: FloatArray) -> Contamination:
+    """Take each witness's molecules by donor, and the donors' sums of size factors."""
+    expected = {
+        name: exposures * each.sum() / exposures.sum()
+        for name, each in molecules.items()
+        if each.mean() >= _FEWEST_MOLECULES
+    }
+    ratios = {name: molecules[name] / each for name, each in expected.items()}
+    # The offset keeps noise among the donors who lack a gene from looking like classes of its own.
+    logs = {n: np.log(r + 0.05 + np.median(1 / expected[n])) for n, r in ratios.items()}
+    lacking = _by_sex(logs) if {Y_GENES, "XIST"} <= logs.keys() else {}
+    for name in logs.keys() - lacking.keys():
+        low, explained = _split(logs[name])
+        fold = ratios[name][~low].mean() / max(ratios[name][low].mean(), 1e-9) if explained else 0
+        if explained >= _CLEAN_SPLIT and fold >= _LEAST_FOLD:
+            lacking[name] = low
+    if not lacking:
+        return Contamination(ASSUMED, "assumed")
+    levels = [_level(molecules[name][low], expected[name][low]) for name, low in lacking.items()]
+    seen, upper = np.median(levels, axis=0)
+    evidence = round(float(seen), 4), tuple(sorted(lacking))
+    if seen < UNPOOLED:
+        return Contamination(ASSUMED, "assumed", *evidence)
+    share = np.ceil(200 * np.clip(MARGIN * upper, LEAST, MOST) - 1e-9) / 200
+    return Contamination(float(share), "measured", *evidence)
+
+
+def _by_sex(logs: Mapping[str, FloatArray]) -> dict[str, BoolArray]:
+    """Split donors by both witnesses of sex, which show even where soup is most of the RNA."""
+    y, x = logs[Y_GENES], logs["XIST"]
+    women, explained = _split(y - x)
+    if not explained or min(np.ptp(y), np.ptp(x)) == 0:
+        return {}
+    r = np.corrcoef(y, x)[0, 1]
+    opposed = r < -0.5 and (len(y) - 2) * r**2 >= _OPPOSED_T**2 * (1 - r**2)
+    return {Y_GENES: women, "XIST": ~women} if opposed else {}
+
+
+def _split(values: FloatArray) -> tuple[BoolArray, float]:
+    """Return the lower of the two classes that explain most variance, and the part explained."""
+    n, centred = len(values), np.sort(values) - values.mean()
+    sizes = np.arange(max(2, n // 20), n - max(2, n // 20) + 1)
+    if not len(sizes) or np.ptp(values) == 0:
+        return np.zeros(n, bool), 0.0
+    explained = np.cumsum(centred)[sizes - 1] ** 2 * n / (sizes * (n - sizes) * (centred @ centred))
+    ranks = np.argsort(np.argsort(values, kind="stable"))
+    return ranks < sizes[explained.argmax()], float(explained.max())
+
+
+def _level(molecules: FloatArray, expected: FloatArray) -> tuple[float, float]:
+    """Return some donors' molecules over those expected, and that plus two standard errors."""
+    level = molecules.sum() / expected.sum()
+    variance = max(((molecules - level * expected) ** 2).sum(), molecules.sum(), 1)
+    return level, level + 2 * np.sqrt(variance) / expected.sum()

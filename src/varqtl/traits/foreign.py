@@ -1,0 +1,102 @@
+"""The most that soup and doublets could make of a trait, if donors differed only in their means.
+
+The formulas are the equations "Foreign curves" in docs/model.md. Arrays are (genes, units).
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.sparse import GeneCounts
+
+_DEPTHS = (np.arange(16) + 0.5) / 16
+_TINY = 1e-12
+_CURVES = ("dispersion_soup", "dispersion_doublets", "variance_doublets")
+
+
+class Foreign(NamedTuple):
+    """How much foreign RNA to allow for in some cells, and what the cells of all groups hold."""
+
+    share: float
+    moments: FloatArray  # (2, genes): the means of λ and of λ² over all groups
+    depth: float  # the mean size factor over all groups
+    sizes: FloatArray  # those of the tested cells, without confounders; 0 leaves a cell out
+
+    @classmethod
+    def of(cls, share: float, counts: GeneCounts, sizes: FloatArray) -> "Foreign":
+        """Take the cells of all groups."""
+        moments = np.zeros((2, counts.n_genes))
+        for gene in range(counts.n_genes):
+            y = counts.counts[counts.indptr[gene] : counts.indptr[gene + 1]].astype(float)
+            moments[:, gene] = y.sum(), y @ (y - 1)
+        return cls(share, moments / [[sizes.sum()], [sizes @ sizes]], float(sizes.mean()), sizes)
+
+    def within(self, cells: slice) -> "Foreign":
+        return self._replace(sizes=self.sizes[cells])
+
+
+def foreign_curves(
+    foreign: Foreign, traits: Mapping[str, FloatArray], offsets: IntArray, usable: BoolArray
+) -> dict[str, FloatArray]:
+    """Return the curves' fields, from weighted traits whose `mean` is still the ratio r."""
+    curves = np.full((len(_CURVES), *traits["mean"].shape), np.nan)
+    if usable.any():
+        sizes = foreign.sizes[np.repeat(usable, np.diff(offsets)) & (foreign.sizes > 0)]
+        own = {name: values[:, usable] for name, values in traits.items()}
+        curves[:, :, usable] = _curves(foreign, own, sizes)
+    return dict(zip(_CURVES, curves, strict=True))
+
+
+def _curves(foreign: Foreign, own: Mapping[str, FloatArray], sizes: FloatArray) -> list[FloatArray]:
+    rate = np.maximum(own["molecules"].sum(axis=1, keepdims=True), 1) / sizes.sum()
+    f, m = foreign.moments[0, :, None] / rate, foreign.moments[1, :, None] / rate**2
+    m = np.maximum(m, f * f)
+    weights = np.nan_to_num(1 / own["dispersion_noise"])
+    p = np.maximum(_average(np.nan_to_num(own["dispersion"]), weights), 0)
+    r, step = _steadied(own["mean"], own["mean_noise"], own["molecules"])
+
+    # A droplet holds as much soup whatever its cell, and shallow cells count most in deep genes.
+    depths = np.quantile(sizes, _DEPTHS)
+    loose = _average(max(foreign.depth, sizes.mean()) / depths, (1 / (rate * depths) + p) ** -2)
+    floor = np.minimum(foreign.share * loose * f, np.quantile(r, 0.1, axis=1, keepdims=True))
+    left = np.maximum(1 - floor / r, 0)
+    soup = left * (left + 2 * (1 - left) * step)
+    soup /= np.maximum(_average(soup, weights), _TINY)
+
+    cells = foreign.share * (m / r**2 * (1 - 2 * step) - 2 * f / r * (1 - step) + 1)
+    # Second cells cannot have brought more dispersion than there is.
+    most = np.maximum(_average(cells, weights), _TINY)
+    brought = np.minimum(most, p)
+
+    # Where cells have variance of their own, any mean effect changes it: the hit is true.
+    seen = np.maximum(np.nan_to_num(own["variance"]).mean(axis=1, keepdims=True), 0)
+    possible = foreign.share * (m - 2 * f * r + r * r).mean(axis=1, keepdims=True)
+    part = np.where(seen < possible, seen / np.maximum(possible, _TINY), 0)
+
+    return [
+        p * soup,
+        brought / most * cells + (p - brought) * soup,
+        part * foreign.share * (r - f) * (r - f + 2 * r * step),
+    ]
+
+
+def _average(values: FloatArray, weights: FloatArray) -> FloatArray:
+    total = np.maximum(weights.sum(axis=1, keepdims=True), _TINY)
+    return (values * weights).sum(axis=1, keepdims=True) / total
+
+
+def _steadied(
+    ratios: FloatArray, noise: FloatArray, molecules: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the ratios shrunk toward 1, and the relative step from there back to their values.
+
+    The curves explode at a ratio that is near 0 by chance, and shrinking alone would flatten them.
+    So each is taken at the shrunk ratio, and followed back along its tangent.
+    """
+    # A donor's weight goes by its pairs of molecules, which favours totals that are high by 2.
+    ratios = ratios * np.maximum(molecules - 2, 0) / np.maximum(molecules, 1)
+    between = np.maximum(_average((ratios - 1) ** 2 - noise, 1 / noise), _TINY)
+    shrunk = 1 + (ratios - 1) * between / (between + noise)
+    return shrunk, ratios / shrunk - 1
