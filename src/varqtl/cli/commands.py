@@ -40,6 +40,9 @@ def _power(function: Callable[..., Any], as_json: bool, plot: str = "", **given:
 @click.option("--figure", metavar="NAME", help="One plot, such as qq, manhattan or locus.")
 @click.option("--group", metavar="NAME", help="The group.  [default: that of a gene's best result]")
 @click.option("--lead", metavar="TRAIT", help="Sort donors by this trait's lead variant.")
+@click.option(
+    "--variant", metavar="ID|CHR:POS", help="Sort donors by this variant, such as a GWAS SNP."
+)
 @click.option("--trait", metavar="TRAIT", help="The trait that a --figure shows.")
 @click.option("--level", metavar="LEVEL", help="The condition that a --figure shows.")
 @click.option(

@@ -39,7 +39,7 @@ def save_figure(
     for each in list(taken.values())[1:]:
         if each.default is each.empty and each.name not in choices:
             raise InputError(f"{what} needs {flag(each.name)}. Give it, or name another --figure.")
-    out = out or default_name(name, *map(choices.get, ("gene", "group", "trait")))
+    out = out or default_name(name, *map(choices.get, ("gene", "group", "trait", "variant")))
     picture_format(out)
     if name is None:
         return save(draw(results, **choices), out)

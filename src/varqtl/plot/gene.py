@@ -1,9 +1,10 @@
 """Plots of one gene.
 
 Each takes the `gene` by id or symbol, and sorts donors by the lead variant of the trait `lead` in
-`group`. The default is the gene's best result, with a dispersion hit before any other. Without a
-tested variant, donors are shown together. In a folder from `compare`, the reference and the level
-of the best result take the place of genotypes.
+`group`. The default is the gene's best result, with a dispersion hit before any other. Any
+`variant`, by id or as CHR:POS, can take the lead's place. Without a tested variant, donors are
+shown together. In a folder from `compare`, the reference and the level of the best result take the
+place of genotypes.
 """
 
 import numpy as np
@@ -33,13 +34,14 @@ def by_genotype(
     group: str | None = None,
     lead: str | None = None,
     ax: Axes | None = None,
+    variant: str | None = None,
 ) -> Axes:
     """Plot the donors' `trait` ± 1 SE by genotype, and each genotype's mean with a 95% interval.
 
     The values are those that were tested, in the units of β. A scan's are adjusted for covariates.
     """
     results = opened(results)
-    view = view_of(results, gene, group, lead)
+    view = view_of(results, gene, group, lead, variant)
     traits = list(TRAITS) if has_fits(results) else [BULK.name]
     trait = results.choose("trait", trait or (view.lead.trait if view.lead else traits[-1]), traits)
     ax, donors, classes = style.styled(ax, (4.0, 3.6)), view.donor_values(trait), view.classes
@@ -112,7 +114,7 @@ def _draw_class(
 
 def _test(view: GeneView, trait: str) -> str:
     if view.lead is not None:
-        rows = view.nominal[view.nominal["variant"] == view.lead.variant]
+        rows = view.statistics(trait)
     elif view.difference is not None:
         rows = view.comparisons
     else:
@@ -128,13 +130,14 @@ def latent_distributions(
     group: str | None = None,
     lead: str | None = None,
     ax: Axes | None = None,
+    variant: str | None = None,
 ) -> Axes:
     """Plot the distribution of true expression that the model fits to each genotype's cells.
 
     The cells of a genotype are fitted together, so differences between its donors add to the
     spread. The share π of cells with no expression is given in the legend.
     """
-    pools = [p for p in view_of(opened(results), gene, group, lead).pools if p.mu > 0]
+    pools = [p for p in view_of(opened(results), gene, group, lead, variant).pools if p.mu > 0]
     ax, title = style.styled(ax), "Fitted latent expression"
     if not pools:
         return style.nothing(ax, title, "No molecule was seen.")
@@ -170,9 +173,10 @@ def observed_counts(
     group: str | None = None,
     lead: str | None = None,
     ax: Axes | None = None,
+    variant: str | None = None,
 ) -> Axes:
     """Plot the counts of each genotype's cells (dots), and what its latent fit predicts (lines)."""
-    pools = view_of(opened(results), gene, group, lead).pools
+    pools = view_of(opened(results), gene, group, lead, variant).pools
     ax, title = style.styled(ax), "Observed counts"
     if not any(pool.counts.any() for pool in pools):
         return style.nothing(ax, title, "No molecule was seen.")

@@ -1,5 +1,6 @@
 """One gene in one group, with its donors sorted into classes: genotypes, or conditions."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,10 +10,12 @@ import pandas as pd
 import pyarrow.dataset as ds
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.association.prepared import prepare_trait
+from varqtl.association.prepared import PreparedTrait, prepare_trait
+from varqtl.association.single_variant import effect_of, filled
 from varqtl.errors import InputError
 from varqtl.model import build_design, fit_genes
 from varqtl.plot import style
+from varqtl.plot.chosen_variant import ChosenVariant, find_variant
 from varqtl.plot.sources import differences, has_fits, leads
 from varqtl.results.genotypes import Stretch
 from varqtl.results.opened import Results, while_current
@@ -21,7 +24,7 @@ from varqtl.results.store import Group
 from varqtl.traits.conditions import compared_means, compared_spreads
 from varqtl.traits.expression import Expression
 from varqtl.traits.kinds import KINDS
-from varqtl.traits.records import field
+from varqtl.traits.records import Records, field
 
 # Any eQTL moves the variance too, so a variance hit says least about a gene.
 _PREFERENCE = {"dispersion": 0, "mean": 1, "phenotype": 1, "variance": 2}
@@ -63,6 +66,7 @@ class GeneView:
     group: str
     lead: Any = None
     difference: Any = None
+    chosen: ChosenVariant | None = None  # It has then taken the place of the variant in `lead`.
 
     @property
     def name(self) -> str:
@@ -97,17 +101,34 @@ class GeneView:
         return self.results.scan.stretch([self.gene])
 
     @cached_property
+    def dosages(self) -> FloatArray:
+        """The variant's, in all the scan's genotyped donors."""
+        if self.chosen:
+            return self.chosen.dosages
+        return self._stretch.dosages[self._stretch.row_of(self.lead.variant)].astype(float)
+
+    @property
     def _dosage(self) -> FloatArray:
-        row = self._stretch.row_of(self.lead.variant)
-        return self._stretch.dosages[row, self._donors.columns].astype(float)
+        return self.dosages[self._donors.columns]
+
+    def _prepared(self, trait: str) -> tuple[Records, PreparedTrait | str]:
+        records = self.results.scan.records(self.gene)[self._donors.units]
+        return records, prepare_trait(records, KINDS[trait], self._donors.adjustments[trait])
+
+    def statistics(self, trait: str) -> pd.DataFrame:
+        """Return the variant's rows of the scan; or its test of a trait, if the scan has none."""
+        rows = self.nominal[self.nominal["variant"] == self.lead.variant]
+        if rows.empty and (effect := effect_of(self._prepared(trait)[1], self._dosage)):
+            return pd.DataFrame([effect]).assign(trait=trait)
+        return rows
 
     def linkage(self) -> pd.Series:
         """Return the r² of each variant in the window with the lead variant."""
-        dosages = self._stretch.dosages[:, self._donors.columns]
+        dosages = np.vstack([self._stretch.dosages[:, self._donors.columns], self._dosage])
         called = np.maximum(np.isfinite(dosages).sum(axis=1, keepdims=True), 1)
         centred = np.nan_to_num(dosages - np.nansum(dosages, axis=1, keepdims=True) / called)
         centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
-        r = centred @ centred[self._stretch.row_of(self.lead.variant)]
+        r = centred[:-1] @ centred[-1]
         return pd.Series(r**2, self._stretch.variants["variant"].to_pylist())
 
     @cached_property
@@ -150,12 +171,10 @@ class GeneView:
         """Return a trait as it was tested, less the covariates' share; or else as it was fitted."""
         if self.lead is None:
             return self._compared_values(trait) if self.difference else self._fitted_values(trait)
-        records = self.results.scan.records(self.gene)[self._donors.units]
+        records, tested = self._prepared(trait)
         shown = DonorValues(*np.full((3, len(records)), np.nan))
-        tested = prepare_trait(records, KINDS[trait], self._donors.adjustments[trait])
         if not isinstance(tested, str):
-            dosage = np.where(np.isnan(self._dosage), np.nanmean(self._dosage), self._dosage)
-            shown.values[tested.used] = tested.as_tested(dosage)
+            shown.values[tested.used] = tested.as_tested(filled(self._dosage))
             shown.weights[tested.used] = tested.null.whitening.roots**2
             if (noise := field(records, f"{trait}_noise")) is not None:
                 shown.errors[:] = np.sqrt(noise)
@@ -214,9 +233,36 @@ def _fit_together(counts: IntArray, sizes: FloatArray, model: str) -> list[float
 
 
 @while_current
-def view_of(results: Results, gene: str, group: str | None, trait: str | None) -> GeneView:
-    """Return a gene at the lead variant of `trait` in `group`; by default, of its best result."""
-    gene_id, symbol = _identify(results, gene)
+def view_of(
+    results: Results, gene: str, group: str | None, trait: str | None, variant: str | None = None
+) -> GeneView:
+    """Return a gene at `variant`, or at the lead of `trait` in `group`: by default its best."""
+    view = _at_lead(results, gene, group, trait)
+    if variant is None:
+        return view
+    results.folder.require("map")
+    if view.lead is None:
+        raise InputError(
+            f"{results.name}: {gene} was not tested in {view.group}, and its status in qtls.tsv "
+            "says why. Leave out --variant to see its fits."
+        )
+    chosen = find_variant(results, view.gene, variant)
+    rows = results.nominal(group, view.gene_id, trait)
+    rows = rows[rows["variant"] == chosen.site["variant"]].nlargest(1, "neg_log_pvalue")
+    height = np.nan
+    for best in rows.itertuples():
+        view, height = _at_lead(results, gene, best.group, best.trait), best.neg_log_pvalue
+    dosages = chosen.dosages[results.scan.group(view.group).columns]
+    if np.isnan(dosages).all():
+        raise InputError(
+            f"{results.name}: no donor of {view.group} has a call of {variant}. Name another."
+        )
+    lead = view.lead._replace(**chosen.site, af=np.nanmean(dosages) / 2, neg_log_pvalue=height)
+    return dataclasses.replace(view, lead=lead, chosen=chosen)
+
+
+def _at_lead(results: Results, gene: str, group: str | None, trait: str | None) -> GeneView:
+    gene_id, symbol = identify(results, gene)
     if results.folder.finished("compare"):
         rows = differences(results, ds.field("gene_id") == gene_id)
         for kind, name in (("trait", trait), ("group", group)):
@@ -240,7 +286,7 @@ def view_of(results: Results, gene: str, group: str | None, trait: str | None) -
     return GeneView(results, gene_id, symbol, group)
 
 
-def _identify(results: Results, name: str) -> tuple[str, str | None]:
+def identify(results: Results, name: str) -> tuple[str, str | None]:
     """Return the id and symbol of the gene that has this id or, failing that, this symbol."""
     # The annotation knows symbols that the counts may not, and a scan may hold only some genes.
     tables = [results.scan.genes] if results.folder.finished("map") else []

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,27 +20,34 @@ from varqtl.traits.kinds import TRAITS
 _WIDTH, _HEADER = 11.0, 0.95  # inches
 
 
-def panels(results: Results, gene: str, group: str | None, lead: str | None) -> list[partial[Axes]]:
+def panels(
+    results: Results, gene: str, group: str | None, lead: str | None, variant: str | None = None
+) -> list[partial[Axes]]:
     """Return the plots of a gene's page, each waiting for its `ax`."""
-    view, cells = view_of(results, gene, group, lead), has_fits(results)
+    view, cells = view_of(results, gene, group, lead, variant), has_fits(results)
     found = [
-        partial(by_genotype, results, gene, t, group, lead) for t in (TRAITS if cells else [None])
+        partial(by_genotype, results, gene, t, group, lead, variant=variant)
+        for t in (TRAITS if cells else [None])
     ]
     others = [latent_distributions, observed_counts] * cells + [locus] * bool(view.lead)
-    return found + [partial(draw, results, gene, group, lead) for draw in others]
+    return found + [partial(draw, results, gene, group, lead, variant=variant) for draw in others]
 
 
 def gene_page(
-    results: Source, gene: str, group: str | None = None, lead: str | None = None
+    results: Source,
+    gene: str,
+    group: str | None = None,
+    lead: str | None = None,
+    variant: str | None = None,
 ) -> Figure:
     """Return a figure of a gene's traits by genotype, its distributions and its window.
 
-    Donors are sorted by the lead variant of the trait `lead` in `group`; the default is the
-    gene's best result. The figure does not belong to pyplot.
+    Donors are sorted by `variant`, or else by the lead variant of the trait `lead` in `group`; the
+    default is the gene's best result. The figure does not belong to pyplot.
     """
     results = opened(results)
-    view, cells = view_of(results, gene, group, lead), has_fits(results)
-    drawers = panels(results, gene, group, lead)
+    view, cells = view_of(results, gene, group, lead, variant), has_fits(results)
+    drawers = panels(results, gene, group, lead, variant)
     height = 7.0 if cells else 4.2
     figure = Figure((_WIDTH, height), facecolor="white")
     # Fixed margins take half the time of a layout engine, and a report holds many pages.
@@ -81,6 +89,9 @@ def subtitle(view: GeneView) -> str:
         f"ALT frequency {lead.af:.2f}",
         f"q = {lead.qvalue:.2g}",
     ]
+    if view.chosen:
+        untested = ["not among the variants of its scan"] * bool(np.isnan(lead.neg_log_pvalue))
+        return "  ·  ".join([*facts[1:3], *untested])
     if pd.notna(lead.driver):
         facts.append(f"driver: {lead.driver}")
     if pd.notna(lead.p_mean_matched):
@@ -94,8 +105,9 @@ def save_gene_page(
     out: str | Path | None = None,
     group: str | None = None,
     lead: str | None = None,
+    variant: str | None = None,
 ) -> Path:
     """Save a gene's page as PNG, PDF or SVG, and return its path: by default `GENE.png` here."""
     if out is None:
-        out = default_name(gene, group)
-    return save(gene_page(results, gene, group, lead), out)
+        out = default_name(gene, group, variant)
+    return save(gene_page(results, gene, group, lead, variant), out)

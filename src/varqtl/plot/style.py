@@ -73,6 +73,18 @@ def plain_numbers(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
+def log_y(ax: Axes) -> None:
+    """Make the y axis logarithmic, once the data are drawn, with ticks to suit their range."""
+    ax.set_yscale("log")
+    ax.autoscale(axis="y")
+    low, high = ax.get_ylim()
+    if high < 8 * low:
+        ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    else:
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
+    plain_numbers(ax.yaxis)
+
+
 def log_x(ax: Axes) -> None:
     """Make the x axis logarithmic, once the data are drawn, with ticks to suit their range."""
     ax.set_xscale("log")

@@ -1,4 +1,4 @@
-"""Plots of one gene's cis window. `gene`, `group` and `lead` are as in `varqtl.plot.gene`."""
+"""Plots of one gene's cis window. The arguments are as in `varqtl.plot.gene`."""
 
 from typing import Any
 
@@ -27,10 +27,15 @@ def locus(
     group: str | None = None,
     lead: str | None = None,
     ax: Axes | None = None,
+    variant: str | None = None,
 ) -> Axes:
     """Plot each trait's association across the window. Marks grow with r² to the lead variant."""
     results = opened(results)
-    view, ax, title = view_of(results, gene, group, lead), style.styled(ax), "Across the window"
+    view, ax, title = (
+        view_of(results, gene, group, lead, variant),
+        style.styled(ax),
+        "Across the window",
+    )
     if view.lead is None:
         return style.nothing(ax, title, "No variant was tested.")
     rows = view.nominal.assign(
