@@ -14,10 +14,11 @@ class Cost(NamedTuple):
     seconds: float
     peak_gib: float
     output: str
+    cpu_seconds: float
 
 
 def measure(*words, **variables):
-    """Return the wall time, the peak resident memory and the output of a command."""
+    """Return the wall time, the peak resident memory, the output and the CPU time of a command."""
     start = time.perf_counter()
     settings = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(list(map(str, words)), env=os.environ | variables, **settings) as process:
@@ -27,4 +28,5 @@ def measure(*words, **variables):
     if status:
         raise RuntimeError(f"{words} failed:\n{output}")
     # Linux counts kibibytes, and macOS bytes.
-    return Cost(seconds, usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20), output)
+    peak = usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20)
+    return Cost(seconds, peak, output, usage.ru_utime + usage.ru_stime)

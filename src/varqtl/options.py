@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MODELS = ("zinb", "nb")
+TESTS = ("summed", "best")
 EXPORT_FORMATS = ("h5ad", "tensorqtl", "qtltools", "sumstats", "mashr")
 MAX_CONTAMINATION = 0.9
 MAX_PCS = 100
@@ -123,6 +124,7 @@ class ScanOptions(Options):
     window: int = 100_000
     maf: float = 0.05
     method: str = DEFAULT_METHOD
+    test: str = added("summed", before="best")
     permutations: int = 1000
     pcs: int | None = None
     region: str | None = None
@@ -138,6 +140,7 @@ class ScanOptions(Options):
         self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
         self.gene_list = _gene_names(self.gene_list)
         choose("method", self.method, METHODS)
+        choose("test", self.test, TESTS)
         choose("bgen-effect-allele", self.bgen_effect_allele, ("first", "second"))
         within("window", self.window, 0, MAX_WINDOW)
         within("maf", self.maf, 0, 0.5)

@@ -1,42 +1,83 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from tests.reference.permutations import permute, window_statistics
 from varqtl.association import permutations
+from varqtl.association.evidence import Evidence
 from varqtl.association.least_squares import covariate_basis
-from varqtl.association.regression import estimate_effects, fit_null
+from varqtl.association.regression import Regressors, estimate_effects, fit_null
 
 
-def problem(guarded, weighted=True, n=40):
+def problem(guarded, weighted=True, n=40, n_variants=30):
     rng = np.random.default_rng(0)
     basis = covariate_basis(rng.normal(size=(n, 4)))
     noise = rng.uniform(0.1, 1, n) if weighted else None
     null = fit_null(rng.standard_t(2, n), basis, noise, guarded=guarded)
-    return null, null.regressors(rng.binomial(2, 0.15, (30, n)) - 0.3).units
+    return null, null.regressors(rng.binomial(2, 0.15, (n_variants, n)) - 0.3).units
 
 
+def evidence_of(test, null, n_variants):
+    """Return the kernel's description of a test, and the reference's."""
+    if test == "best":
+        return Evidence(), None
+    distances = np.linspace(0, 100_000, n_variants)
+    return Evidence.summed(distances, np.arange(n_variants), n_variants, null.dof), distances
+
+
+@pytest.mark.parametrize("test", ["summed", "best"])
 @pytest.mark.parametrize(("guarded", "weighted"), [(False, False), (False, True), (True, True)])
-def test_maxima_follow_a_plain_permutation_test(guarded, weighted):
+def test_statistics_follow_a_plain_permutation_test(guarded, weighted, test):
     null, units = problem(guarded, weighted)
-    rng, plain = np.random.default_rng(1), []
-    for _ in range(10_000):
-        e = rng.permutation(null.residuals)
-        for donors in np.split(np.argsort(null.whitening.roots), 4) if weighted else []:
-            own = null.residuals[donors]
-            e[donors] = rng.permutation(own) - own.mean() + rng.normal(0, own.std(ddof=1) / 10**0.5)
-        e -= null.basis @ np.linalg.lstsq(null.basis, e)[0]
-        guard = np.maximum(1, len(e) * (units**2 @ e**2) / (e @ e)) if guarded else 1
-        plain.append(np.max((units @ e) ** 2 / (e @ e) / guard))
-    ours = permutations.permuted_maxima(null, units, 1.0, 100_000, rng)
+    rng, (evidence, distances) = np.random.default_rng(1), evidence_of(test, null, len(units))
+    plain = window_statistics(permute(null, 10_000, rng), null, units, distances)
+    ours = permutations.permuted_statistics(null, units, evidence, 1.0, 50_000, rng)
     assert stats.ks_2samp(ours, plain).pvalue > 0.001
 
 
+@pytest.mark.parametrize("test", ["summed", "best"])
+@pytest.mark.parametrize("guarded", [False, True])
+@pytest.mark.parametrize(("n", "n_variants"), [(12, 1), (41, 64), (3000, 130)])
+def test_each_statistic_equals_that_of_the_reference(n, n_variants, guarded, test):
+    null, units = problem(guarded, n=n, n_variants=n_variants)
+    evidence, distances = evidence_of(test, null, n_variants)
+    ours = permutations.permuted_statistics(null, units, evidence, 1, 77, np.random.default_rng(1))
+    rng, permuted = np.random.default_rng(1), np.empty((77, n))
+    strata = permutations._Strata.of(null.residuals, null.whitening.roots, rng)
+    permuted[:, strata.donors] = strata.draw(77, rng)
+    expected = window_statistics(permuted, null, units, distances)
+    np.testing.assert_allclose(ours, expected, rtol=2e-5, atol=2e-7)
+
+
+@pytest.mark.parametrize("test", ["summed", "best"])
+@pytest.mark.parametrize("effect", [0, 1000])
+def test_the_observed_statistic_is_that_of_the_permutations(effect, test):
+    null, units = problem(guarded=True, n=3000)
+    null = dataclasses.replace(null, residuals=null.residuals + effect * units[7])
+    evidence, distances = evidence_of(test, null, len(units))
+    effects = estimate_effects(null, Regressors(units, np.ones(30), np.ones(30, bool)))
+    expected = window_statistics(null.residuals[None, :], null, units, distances)
+    assert evidence.statistic(effects.r2, effects.guard) == pytest.approx(expected[0], rel=1e-9)
+
+
 def test_every_order_is_equally_likely():
-    strata = permutations._Strata.of(np.arange(4.0), np.ones(4))
-    shuffled = strata.draw(24_000, np.random.default_rng(2))
-    orders, counts = np.unique(shuffled, axis=0, return_counts=True)
-    assert len(orders) == 24
-    assert stats.chisquare(counts).pvalue > 0.001
+    rng = np.random.default_rng(2)
+    shuffled = permutations._Strata.of(np.arange(4.0), np.ones(4), rng).draw(96_000, rng)
+    for turn in range(4):
+        orders, counts = np.unique(shuffled[turn::4], axis=0, return_counts=True)
+        assert len(orders) == 24
+        assert stats.chisquare(counts).pvalue > 0.001
+
+
+def test_rotations_count_as_independent_where_neighbouring_donors_are_alike():
+    rng, n = np.random.default_rng(0), 200
+    null = fit_null(rng.normal(size=n), np.ones((n, 1)))
+    units = null.regressors(np.repeat([[-1.0, 1.0]], n // 2, axis=1)).units
+    found = permutations.permuted_statistics(null, units, Evidence(), 1.0, 40_000, rng)
+    counts = (found > np.quantile(found, 0.9)).reshape(-1, 100).sum(axis=1)
+    assert counts.var() < 1.2 * 100 * 0.1 * 0.9
 
 
 def rejections(cohorts, rng):
@@ -46,7 +87,7 @@ def rejections(cohorts, rng):
         null = fit_null(values, np.ones((len(values), 1)), noise, guarded=True)
         regressors = null.regressors(dosages - dosages.mean(axis=1, keepdims=True))
         best = estimate_effects(null, regressors).r2.max()
-        maxima = permutations.permuted_maxima(null, regressors.units, best, 99, rng)
+        maxima = permutations.permuted_statistics(null, regressors.units, Evidence(), best, 99, rng)
         found.append(np.sum(maxima >= best) < 5)
     return np.mean(found)
 
@@ -72,7 +113,8 @@ def test_only_a_clearly_null_gene_stops_early():
     null, units = problem(guarded=False)
 
     def run(observed):
-        return permutations.permuted_maxima(null, units, observed, 1000, np.random.default_rng(3))
+        rng = np.random.default_rng(3)
+        return permutations.permuted_statistics(null, units, Evidence(), observed, 1000, rng)
 
     maxima = run(1.0)
     assert len(run(np.quantile(maxima, 0.92))) == 1000

@@ -1,8 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
 
 from varqtl.association import pvalues
+
+SUMMED = partial(pvalues.summed_pvalues, guarded=False)
 
 
 @pytest.mark.parametrize(("dof", "t"), [(300, 5), (300, 170), (300, 1e4), (2000, 46), (2000, 500)])
@@ -41,24 +45,44 @@ def test_gene_pvalues_hold_in_the_tail_under_strong_linkage():
     )
     best = (scores**2).max(axis=1) / dof
     observed = np.quantile(best, 0.99)
-    found = [pvalues.gene_pvalues(observed, each, dof)[1] for each in np.split(best, 100)]
+    found = [pvalues.best_pvalues(observed, each, dof)[1] for each in np.split(best, 100)]
     assert np.mean(found) == pytest.approx(0.01, rel=0.15)
 
 
 def test_gene_pvalue_of_independent_variants_is_sidak():
     t = np.abs(np.random.default_rng(1).standard_t(50, (5000, 30))).max(axis=1)
     observed = stats.t.isf(0.0005, 50)
-    p_perm, p_beta = pvalues.gene_pvalues(observed**2 / (observed**2 + 50), t**2 / (t**2 + 50), 50)
+    p_perm, p_beta = pvalues.best_pvalues(observed**2 / (observed**2 + 50), t**2 / (t**2 + 50), 50)
     assert p_beta == pytest.approx(1 - 0.999**30, rel=0.15)
     assert p_perm == pytest.approx(p_beta, rel=0.25)
 
 
-def test_a_statistic_with_few_values_cannot_make_a_false_hit():
-    permuted = np.where(np.arange(1000) < 200, 0.6, 0.01)
-    p_perm, p_beta = pvalues.gene_pvalues(0.6, permuted, 40)
-    assert p_perm == pytest.approx(0.2, abs=0.01)
-    assert p_beta > 0.15
-    assert pvalues.gene_pvalues(0.1, np.full(100, 0.1), 40) == (1, 1)
+@pytest.mark.parametrize("tied", [20, 70, 200])
+@pytest.mark.parametrize("test", [pvalues.best_pvalues, SUMMED])
+def test_a_statistic_with_few_values_cannot_make_a_false_hit(test, tied):
+    p_perm, p_beta = test(0.6, np.where(np.arange(1000) < tied, 0.6, 0.01), 40)
+    assert p_perm == (tied + 1) / 1001
+    assert p_beta > 0.4 * p_perm
+    assert test(0.1, np.full(100, 0.1), 40) == (1, 1)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.1, 0.01, 0.001])
+def test_summed_pvalues_hold_beyond_the_permutations(level):
+    rng, dof = np.random.default_rng(0), 1000
+    scores = np.sqrt(0.5) * (rng.normal(size=(200_000, 1)) + rng.normal(size=(200_000, 20)))
+    summed = 1 - np.mean((1 - scores**2 / dof) ** -450, axis=1) ** (-1 / 450)
+    observed = np.quantile(summed, 1 - level)
+    found = [SUMMED(observed, each, dof)[1] for each in np.split(summed, 200)]
+    assert np.median(found) == pytest.approx(level, rel=0.2 if level < 0.01 else 0.06)
+
+
+@pytest.mark.parametrize("permutations", [1, 2, 10, 100, 1000])
+def test_more_evidence_never_gives_a_larger_summed_pvalue(permutations):
+    permuted = np.random.default_rng(0).beta(0.5, 50, permutations)
+    found = [SUMMED(r2, permuted, 100)[1] for r2 in [0, *np.geomspace(1e-5, 1 - 1e-15, 200)]]
+    assert found[0] == 1
+    assert found[-1] > 0
+    assert (np.diff(found) <= 0).all()
 
 
 def test_qvalues_are_benjamini_hochberg_and_pass_over_gaps():

@@ -33,6 +33,12 @@ def test_a_panel_fills_gaps_and_holds_identical_variants_once():
     assert window.shuffled(FIRST_FIVE[::-1]).dosages_of([6]).tolist() == [[0, 0, 2, 1, 0]]
 
 
+def test_a_missing_call_makes_no_carrier():
+    dosages = np.array([[1] * 9 + [NAN] * 20 + [2] * 3 + [0] * 18], np.float32)
+    panel = Panel.of(dosages, np.arange(50), 0.05)
+    assert centre(panel.dosages, np.arange(50) > 0, panel.called)[2].tolist() == [11]
+
+
 def test_frequencies_and_carriers_are_of_the_donors_used():
     centred, frequencies, carriers = centre(DOSAGES[[0, 4]], np.arange(6) < 5)
     np.testing.assert_allclose(frequencies, [0.3, 0.9])

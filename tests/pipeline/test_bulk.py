@@ -29,6 +29,20 @@ def scan(folder, values, dosages, **options):
     )
 
 
+def test_the_summed_test_survives_a_wild_value(tmp_path):
+    rng = np.random.default_rng(0)
+    dosages = rng.binomial(2, 0.4, (20, 6, 400))
+    values = rng.normal(size=(20, 400)) + 0.4 * dosages[:, 0]
+    values[:, 0] = 60
+    for test in ("summed", "best"):
+        (tmp_path / test).mkdir()
+    summed, best = (scan(tmp_path / t, values, dosages, test=t).qtls for t in ("summed", "best"))
+    assert list(summed["pvalue"]) == list(best["pvalue"])
+    for qtls in (summed, best):
+        assert (qtls["p_beta"] >= qtls["pvalue"]).all()
+    assert (summed["p_perm"] <= 0.01).mean() > 0.8 > 0.5 > (best["p_perm"] <= 0.01).mean()
+
+
 def test_awkward_variants_and_traits_give_a_right_result_or_a_reason(tmp_path):
     rng = np.random.default_rng(0)
     dosages = rng.binomial(2, 0.4, (4, 6, 400))

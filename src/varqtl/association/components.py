@@ -1,5 +1,8 @@
 """Principal components of a trait over all genes, which stand in for unknown donor covariates."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
 import numpy as np
 import scipy.linalg
 
@@ -12,63 +15,92 @@ MIN_GENES = 200
 GENES_PER_COMPONENT = 50
 DONORS_PER_COMPONENT = 10
 _ROUNDS = 4
+# With more genes and more donors than this, the components are sought in a Krylov space.
+_LARGEST_EXACT = 1200
+_KRYLOV_DEPTH = 8
+_VALUES_PER_PRODUCT = 2_000_000
 
 
-class DonorGram:
-    """The donors × donors products of a trait's standardised values, summed over genes."""
+@dataclass(frozen=True)
+class Components:
+    vectors: FloatArray  # (donors, k), the leading one first
+    above_noise: int  # how many of them to use
+    strengths: FloatArray  # (k,) each eigenvalue over the largest that noise would give
 
-    def __init__(self, n_donors: int) -> None:
-        self.products = np.zeros((n_donors, n_donors))
-        self.n_genes = 0
 
-    def add(self, values: FloatArray) -> None:
-        """Add genes (genes, donors). NaN takes the gene's mean, and flat genes are passed over."""
-        present = ~np.isnan(values)
-        filled = np.where(present, values, 0.0)
-        means = filled.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
-        centred = np.where(present, filled - means[:, None], 0.0)
-        spread = centred.std(axis=1)
-        varying = spread > 1e-9 * np.abs(means)
-        # One wild value in one gene must not become a component.
-        standard = np.clip(centred[varying] / spread[varying, None], -4, 4)
-        self.products += standard.T @ standard
-        self.n_genes += len(standard)
+def principal_components(blocks: Iterable[FloatArray], n_donors: int) -> Components:
+    """Take a trait's values in blocks (genes, donors), with NaN where a donor has none."""
+    matrix = np.vstack([np.empty((0, n_donors), np.float32), *map(_standardise, blocks)])
+    n_genes = len(matrix)
+    k = min(MAX_COMPONENTS, n_donors - 1, n_genes)
+    if k < 1:
+        return Components(np.empty((n_donors, 0)), 0, np.empty(0))
+    # Donors with few cells are noisy in every gene. Scaling each by its noise keeps them from
+    # posing as components, and puts the noise where the Marchenko-Pastur law expects it. The
+    # noise is what the components leave, so the two are found in turn.
+    noise = totals = np.maximum(np.einsum("gi,gi->i", matrix, matrix, dtype=float), 1e-12)
+    for _ in range(_ROUNDS):
+        scales = np.sqrt(noise)
+        values, vectors = _leading(matrix, scales, k)
+        vectors *= scales[:, None]
+        rest = (totals / noise).sum() - np.cumsum(values) + values
+        levels = np.maximum(rest, 1e-12) / (n_donors - 1 - np.arange(k))
+        strengths = values / (1.1 * levels * (1 + np.sqrt(n_donors / n_genes)) ** 2)
+        count = int(np.cumprod(strengths > 1).sum()) if n_genes >= MIN_GENES else 0
+        if count == 0:
+            break
+        explained = vectors[:, :count] ** 2 @ (values[:count] - levels[min(count, k - 1)])
+        noise = np.maximum(totals - explained, 0.01 * totals)
+    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(k)])
+    vectors /= np.linalg.norm(vectors, axis=0)
+    return Components(vectors, min(count, n_genes // GENES_PER_COMPONENT), strengths)
 
-    def components(self) -> tuple[FloatArray, int]:
-        """Return the leading components (donors, k), and how many of them stand above noise."""
-        n_donors = len(self.products)
-        k = min(MAX_COMPONENTS, n_donors - 1, self.n_genes)
-        if k < 1:
-            return np.empty((n_donors, 0)), 0
-        # Donors with few cells are noisy in every gene. Scaling each by its noise keeps them from
-        # posing as components, and puts the noise where the Marchenko-Pastur law expects it. The
-        # noise is what the components leave, so the two are found in turn.
-        totals = np.maximum(np.diag(self.products), 1e-12)
-        noise = totals
-        for _ in range(_ROUNDS):
-            scales = np.sqrt(noise)
-            scaled = self.products / np.outer(scales, scales)
-            values, vectors = scipy.linalg.eigh(
-                scaled, subset_by_index=(n_donors - k, n_donors - 1)
-            )
-            values, vectors = values[::-1], vectors[:, ::-1] * scales[:, None]
-            count, level = self._above_noise(values, np.trace(scaled))
-            if count == 0:
-                break
-            noise = np.maximum(
-                totals - vectors[:, :count] ** 2 @ (values[:count] - level), 0.01 * totals
-            )
-        vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(k)])
-        return vectors / np.linalg.norm(vectors, axis=0), min(
-            count, self.n_genes // GENES_PER_COMPONENT
-        )
 
-    def _above_noise(self, values: FloatArray, trace: float) -> tuple[int, float]:
-        """Return how many eigenvalues stand above the noise, and the mean of the others."""
-        if self.n_genes < MIN_GENES:
-            return 0, 1.0
-        n_donors = len(self.products)
-        levels = (trace - np.cumsum(values) + values) / (n_donors - 1 - np.arange(len(values)))
-        edges = 1.1 * levels * (1 + np.sqrt(n_donors / self.n_genes)) ** 2
-        count = int(np.cumprod(values > edges).sum())
-        return count, float(levels[min(count, len(levels) - 1)])
+def _standardise(values: FloatArray) -> FloatArray:
+    """Give NaN the gene's mean, and pass over flat genes."""
+    present = ~np.isnan(values)
+    filled = np.where(present, values, 0.0)
+    means = filled.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
+    centred = np.where(present, filled - means[:, None], 0.0)
+    spread = centred.std(axis=1)
+    varying = spread > 1e-9 * np.abs(means)
+    # One wild value in one gene must not become a component.
+    return np.clip(centred[varying] / spread[varying, None], -4, 4).astype(np.float32)
+
+
+def _leading(matrix: FloatArray, scales: FloatArray, k: int) -> tuple[FloatArray, FloatArray]:
+    """Return the k largest eigenvalues of A'A and their vectors, for A = matrix / scales.
+
+    The work is on the shorter side of A, and in slabs that each take a moment.
+    """
+    n_genes, n_donors = matrix.shape
+    side = min(n_genes, n_donors)
+
+    def slabs() -> Iterator[FloatArray]:
+        step = max(_VALUES_PER_PRODUCT // side, 1)
+        for start in range(0, max(n_genes, n_donors), step):
+            part = slice(start, start + step)
+            yield matrix[part] / scales if side == n_donors else (matrix[:, part] / scales[part]).T
+
+    if side <= _LARGEST_EXACT:
+        values, vectors = _largest(sum(slab.T @ slab for slab in slabs()), k)
+    else:
+        space, images = np.empty((2, _KRYLOV_DEPTH * k, side))
+        block = np.random.default_rng(0).standard_normal((k, side))
+        for done in range(0, len(space), k):
+            for _ in range(2):
+                block = np.linalg.qr((block - block @ space[:done].T @ space[:done]).T)[0].T
+            space[done : done + k] = block
+            images[done : done + k] = sum(block @ slab.T @ slab for slab in slabs())
+            block = images[done : done + k]
+        values, vectors = _largest(space @ images.T, k)
+        vectors = space.T @ vectors
+    if side < n_donors:
+        vectors = np.linalg.qr(np.vstack([slab @ vectors for slab in slabs()]))[0]
+    return values, vectors
+
+
+def _largest(products: FloatArray | int, k: int) -> tuple[FloatArray, FloatArray]:
+    size = len(np.asarray(products))
+    values, vectors = scipy.linalg.eigh(products, subset_by_index=(size - k, size - 1))
+    return values[::-1], vectors[:, ::-1]

@@ -1,4 +1,4 @@
-"""Nominal p-values, the beta approximation to permutations, and q-values."""
+"""Nominal p-values, gene-level p-values from permutations, and q-values."""
 
 import numpy as np
 from scipy import special
@@ -10,6 +10,13 @@ SMALLEST = float(np.finfo(float).tiny)
 _FEWEST_IN_TAIL = 100
 _SPACING = 1e-3
 _STENCIL = np.exp(_SPACING * np.mgrid[-1:2, -1:2])
+_FEWEST_IN_PARETO = 25
+_PARETO_RATES = np.exp(np.linspace(-5, 3, 25))[:, None]
+# Permutations say nothing of a p-value this many times beyond them, so there the index is 1.
+_PARETO_REACH = 1e6
+# The gamma prior of a Pareto tail's index, as shape and rate. A sum of Bayes factors has an index
+# near 1. The guard lightens the tail by an amount that only the permutations can tell.
+_INDEX_PRIOR, _GUARDED_INDEX_PRIOR = (15, 14), (2, 1.5)
 
 
 def nominal_pvalues(r2: FloatArray, dof: float) -> FloatArray:
@@ -83,7 +90,7 @@ def fit_beta_tail(
     return start
 
 
-def gene_pvalues(observed: float, permuted: FloatArray, dof: float) -> tuple[float, float]:
+def best_pvalues(observed: float, permuted: FloatArray, dof: float) -> tuple[float, float]:
     """Return `p_perm` and `p_beta` of a gene's best r², given the best of each permutation."""
     as_large = count_as_large(observed, permuted)
     p_perm = (as_large + 1) / (len(permuted) + 1)
@@ -98,6 +105,44 @@ def gene_pvalues(observed: float, permuted: FloatArray, dof: float) -> tuple[flo
     # A beta distribution fits badly when the statistic takes few values. It may then not claim
     # what the permutations themselves rule out.
     return p_perm, max(float(p_beta), lower_bound(as_large, len(permuted)), SMALLEST)
+
+
+def summed_pvalues(
+    observed: float, permuted: FloatArray, dof: float, guarded: bool
+) -> tuple[float, float]:
+    """Return `p_perm` and `p_beta` of a gene's summed evidence, given that of each permutation."""
+    as_large, n = count_as_large(observed, permuted), len(permuted)
+    p_perm = (as_large + 1) / (n + 1)
+    if as_large == n:
+        return p_perm, p_perm
+    ranked, n_tail = np.sort(permuted)[::-1], max(n // 10, min(_FEWEST_IN_PARETO, n // 2))
+    if as_large >= max(n_tail, 1):
+        # The permutations are dense here, so the gene is only placed between its neighbours.
+        above, below = ranked[as_large - 1 : as_large + 1].tolist()
+        return p_perm, (as_large + max(above - observed, 0) / (above - below)) / (n + 1)
+    odds = 1 / nominal_pvalues(np.append(ranked[: n_tail + 1], observed), dof)
+    excesses = odds / odds[n_tail] - 1
+    if excesses[n_tail // 2] < 1e-3:  # The tail is tied.
+        return p_perm, p_perm
+    prior = _GUARDED_INDEX_PRIOR if guarded else _INDEX_PRIOR
+    excess = max(float(excesses[-1]), 0)
+    beyond = pareto_survival(min(excess, _PARETO_REACH), excesses[:n_tail], *prior)
+    beyond /= max(excess / _PARETO_REACH, 1)
+    return p_perm, max(beyond * (n_tail + 1) / (n + 1), lower_bound(as_large, n), SMALLEST)
+
+
+def pareto_survival(value: float, sample: FloatArray, shape: float, rate: float) -> float:
+    """Return the chance that one more draw exceeds `value`, where P(Y > y) = (1 + θ y) ** −a.
+
+    The chance is averaged over what the sorted `sample` leaves open of θ and a, since their best
+    values alone would make small chances too small. The index a has a gamma prior.
+    """
+    thetas = _PARETO_RATES / sample[len(sample) // 2]
+    logs = np.log1p(thetas * sample).sum(axis=1, keepdims=True)
+    shape, rates = shape + len(sample), rate + logs
+    support = len(sample) * np.log(thetas) - logs - shape * np.log(rates)
+    weights = np.exp(support - support.max())
+    return float(np.vdot(weights, (1 + np.log1p(thetas * value) / rates) ** -shape) / weights.sum())
 
 
 def count_as_large(observed: float, permuted: FloatArray) -> int:

@@ -36,6 +36,8 @@ class NullModel:
     # Divides `beta` and `se`, to return them to the trait's stated units.
     scale: float
     interval: Interval | None = None
+    # Whether the values came without sampling variances, so that no weight tames a wild one.
+    unweighted: bool = False
 
     @property
     def dof(self) -> int:
@@ -47,20 +49,26 @@ class NullModel:
         units = self.whitening(dosages)
         explained = units @ self.basis
         units -= explained @ self.basis.T
-        left = np.einsum("vi,vi->v", units, units)
-        testable = left > COLLINEAR * (left + np.einsum("vk,vk->v", explained, explained))
+        left = np.vecdot(units, units)
+        testable = left > COLLINEAR * (left + np.vecdot(explained, explained))
         lengths = np.sqrt(np.where(testable, left, np.inf))
-        units /= lengths[:, None]
+        units *= 1 / lengths[:, None]
         return Regressors(units, lengths, testable)
 
 
 def clipping_limit(n_donors: int) -> float:
-    """Return the number of standard deviations at which dispersion residuals are clipped.
+    """Return the number of standard deviations at which residuals are clipped.
 
     Clipping takes more from donors with few molecules, whose values are more skewed. Many donors
     would detect that as an effect of any mean QTL, so the limit widens with their number.
     """
     return 3 * max(1.0, float(n_donors / 300) ** 0.25)
+
+
+def clip(residuals: FloatArray, basis: FloatArray) -> FloatArray:
+    """Pull in the extreme residuals, and free the result of the covariates again."""
+    limit = clipping_limit(len(residuals)) * residuals.std()
+    return project_out(residuals.clip(-limit, limit), basis)
 
 
 def fit_null(
@@ -95,11 +103,12 @@ def fit_null(
     if residuals @ residuals <= COLLINEAR**2 * (whitened @ whitened):
         return None
     if clipped:
-        limit = clipping_limit(len(values)) * residuals.std()
-        residuals = project_out(np.clip(residuals, -limit, limit), basis)
+        residuals = clip(residuals, basis)
     scale = 1.0 if slopes is None else float(np.average(slopes, weights=whitening.roots**2))
     interval = None if foreign is None else Interval.of(project_out(whitening(foreign), basis))
-    return NullModel(whitening, basis, residuals, guarded, scale, interval)
+    return NullModel(
+        whitening, basis, residuals, guarded, scale, interval, sampling_variances is None
+    )
 
 
 @dataclass(frozen=True)
@@ -109,6 +118,7 @@ class Effects:
     beta: FloatArray
     se: FloatArray
     r2: FloatArray
+    guard: FloatArray  # at least 1; `r2` has been divided by it
 
 
 def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
@@ -121,8 +131,8 @@ def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
         correlations = null.interval.move(correlations * length, products, null.dof) / length
     guard: FloatArray = np.ones(len(correlations))
     if null.guarded:
-        overlap = np.einsum("vi,vi,i->v", regressors.units, regressors.units, direction**2)
+        overlap = np.square(regressors.units) @ direction**2
         guard = np.maximum(1, len(direction) * overlap)
     r2 = np.minimum(correlations**2 / guard, 1 - np.finfo(float).eps)
     unit = length / regressors.lengths / null.scale
-    return Effects(correlations * unit, unit * np.sqrt(guard * (1 - r2) / null.dof), r2)
+    return Effects(correlations * unit, unit * np.sqrt(guard * (1 - r2) / null.dof), r2, guard)

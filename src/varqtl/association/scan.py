@@ -1,14 +1,21 @@
 """One gene's scan: nominal statistics across its window, and the gene-level p-value."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.association.permutations import permuted_maxima
+from varqtl.association.evidence import Evidence
+from varqtl.association.permutations import permuted_statistics
 from varqtl.association.prepared import PreparedTrait
-from varqtl.association.pvalues import gene_pvalues, neg_log_pvalues, nominal_pvalues
-from varqtl.association.regression import NullModel, Regressors, estimate_effects
+from varqtl.association.pvalues import (
+    best_pvalues,
+    neg_log_pvalues,
+    nominal_pvalues,
+    summed_pvalues,
+)
+from varqtl.association.regression import NullModel, Regressors, clip, estimate_effects
 from varqtl.association.variants import Panel, centre
 
 
@@ -21,8 +28,10 @@ class Candidates:
     carriers: IntArray
 
     @classmethod
-    def of(cls, null: NullModel, dosages: FloatArray, used: BoolArray) -> "Candidates":
-        centred, frequencies, carriers = centre(dosages, used)
+    def of(
+        cls, null: NullModel, dosages: FloatArray, used: BoolArray, called: BoolArray | None = None
+    ) -> "Candidates":
+        centred, frequencies, carriers = centre(dosages, used, called)
         return cls(null.regressors(centred), frequencies, carriers)
 
     def select(self, rows: IntArray) -> "Candidates":
@@ -39,8 +48,9 @@ class SharedWork:
     def candidates(self, trait: PreparedTrait, window: Panel) -> Candidates | None:
         if not (trait.null.whitening.is_identity and trait.used.all()):
             return None
-        self.made = self.made or Candidates.of(trait.null, self.panel.pool, trait.used)
-        return self.made.select(window.held)
+        panel = self.panel
+        self.made = self.made or Candidates.of(trait.null, panel.dosages, trait.used, panel.called)
+        return self.made.select(panel.held.searchsorted(window.held))
 
 
 @dataclass(frozen=True)
@@ -69,9 +79,10 @@ class WindowScan:
 
 @dataclass(frozen=True)
 class WindowTest:
-    """How a window's scores become a gene-level p-value: the best variant, against permutations."""
+    """How a window's scores become a gene-level p-value: one statistic, against permutations."""
 
     permutations: int
+    name: str = "summed"  # the evidence of all variants, or only the "best"
 
     def scan(
         self,
@@ -86,8 +97,10 @@ class WindowTest:
         if isinstance(trait, str):
             return trait
         candidates = shared.candidates(trait, window) if shared else None
-        candidates = candidates or Candidates.of(trait.null, window.dosages, trait.used)
-        found = _scan(trait.null, window, candidates, self.permutations, rng)
+        candidates = candidates or Candidates.of(
+            trait.null, window.dosages, trait.used, window.called
+        )
+        found = _scan(trait.null, window, candidates, self, rng)
         return found if isinstance(found, str) else found.rescaled(trait, window)
 
 
@@ -95,7 +108,7 @@ def _scan(
     null: NullModel,
     panel: Panel,
     candidates: Candidates,
-    permutations: int,
+    test: WindowTest,
     rng: np.random.Generator,
 ) -> WindowScan | str:
     regressors = candidates.regressors
@@ -114,20 +127,30 @@ def _scan(
         "pvalue": pvalues,
         "neg_log_pvalue": neg_log_pvalues(pvalues, effects.r2, null.dof),
     }
-    best = float(effects.r2.max())
-    maxima = permuted_maxima(null, regressors.units, best, permutations, rng)
-    p_perm, p_beta = gene_pvalues(best, maxima, null.dof)
-    if not null.guarded:
-        # Far beyond the permutations, the beta distribution may fall below the lead's own p-value.
-        p_beta = max(p_beta, min(float(pvalues.min()), 1 / (len(maxima) + 1)))
+    if test.name == "summed":
+        assert panel.distances is not None
+        evidence = Evidence.summed(panel.distances[testable], patterns, len(pvalues), null.dof)
+        judged = effects
+        if null.unweighted:
+            null = replace(null, residuals=clip(null.residuals, null.basis))
+            judged = estimate_effects(null, regressors)
+        gene_pvalues = partial(summed_pvalues, guarded=null.guarded)
+    else:
+        evidence, judged, gene_pvalues = Evidence(), effects, partial(best_pvalues)
+    observed = evidence.statistic(judged.r2, judged.guard)
+    permuted = permuted_statistics(
+        null, regressors.units, evidence, observed, test.permutations, rng
+    )
+    p_perm, p_beta = gene_pvalues(observed, permuted, null.dof)
+    lead = _leader(effects.r2[patterns])
     return WindowScan(
         panel.rows[testable],
         {name: values[patterns] for name, values in distinct.items()},
         panel.rows[~testable],
-        _leader(effects.r2[patterns]),
+        lead,
         p_perm,
-        p_beta,
-        len(maxima),
+        max(p_beta, float(pvalues[patterns[lead]])),
+        len(permuted),
     )
 
 

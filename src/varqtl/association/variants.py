@@ -1,6 +1,8 @@
 """Which variants a set of donors can test, and their dosages ready for regression."""
 
+import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,26 +14,30 @@ REASONS = ("usable", "mostly_missing", "one_genotype", "below_maf")
 USABLE, _MOSTLY_MISSING, _ONE_GENOTYPE, _BELOW_MAF = range(4)
 
 
-@kernel
 def screen(dosages: FloatArray, columns: IntArray, maf: float) -> IntArray:
     """Return a code into REASONS for each row of `dosages`, among the donors in `columns`."""
-    codes = np.zeros(len(dosages), np.int8)
+    codes, times = np.zeros(len(dosages), np.int8), np.bincount(columns, minlength=dosages.shape[1])
+    _screen(np.ascontiguousarray(dosages), times.astype(float), len(columns), float(maf), codes)
+    return codes
+
+
+@kernel
+def _screen(dosages: FloatArray, times: FloatArray, n: int, maf: float, codes: IntArray) -> None:
+    """Count each sample as many `times` as it is a donor's, which needs no gathering."""
     for variant in range(len(dosages)):
-        row = dosages[variant]
-        called, total, squares = 0, 0.0, 0.0
-        for column in columns:
-            dosage = np.float64(row[column])
-            if not np.isnan(dosage):
-                called += 1
-                total += dosage
-                squares += dosage * dosage
-        if 2 * called < len(columns) or called == 0:
+        called, total, squares = 0.0, 0.0, 0.0
+        for sample in range(len(times)):
+            value = np.float64(dosages[variant, sample])
+            dosage = value if value == value else 0.0
+            called += times[sample] * (value == value)
+            total += times[sample] * dosage
+            squares += times[sample] * dosage * dosage
+        if 2 * called < n or called == 0:
             codes[variant] = _MOSTLY_MISSING
         elif squares - total * total / called < 1e-8:
             codes[variant] = _ONE_GENOTYPE
-        elif min(total, 2 * called - total) < 2 * called * maf - 1e-9:
+        elif called - abs(total - called) < 2 * called * maf - 1e-9:
             codes[variant] = _BELOW_MAF
-    return codes
 
 
 @dataclass(frozen=True)
@@ -42,32 +48,51 @@ class Panel:
     patterns: IntArray  # (usable,) each one's row of `dosages`
     held: IntArray  # (distinct,) the rows of `pool` that are this panel's `dosages`
     pool: FloatArray  # shared with the panel's windows
+    pool_called: BoolArray  # where `pool` is not filled in
+    distances: IntArray | None = None  # (usable,) in a gene's window, to its TSS
 
-    @property
+    @cached_property
     def dosages(self) -> FloatArray:
         """The distinct dosages (distinct, donors), with missing calls at the variant's mean."""
-        return self.pool[self.held]
+        return self.pool[self._held]
+
+    @cached_property
+    def called(self) -> BoolArray:
+        return self.pool_called[self._held]
+
+    @property
+    def _held(self) -> IntArray | slice:
+        """`held`, in a form that needs no copy if its rows are neighbours."""
+        if len(self.held) and self.held[-1] - self.held[0] == len(self.held) - 1:
+            return slice(self.held[0], self.held[-1] + 1)
+        return self.held
 
     @classmethod
     def of(cls, dosages: FloatArray, columns: IntArray, maf: float) -> "Panel":
         """Take float32 dosages (variants, samples), and keep the samples in `columns`."""
         rows = np.flatnonzero(screen(dosages, columns, maf) == USABLE)
-        filled = _impute(dosages, rows, columns)
-        seen: dict[bytes, int] = {}
-        firsts = np.array([seen.setdefault(row.tobytes(), i) for i, row in enumerate(filled)], int)
-        distinct, patterns = np.unique(firsts, return_inverse=True)
-        return cls(rows, patterns, np.arange(len(distinct)), filled[distinct])
+        shape = len(rows), len(columns)
+        pool, called, keys = np.empty(shape, np.float32), np.empty(shape, bool), np.empty(len(rows))
+        # Two variants have the same product with a random vector only if they are identical.
+        mixer = np.random.default_rng(0).standard_normal(len(columns))
+        _fill(dosages, rows, columns.astype(np.uint32), mixer, pool, called, keys)
+        _, firsts, twins = np.unique(keys, return_index=True, return_inverse=True)
+        held, patterns = np.unique(firsts[twins], return_inverse=True)
+        return cls(rows, patterns, held, pool, called)
 
-    def window(self, start: int, stop: int) -> "Panel":
-        """Return the part that lies in rows `start` up to `stop` of the stretch."""
-        inside = slice(*np.searchsorted(self.rows, [start, stop]))
-        distinct, patterns = np.unique(self.patterns[inside], return_inverse=True)
-        return Panel(self.rows[inside], patterns, self.held[distinct], self.pool)
+    def window(self, start: int, stop: int, distances: IntArray | None = None) -> "Panel":
+        """Return the part in rows `start` up to `stop` of the stretch, given their `distances`."""
+        inside = slice(*self.rows.searchsorted((start, stop)))
+        rows, own = self.rows[inside], self.patterns[inside]
+        distinct = np.flatnonzero(np.bincount(own))
+        near = None if distances is None else distances[rows - start]
+        pools = self.pool, self.pool_called
+        return Panel(rows, distinct.searchsorted(own), self.held[distinct], *pools, near)
 
     def shuffled(self, order: IntArray) -> "Panel":
         """Return the panel with its donors' genotypes in another order."""
-        pool = self.dosages.take(order, axis=1)
-        return Panel(self.rows, self.patterns, np.arange(len(pool)), pool)
+        pool, called = self.dosages.take(order, axis=1), self.called.take(order, axis=1)
+        return dataclasses.replace(self, held=np.arange(len(pool)), pool=pool, pool_called=called)
 
     def dosages_of(self, rows: list[int]) -> FloatArray:
         """Return the dosages of the variants in some rows of the stretch."""
@@ -75,46 +100,72 @@ class Panel:
 
 
 @kernel
-def _impute(dosages: FloatArray, rows: IntArray, columns: IntArray) -> FloatArray:
-    filled = np.empty((len(rows), len(columns)), np.float32)
+def _fill(
+    dosages: FloatArray,
+    rows: IntArray,
+    columns: IntArray,
+    mixer: FloatArray,
+    pool: FloatArray,
+    called: BoolArray,
+    keys: FloatArray,
+) -> None:
     for index in range(len(rows)):
-        source, target = dosages[rows[index]], filled[index]
-        called, total = 0, 0.0
+        row = np.uint64(rows[index])
         for donor in range(len(columns)):
-            target[donor] = source[columns[donor]]
-            if not np.isnan(target[donor]):
-                called += 1
-                total += target[donor]
-        if called < len(columns):
-            for donor in range(len(columns)):
-                if np.isnan(target[donor]):
-                    target[donor] = total / called
-    return filled
+            pool[index, donor] = dosages[row, columns[donor]]
+        count, total, key = 0.0, 0.0, 0.0
+        for donor in range(len(columns)):
+            value = np.float64(pool[index, donor])
+            called[index, donor] = value == value
+            count += value == value
+            total += value if value == value else 0.0
+            key += mixer[donor] * (value if value == value else -1.0)
+        keys[index] = key
+        for donor in range(len(columns) if count < len(columns) else 0):
+            if not called[index, donor]:
+                pool[index, donor] = total / count
 
 
-def centre(dosages: FloatArray, used: BoolArray) -> tuple[FloatArray, FloatArray, IntArray]:
-    """Return, among the donors used: centred dosages, ALT frequencies, minor allele carriers."""
-    return _centre(dosages if used.all() else dosages.compress(used, axis=1))
+def centre(
+    dosages: FloatArray, used: BoolArray, called: BoolArray | None = None
+) -> tuple[FloatArray, FloatArray, IntArray]:
+    """Return, among the donors used: centred dosages, ALT frequencies, minor allele carriers.
+
+    A dosage that was not `called` makes no carrier.
+    """
+    called = np.ones(dosages.shape, bool) if called is None else called
+    donors = np.flatnonzero(used).astype(np.uint32)
+    centred = np.empty((len(dosages), len(donors)))
+    frequencies, carriers = np.empty(len(dosages)), np.empty(len(dosages), np.int32)
+    _centre(np.ascontiguousarray(dosages), called, used, donors, centred, frequencies, carriers)
+    return centred, frequencies, carriers
 
 
 @kernel
-def _centre(dosages: FloatArray) -> tuple[FloatArray, FloatArray, IntArray]:
-    n_variants, n_donors = dosages.shape
-    centred = np.empty((n_variants, n_donors))
-    frequencies = np.empty(n_variants)
-    carriers = np.empty(n_variants, np.int32)
-    for variant in range(n_variants):
-        row, target = dosages[variant], centred[variant]
+def _centre(
+    dosages: FloatArray,
+    called: BoolArray,
+    used: BoolArray,
+    donors: IntArray,
+    centred: FloatArray,
+    frequencies: FloatArray,
+    carriers: IntArray,
+) -> None:
+    for variant in range(len(dosages)):
         # Counting from the first donor makes a constant row exactly zero.
-        first = np.float64(row[0])
-        total, with_alt, with_ref = 0.0, 0, 0
-        for donor in range(n_donors):
-            total += row[donor] - first
-            with_alt += row[donor] >= 0.5
-            with_ref += row[donor] <= 1.5
-        mean = first + total / n_donors
-        for donor in range(n_donors):
-            target[donor] = row[donor] - mean
+        first = dosages[variant, donors[0]]
+        total, with_alt, with_ref = 0.0, np.float32(0), np.float32(0)
+        for donor in range(len(used)):
+            dosage, counts = dosages[variant, donor], used[donor] & called[variant, donor]
+            total += (np.float64(dosage) - first) * used[donor]
+            with_alt += np.float32(counts & (dosage >= np.float32(0.5)))
+            with_ref += np.float32(counts & (dosage <= np.float32(1.5)))
+        mean = first + total / len(donors)
+        if len(donors) == len(used):
+            for donor in range(len(used)):
+                centred[variant, donor] = dosages[variant, donor] - mean
+        else:
+            for place in range(len(donors)):
+                centred[variant, place] = dosages[variant, donors[place]] - mean
         frequencies[variant] = mean / 2
         carriers[variant] = with_alt if mean <= 1 else with_ref
-    return centred, frequencies, carriers

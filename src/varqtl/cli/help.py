@@ -34,6 +34,7 @@ HELP: dict[str, tuple[str, ...]] = {
     "window": ("BASES", "How far from the TSS to look."),
     "maf": ("FREQ", "The lowest minor allele frequency in a group."),
     "method": ("NAME", f"One of {', '.join(METHODS)}."),
+    "test": ("summed|best", "A gene's evidence: all variants, favouring the TSS, or the best one."),
     "permutations": ("N", "The most per gene."),
     "pcs": ("N", "Principal components to adjust for.", "chosen from the data"),
     "contamination": (

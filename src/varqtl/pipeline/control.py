@@ -29,7 +29,7 @@ from varqtl.traits.records import enough_molecules
 from varqtl.wording import counted
 
 # These leave the scan's genes, donors, covariates and genotypes as they are.
-_OF_THE_TEST = ("permutations", "seed", "contamination")
+_OF_THE_TEST = ("test", "permutations", "seed", "contamination")
 
 
 def control(given: Arguments) -> Results:
@@ -101,7 +101,8 @@ class _Control:
         tables.write_parquet(tables.from_rows(CONTROL_TESTS, rows), self.tests.part(part))
 
     def _tests(self, gene: Gene, group: ScanGroup, window: Panel) -> list[dict[str, Any]]:
-        records, test = self.scan.records(gene)[group.units], WindowTest(self.options.permutations)
+        records = self.scan.records(gene)[group.units]
+        test = WindowTest(self.options.permutations, self.options.test)
         if not len(window.rows) or not enough_molecules(records, DISPERSION):
             return []
         cells, rows = self.scan.cells(gene, group), []

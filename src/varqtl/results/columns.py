@@ -53,5 +53,7 @@ ASSOCIATION = (
 )
 GENE_LEVEL = (
     Column("p_perm", FLOAT, "The gene-level p-value, counted from the permutations."),
-    Column("p_beta", FLOAT, "The gene-level p-value, from a beta distribution fitted to them."),
+    Column(
+        "p_beta", FLOAT, "The gene-level p-value, from a curve fitted to them. At least `pvalue`."
+    ),
 )

@@ -57,7 +57,7 @@ class _FollowUp:
         (part, hits), scan, options = task, self.scan, self.options
         genes = {gene.gene_id: gene for gene in scan.parts[part]}
         stretch = scan.stretch(scan.parts[part])
-        answers, signals = [], []
+        test, answers, signals = WindowTest(options.permutations, options.test), [], []
         for group, panel in panels(scan, stretch, set(hits["group"])):
             for row in hits[hits["group"] == group.name].itertuples():
                 gene, trait = genes[row.gene_id], KINDS[row.trait]
@@ -79,7 +79,7 @@ class _FollowUp:
                     answer["mean_variant"] = stretch.describe(answer["mean_variant"])["variant"]
                 answers.append(key | answer)
                 if options.conditional:
-                    found = hit.signals(trait, WindowTest(options.permutations), row.cutoff)
+                    found = hit.signals(trait, test, row.cutoff)
                     signals += [
                         key | {"symbol": gene.symbol, "rank": rank} | lead_row(each, stretch)
                         for rank, each in enumerate(found, 1)

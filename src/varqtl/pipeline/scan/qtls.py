@@ -101,7 +101,7 @@ def _scan_parts(
 ) -> pd.DataFrame:
     traits = tuple(options.traits) if isinstance(source, Store) else (BULK.name,)
     nominal = Parts(step.folder.path / NOMINAL.file).start()
-    leads, test = Parts(step.work / "leads").start(), WindowTest(options.permutations)
+    leads, test = Parts(step.work / "leads").start(), WindowTest(options.permutations, options.test)
     scanner = PartScanner(scan, traits, test, options.seed, nominal, dropped, leads)
     label = f"Scanning {counted(sum(len(part) for part in scan.parts), 'gene')}"
     executor.run(scanner, leads.missing(len(scan.parts)), label, small_windows(scan) * len(traits))

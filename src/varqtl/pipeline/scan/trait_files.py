@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.association.components import DonorGram
+from varqtl.association.components import principal_components
 from varqtl.association.covariates import MIN_DONORS
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.results.atomic import Parts, atomic
@@ -20,7 +20,6 @@ from varqtl.traits.methods import METHODS
 from varqtl.traits.records import Records, enough_molecules, pack
 
 _PACKAGE = Path(__file__).parents[2]
-_GENES_PER_UPDATE = 256
 
 
 def traits_key(store: Store, method: str, share: float) -> str:
@@ -82,26 +81,24 @@ def _write_components(
     parts: Parts, n_partitions: int, traits: tuple[str, ...], group: tuple[int, IntArray]
 ) -> None:
     index, units = group
-    grams = {trait: DonorGram(len(units)) for trait in traits}
-    for records in _batches(parts, n_partitions, units):
-        for trait, gram in grams.items():
-            tested = enough_molecules(records, KINDS[trait])
-            gram.add(records[trait][tested].astype(np.float64))
     arrays: dict = {"units": units}
-    for trait, gram in grams.items():
-        arrays[trait], arrays[f"{trait}.above_noise"] = gram.components()
+    for trait in traits:
+        found = principal_components(_tested_values(parts, n_partitions, trait, units), len(units))
+        arrays[trait], arrays[f"{trait}.above_noise"] = found.vectors, found.above_noise
+        arrays[f"{trait}.strengths"] = found.strengths
     with atomic(_components_file(parts.path, index)) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
 
 
-def _batches(parts: Parts, n_partitions: int, units: IntArray) -> Iterator[Records]:
-    """Yield the records of some units, in enough genes at a time to make a matrix product pay."""
-    held: list[Records] = []
+def _tested_values(
+    parts: Parts, n_partitions: int, trait: str, units: IntArray
+) -> Iterator[FloatArray]:
+    """Yield a trait's values in some units, for the genes of each partition that can be tested."""
     for partition in range(n_partitions):
-        held.append(np.array(np.load(parts.part(partition, TRAIT_SUFFIX), mmap_mode="r")[:, units]))
-        if sum(map(len, held)) >= _GENES_PER_UPDATE or partition == n_partitions - 1:
-            yield np.vstack(held)
-            held = []
+        records = np.load(parts.part(partition, TRAIT_SUFFIX), mmap_mode="r")
+        names = [name for name in (trait, "molecules") if name in records.dtype.names]
+        own = pack({name: records[name][:, units] for name in names}, np.float64)
+        yield own[trait][enough_molecules(own, KINDS[trait])]
 
 
 def read_components(

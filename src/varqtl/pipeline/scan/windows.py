@@ -25,7 +25,8 @@ def panels(
 def window_of(scan: Scan, stretch: Stretch, panel: Panel, gene: Gene) -> Panel:
     """Return the part of a stretch's panel that is in a gene's window."""
     starts, stops = cis_windows(stretch.positions, np.array([gene.tss]), scan.plan["window"])
-    return panel.window(starts[0], stops[0])
+    distances = np.abs(stretch.positions[starts[0] : stops[0]] - gene.tss)
+    return panel.window(starts[0], stops[0], distances)
 
 
 def small_windows(scan: Scan) -> int:

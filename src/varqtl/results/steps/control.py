@@ -76,5 +76,13 @@ def _methods(step: Record) -> Iterator[str]:
 
 _TABLES = (CONTROL_RATES, CONTROL_TESTS)
 CONTROL = StepKind(
-    "control", ControlOptions, _TABLES, (), _summary, _methods, ("fit", "map"), links=True
+    "control",
+    ControlOptions,
+    _TABLES,
+    (),
+    _summary,
+    _methods,
+    ("fit", "map"),
+    links=True,
+    edition=2,
 )

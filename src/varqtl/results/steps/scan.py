@@ -103,4 +103,6 @@ DROPPED_VARIANTS = Table(
 )
 
 _TABLES = (QTLS, NOMINAL, SIGNALS, DROPPED_VARIANTS)
-MAP = StepKind("map", MapOptions, _TABLES, ("scan",), summary, methods, ("fit",), links=True)
+MAP = StepKind(
+    "map", MapOptions, _TABLES, ("scan",), summary, methods, ("fit",), links=True, edition=2
+)

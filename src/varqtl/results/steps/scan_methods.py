@@ -20,6 +20,11 @@ _TRAITS = {
     "allowance for sampling noise.",
     "bulk": "Each {} {} tested as given, by least squares.",
 }
+_TESTS = {
+    "summed": "A gene's evidence was the sum of its variants' Bayes factors, weighted toward the "
+    "transcription start site. Gene-level p-values came from a generalised Pareto tail",
+    "best": "Gene-level p-values of the best variant came from a beta distribution",
+}
 
 
 def _span(numbers: list[int]) -> str:
@@ -58,7 +63,7 @@ def methods(step: Record) -> Iterator[str]:
     yield from foreign_methods(step)
     strata = " within strata of donor weight" if method == "weighted" else ""
     yield (
-        "Gene-level p-values came from a beta distribution fitted to up to "
+        f"{_TESTS[options['test']]} fitted to up to "
         f"{counted(options['permutations'], 'permutation')}{strata}, and QTLs were called at a "
         f"false discovery rate of {100 * options['fdr']:g}% (Benjamini-Hochberg, within each "
         f"{'group and ' if several else ''}trait)."
