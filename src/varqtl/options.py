@@ -184,12 +184,14 @@ class CompareOptions(Options):
     donor_covariates: Names = ()
     traits: Names = TRAITS
     fdr: float = MapOptions.fdr
+    contamination: float | None = added(None, before=0.0)
     categorical: Names = ()
     numeric: Names = ()
 
     def __post_init__(self) -> None:
         self.donor_covariates, self.traits = names_of(self.donor_covariates), _traits(self.traits)
         self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
+        self.contamination = share_of(self.contamination)
         within("fdr", self.fdr, 0, 1)
 
 

@@ -28,6 +28,7 @@ def compare(
     donor_covariates: Names = (),
     traits: Names = MapOptions.traits,
     fdr: float = MapOptions.fdr,
+    contamination: float | None = None,
     cell_metadata: str | Path | None = None,
     confounders: Names = (),
     size_factor: str | None = None,
@@ -65,6 +66,8 @@ def power(
     maf: float = 0.3,
     donor_sd: float = 0.15,
     alpha: float = 5e-6,
+    mean_effect: float = 0.0,
+    contamination: float | None = None,
     total_cells: int | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -97,6 +100,9 @@ def simulate(
     family: str = Recipe.family,
     batches: int = Recipe.batches,
     covariates: int = Recipe.covariates,
+    soup: float | Range = Recipe.soup,
+    doublets: float | Range = Recipe.doublets,
+    pool_size: int = Recipe.pool_size,
     seed: int = 0,
 ) -> Simulation:
     """Write a cohort with planted QTLs as ordinary input files."""

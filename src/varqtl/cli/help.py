@@ -73,6 +73,7 @@ HELP: dict[str, tuple[str, ...]] = {
     "power.maf": ("FREQ", "The minor allele frequency."),
     "donor_sd": ("X", "The spread between donors, on the log scale."),
     "alpha": ("P", "The nominal p-value that counts as found."),
+    "power.mean_effect": ("X", "What the allele of a dispersion QTL also does to the ln mean."),
     "total_cells": ("N", "With PILOT, the cells to split.", "donors × cells"),
     "simulate.genes": ("N", "Genes."),
     "variants": ("N", "Linked variants per gene."),
@@ -83,6 +84,9 @@ HELP: dict[str, tuple[str, ...]] = {
     "family": ("NAME", "gamma, point-gamma, lognormal, constant or rare-bursts."),
     "batches": ("N", "Batches, which cross donors."),
     "simulate.covariates": ("N", "Donor covariates, which change the mean."),
+    "soup": ("SHARE", "The molecules that are loose RNA of the pool."),
+    "doublets": ("SHARE", "The droplets that hold a second cell."),
+    "pool_size": ("N", "The donors that share soup and doublets."),
 }
 # The options that may be given several times.
 REPEATED = {"genotypes", "export.group"}

@@ -8,7 +8,8 @@ import numpy as np
 
 from varqtl.arrays import FloatArray
 from varqtl.errors import InputError
-from varqtl.options import Arguments, choose, within
+from varqtl.options import MAX_CONTAMINATION, Arguments, choose, within
+from varqtl.pipeline.contamination import settle
 from varqtl.pipeline.execution.executors import Executor, start_executor
 from varqtl.pipeline.scan.inputs import locate_fits
 from varqtl.pipeline.scan.trait_files import partition_traits
@@ -18,14 +19,17 @@ from varqtl.planning.plan import Plan, plan_study
 from varqtl.planning.solving import RANGES
 from varqtl.planning.study import Study
 from varqtl.results.store import Store
+from varqtl.traits.contamination import ASSUMED
 from varqtl.traits.methods import DEFAULT_METHOD
 from varqtl.wording import counted
 
 # These stand in wherever the user must give the values.
-_PLACEHOLDERS: dict[str, Any] = {"donors": 20, "cells": 10, "effect": 0.3}
+_PLACEHOLDERS: dict[str, Any] = {"donors": 20, "cells": 10, "effect": 0.3, "contamination": ASSUMED}
 _PILOT_TARGET = 0.8
 _LIMITS = RANGES | {
     "effect": (-3, 3),
+    "mean_effect": (-3, 3),
+    "contamination": (0, MAX_CONTAMINATION),
     "molecules": (1e-4, 100_000),
     "dispersion": (1e-4, 100),
     "maf": (1e-4, 0.5),
@@ -42,6 +46,8 @@ def power(given: Arguments) -> Plan | PilotPlan:
         within(name.replace("_", "-"), value, *_LIMITS[name])
         asked[name] = round(value) if name in ("donors", "cells", "total_cells") else float(value)
     choose("trait", given["trait"], ("mean", "dispersion"))
+    if given["trait"] == "mean" and given["mean_effect"]:
+        raise InputError("--mean-effect goes with a dispersion QTL. For the mean, give --effect.")
     typical = Study(
         **{f.name: _PLACEHOLDERS.get(f.name, given[f.name]) for f in dataclasses.fields(Study)}
     )
@@ -82,6 +88,7 @@ def _from_pilot(
     if total_cells and len(asked.keys() & own.keys()) == 1:
         own = dict.fromkeys(own, total_cells // (asked.get("donors") or asked["cells"]))
     own = {name: max(value, RANGES[name][0]) for name, value in own.items()}
+    own["contamination"] = settle(store, asked.get("contamination")).share
     study = dataclasses.replace(typical, **own | asked)
     groups = _read_pilot(store, study, "donor_sd" not in asked, executor)
     return plan_from_pilot(groups, study, target, total_cells or study.donors * study.cells)

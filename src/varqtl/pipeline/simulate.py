@@ -49,8 +49,8 @@ def simulate(given: Arguments) -> Simulation:
 
 
 def _write(recipe: Recipe, folder: Path) -> Simulation:
-    description = json.dumps(dataclasses.asdict(recipe), indent=2) + "\n"
-    if not (folder / _RECIPE).is_file() or (folder / _RECIPE).read_text() != description:
+    description = _described(recipe)
+    if _recipe_in(folder) != description:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder}: this holds other files. Give --out a new or empty folder.")
         log.info(f"Simulating {counted(recipe.genes, 'gene')} in {counted(recipe.donors, 'donor')}")
@@ -64,9 +64,21 @@ def _write(recipe: Recipe, folder: Path) -> Simulation:
     return Simulation(truth=pd.read_csv(paths.pop("truth"), sep="\t"), **paths)
 
 
+def _recipe_in(folder: Path) -> str | None:
+    """Describe the cohort in a folder, with the defaults for what its file does not say."""
+    try:
+        return _described(Recipe(**json.loads((folder / _RECIPE).read_text())))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _described(recipe: Recipe) -> str:
+    return json.dumps(dataclasses.asdict(recipe), indent=2) + "\n"
+
+
 def _recipe(options: dict[str, Any]) -> Recipe:
     given = {name: value for name, value in options.items() if name != "out"}
-    for name in given.keys() & {"cells", "molecules", "dispersion"}:
+    for name in given.keys() & {"cells", "molecules", "dispersion", "soup", "doublets"}:
         given[name] = tuple(np.broadcast_to(given[name], 2).tolist())
     share = min(Recipe.mean_qtls, given.get("genes", Recipe.genes) // 2)
     recipe = dataclasses.replace(Recipe(mean_qtls=share, dispersion_qtls=share), **given)
@@ -85,6 +97,9 @@ def _recipe(options: dict[str, Any]) -> Recipe:
         "donor_sd": (0, 2),
         "batches": (1, 10_000),
         "covariates": (0, 100),
+        "soup": (0, 0.9),
+        "doublets": (0, 0.9),
+        "pool_size": (1, 100_000),
     }
     for name, (low, high) in limits.items():
         for value in np.ravel(getattr(recipe, name)):
@@ -143,7 +158,7 @@ class Demo(Results):
 
 def demo(given: Arguments) -> Demo:
     out, seed = Path(given["out"]), given["seed"]
-    study = _write(Recipe(seed=seed), out / "inputs")
+    study = _write(Recipe(seed=seed, soup=(0.02, 0.06), doublets=(0.01, 0.03)), out / "inputs")
     files = {name: getattr(study, name) for name in ("cells", "genotypes", "genes", "covariates")}
     files |= {"donor": "donor", "size_factor": "total_molecules", "confounders": "batch"}
     run(**files, out=out, seed=seed, threads=given["threads"])

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from varqtl.arrays import FloatArray
+from varqtl.association.interval import move_scores
 from varqtl.planning.study import DEPTH_SD, Study
 from varqtl.traits.records import MIN_EXPRESSING_DONORS, MIN_MEDIAN_MOLECULES
 
@@ -49,18 +50,44 @@ def formula_power(study: Study, molecules: FloatArray, dispersions: FloatArray) 
     m, p = molecules[:, None] * np.sqrt(1 + spread), dispersions[:, None]
     # A donor's molecules are about negative binomial, of this size.
     size = 1 / (p / study.cells + spread + 1e-9)
+    weights = np.ones((len(m), 3))
     if study.trait == "mean":
         means, variances = _log_means(study, m, p, folds, float(shares @ folds))
         expressing = (1 - (1 + study.cells * m * folds / size) ** -size) @ shares
         tested = special.bdtrc(MIN_EXPRESSING_DONORS - 1, study.donors, expressing)
     else:
-        means = p * folds * np.sqrt(1 + spread)
-        variances = _noise("dispersion", study.cells, m, means) + means**2 * spread
+        means, levels = p * folds * np.sqrt(1 + spread), m * np.exp(study.mean_effect * dosages)
+        variances = _noise("dispersion", study.cells, levels, means) + means**2 * spread
+        weights /= _noise("dispersion", study.cells, levels, p) + p**2 * spread
+        if study.mean_effect:
+            means = _moved(study, means, levels, shares, weights)
         deep = special.betainc(MIN_MEDIAN_MOLECULES, size, 1 / (1 + size / (study.cells * m)))[:, 0]
         tested = special.bdtrc(study.donors // 2, study.donors, deep)
-    values = means[..., None] + np.sqrt(variances)[..., None] * _POINTS
-    x, chances = np.repeat(dosages, len(_POINTS)), np.outer(shares, _CHANCES).ravel()
-    return tested * _rejection(study, x, values.reshape(len(m), len(x)), chances)
+    x, e = (np.sqrt(weights) * (each - _mean(each, weights * shares)) for each in (dosages, means))
+    e = e[..., None] + np.sqrt(weights * variances)[..., None] * _POINTS
+    x, chances = np.repeat(x, len(_POINTS), axis=1), np.outer(shares, _CHANCES).ravel()
+    return tested * _rejection(study, x, e.reshape(x.shape), chances)
+
+
+def _mean(values: FloatArray, weights: FloatArray) -> FloatArray:
+    return (values * weights).sum(axis=-1, keepdims=True) / weights.sum(axis=-1, keepdims=True)
+
+
+def _moved(
+    study: Study, means: FloatArray, levels: FloatArray, shares: FloatArray, weights: FloatArray
+) -> FloatArray:
+    """Take from the genotypes' dispersions the slope that the test puts down to foreign RNA."""
+    weights, r, rho = weights * shares, levels / _mean(levels, shares), study.contamination
+    x, p = np.arange(3.0) - _mean(np.arange(3.0), weights), _mean(means, weights)
+    soup = (1 - np.minimum(rho, 0.9 * r.min(axis=1, keepdims=True)) / r) ** 2
+    soup /= _mean(soup, weights)
+    cells = rho * ((1 + p) * _mean(r * r, shares) - 2 * r + r * r) / r**2
+    cells *= p / np.maximum(_mean(cells, weights), p)
+    curves = np.array([means, p * soup, cells + (p - _mean(cells, weights)) * soup])
+    slope, *bounds = _mean(x * curves, weights) / _mean(x * x, weights)
+    noise = _noise("mean", study.cells, _mean(levels, shares), p) + study.donor_sd**2
+    t2 = study.donors * _mean(x * x, weights) * study.mean_effect**2 / noise
+    return means + (move_scores(slope, np.array(bounds), t2) - slope) * x
 
 
 def _log_means(
@@ -72,8 +99,8 @@ def _log_means(
     return np.log(shifted), (folds / average / shifted) ** 2 * variances
 
 
-def _rejection(study: Study, x: FloatArray, values: FloatArray, chances: FloatArray) -> FloatArray:
-    """Return the chance of a small p-value when donors are drawn from the points (x, value).
+def _rejection(study: Study, x: FloatArray, e: FloatArray, chances: FloatArray) -> FloatArray:
+    """Return the chance of a small p-value when donors are drawn from the centred points (x, e).
 
     The test rejects when √n |mean(x e)| − k √D > 0, where D is mean(x²) mean(e²) and, under the
     guard, also mean(x² e²). To first order that is a mean over donors, and so about normal.
@@ -82,7 +109,7 @@ def _rejection(study: Study, x: FloatArray, values: FloatArray, chances: FloatAr
     def mean(points: FloatArray) -> FloatArray:
         return (points @ chances)[..., None]
 
-    n, e = study.donors, values - mean(values)
+    n = study.donors
     t2 = special.stdtrit(n - 2, study.alpha / 2) ** 2
     k = np.sqrt(n * t2 / (t2 + n - 2))
     plain = mean(x**2) * e**2 + mean(e**2) * (x**2 - mean(x**2))

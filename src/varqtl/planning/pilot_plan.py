@@ -57,7 +57,16 @@ class PilotPlan:
         return dict(self.splits.sort_values(["share", "power"]).to_dict("records")[-1])
 
     def as_dict(self) -> dict[str, Any]:
-        asked = ("trait", "donors", "cells", "effect", "maf", "alpha")
+        asked = (
+            "trait",
+            "donors",
+            "cells",
+            "effect",
+            "maf",
+            "alpha",
+            "mean_effect",
+            "contamination",
+        )
         return {
             "power": self.power,
             "share": self.share,

@@ -72,6 +72,11 @@ class Plan:
             f"{study.dispersion:g}",
             f"  an effect of {study.effect:.3g} per allele, at frequency {study.maf:g}",
         ]
+        if study.trait == "dispersion":
+            lines.append(
+                f"  an effect of {study.mean_effect:g} on the mean, and a test that allows for "
+                f"{100 * study.contamination:g}% of foreign RNA"
+            )
         if self.solved_for:
             lines.insert(0, f"A power of {self.target:g} takes {_amount(study, self.solved_for)}.")
         return "\n".join([*lines, *_warnings(study)])

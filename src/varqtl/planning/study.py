@@ -6,6 +6,7 @@ import numpy as np
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.simulation.expression import draw_counts
+from varqtl.traits.contamination import ASSUMED
 
 # The SD of the cells' ln size factors, as in droplet data.
 DEPTH_SD = 0.4
@@ -22,6 +23,8 @@ class Study:
     maf: float
     donor_sd: float  # of both traits, on the log scale
     alpha: float
+    mean_effect: float = 0.0  # of the same allele, where the trait is dispersion
+    contamination: float = ASSUMED  # that the test allows for
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ def draw_study(study: Study, rng: np.random.Generator) -> tuple[IntArray, FloatA
     dosages = rng.binomial(2, study.maf, study.donors).astype(float)
     logs = {trait: rng.normal(0, study.donor_sd, study.donors) for trait in ("mean", "dispersion")}
     logs[study.trait] += study.effect * (dosages - 2 * study.maf)
+    logs["mean"] += study.mean_effect * (dosages - 2 * study.maf)
     donors = np.repeat(np.arange(study.donors), study.cells)
     sizes = rng.lognormal(-(DEPTH_SD**2) / 2, DEPTH_SD, len(donors))
     means = study.molecules * np.exp(logs["mean"])

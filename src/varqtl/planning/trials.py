@@ -14,6 +14,7 @@ from varqtl.planning.solving import solve, varied
 from varqtl.planning.study import Study, draw_study
 from varqtl.seeds import generator
 from varqtl.sparse import GeneCounts
+from varqtl.traits.foreign import Foreign
 from varqtl.traits.kinds import KINDS
 from varqtl.traits.weighted import weighted_traits
 
@@ -75,7 +76,9 @@ def _pvalue(study: Study, adjustment: Adjustment, rng: np.random.Generator) -> f
     cells = np.flatnonzero(counts).astype(np.int32)
     gene = GeneCounts(np.array([0, len(cells)]), cells, counts[cells].astype(np.int32))
     offsets, usable = np.arange(study.donors + 1) * study.cells, np.ones(study.donors, bool)
-    records = weighted_traits(gene, offsets, usable, [sizes])[0]
+    allowed = study.contamination and study.trait == "dispersion"
+    foreign = Foreign.of(study.contamination, gene, sizes) if allowed else None
+    records = weighted_traits(gene, offsets, usable, [sizes], foreign)[0]
     trait = prepare_trait(records, KINDS[study.trait], adjustment)
     if isinstance(trait, str):
         return 1.0

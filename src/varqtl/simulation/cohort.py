@@ -8,6 +8,7 @@ import scipy.sparse
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.seeds import generator
+from varqtl.simulation.droplets import Droplets
 from varqtl.simulation.expression import draw_counts
 from varqtl.simulation.linkage import linked_dosages
 from varqtl.simulation.recipe import Range, Recipe
@@ -55,6 +56,7 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
         },
         index=_ids("cell", len(donors)),
     )
+    droplets = _pool(recipe, donors, cells)
     covariates = pd.DataFrame(
         rng.standard_normal((recipe.donors, recipe.covariates)).round(4),
         index=pd.Index(donor_ids, name="donor"),
@@ -81,6 +83,7 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
         shifts = rng.normal(0, recipe.batch_sd, recipe.batches)
         exposures = depths * np.exp(shifts - shifts.mean())[batches]
         counts = draw_counts(exposures, donors, means, dispersions, recipe.family, rng)
+        counts = droplets.fill(counts, rng) if droplets else counts
         columns.append(scipy.sparse.csc_array(counts.astype(np.int32)[:, None]))
         variants.append(sites)
         dosages.append(calls)
@@ -96,6 +99,20 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
         pd.DataFrame(truth, columns=["gene_id", "trait", "variant", "effect"]),
         *np.array(traits).transpose(1, 0, 2),
     )
+
+
+def _pool(recipe: Recipe, donors: IntArray, cells: pd.DataFrame) -> Droplets | None:
+    """Draw droplets if there is foreign RNA, and give the `cells` their pools and new totals."""
+    if not max(*recipe.soup, *recipe.doublets):
+        return None
+    rng, pools = generator(recipe.seed, "droplets"), donors // recipe.pool_size
+    soup, doublets = (
+        rng.uniform(min(r), max(r), pools[-1] + 1) for r in (recipe.soup, recipe.doublets)
+    )
+    droplets = Droplets.draw(pools, soup, doublets, rng)
+    cells["pool"] = pd.Categorical.from_codes(pools, _ids("pool", len(soup)))
+    cells["total_molecules"] = droplets.fill(cells["total_molecules"].to_numpy(), rng)
+    return droplets
 
 
 def _place_genes(count: int) -> pd.DataFrame:

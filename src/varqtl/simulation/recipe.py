@@ -29,3 +29,7 @@ class Recipe:
     covariates: int = 2
     covariate_sd: float = 0.05  # of their effects on the log mean
     seed: int = 0
+    # Each pool draws these two uniformly.
+    soup: Range = (0.0, 0.0)  # as a share of molecules
+    doublets: Range = (0.0, 0.0)  # as a share of droplets
+    pool_size: int = 12  # donors

@@ -7,6 +7,7 @@ from scipy import special
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.traits.expression import Expression
+from varqtl.traits.foreign import Foreign
 from varqtl.traits.records import Records, pack
 from varqtl.traits.weighted import weighted_traits
 
@@ -28,15 +29,19 @@ def compared_spreads(cells: Expression, units: IntArray, treated: BoolArray) -> 
     are lower and more skewed, by amounts that depend on the unknown tail of each gene.
     """
     numbers = matched_numbers(np.diff(cells.offsets)[units], treated)
-    return _traits(cells, units, spaced_cells(cells.offsets, units, numbers))
+    kept = spaced_cells(cells.offsets, units, numbers)
+    foreign = cells.foreign and cells.foreign._replace(sizes=cells.foreign.sizes * kept)
+    return _traits(cells, units, kept, foreign)
 
 
-def _traits(cells: Expression, units: IntArray, kept: BoolArray) -> Records:
+def _traits(
+    cells: Expression, units: IntArray, kept: BoolArray, foreign: Foreign | None = None
+) -> Records:
     # μ̄ and p come from these two conditions, so that a third cannot upset the weights.
     compared = np.isin(np.arange(len(cells.usable)), units)
     counts = cells.counts.with_counts(cells.counts.counts * kept[cells.counts.cells])
     sizes = (each * kept for each in cells.size_factors())
-    return weighted_traits(counts, cells.offsets, compared, sizes)[:, units]
+    return weighted_traits(counts, cells.offsets, compared, sizes, foreign)[:, units]
 
 
 def matched_numbers(n_cells: IntArray, treated: BoolArray) -> IntArray:

@@ -13,6 +13,7 @@ from varqtl.model import Design, build_design
 from varqtl.options import Arguments, CompareOptions
 from varqtl.pipeline.compare import trait_files
 from varqtl.pipeline.compare.plan import Comparison, find_reference, plan_comparisons
+from varqtl.pipeline.contamination import entry_of, settle
 from varqtl.pipeline.execution.executors import Executor, start_executor
 from varqtl.pipeline.fit.cells import Cells
 from varqtl.pipeline.fit.fits import fit_step
@@ -61,8 +62,12 @@ def compare(given: Arguments) -> Results:
                 store = Store(folder.path)
                 # Cells that turn out to be empty can take a donor below --min-cells.
                 comparisons = plan_comparisons(store.units, store.designs, *question)
-                rows = _write_tests(store, comparisons, settings.traits, step, executor)
-                step.finish(**_facts(store, rows, comparisons, adjustments, step.options))
+                found = settle(store, settings.contamination)
+                rows = _write_tests(
+                    store, comparisons, settings.traits, found.share, step, executor
+                )
+                facts = _facts(store, rows, comparisons, adjustments, step.options)
+                step.finish(**facts, contamination=entry_of(store, found))
     return with_current_report(folder) if given["no_report"] else write_report(folder)
 
 
@@ -81,6 +86,7 @@ def _write_tests(
     store: Store,
     comparisons: list[Comparison],
     traits: Sequence[str],
+    share: float,
     step: Step,
     executor: Executor,
 ) -> pd.DataFrame:
@@ -89,7 +95,7 @@ def _write_tests(
         return pd.read_parquet(target.path / "comparison.parquet")
     parts = Parts(step.work / "traits").start()
     executor.run(
-        partial(trait_files.write_partition, store, comparisons, parts),
+        partial(trait_files.write_partition, store, comparisons, share, parts),
         parts.missing(store.n_partitions, trait_files.SUFFIX),
         "Making the traits",
     )

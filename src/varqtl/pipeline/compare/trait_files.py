@@ -20,11 +20,12 @@ SUFFIX = ".npz"
 
 
 def write_partition(
-    store: Store, comparisons: Sequence[Comparison], parts: Parts, partition: int
+    store: Store, comparisons: Sequence[Comparison], share: float, parts: Parts, partition: int
 ) -> None:
     """Write one partition's traits, with two arrays for each comparison that can be made."""
     arrays: dict[str, Any] = {}
-    for group, cells in zip(store.groups, store.expression(partition), strict=True):
+    expression = store.expression(partition, contamination=share)
+    for group, cells in zip(store.groups, expression, strict=True):
         for index, each in enumerate(comparisons):
             if each.group == group.name and each.contrast:
                 arrays[f"{index}.mean"] = compared_means(cells, each.units, each.contrast.treated)

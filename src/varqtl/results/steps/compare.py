@@ -14,6 +14,7 @@ from varqtl.results.columns import (
     Column,
     Table,
 )
+from varqtl.results.steps.contamination import foreign_methods, foreign_summary
 from varqtl.results.steps.kind import Record, StepKind, dropped_donors, notes, tally
 from varqtl.wording import aligned, joined
 
@@ -42,6 +43,7 @@ def _summary(step: Record) -> Iterator[str]:
     yield from dropped_donors(step["dropped"]["donors"])
     for trait, statuses in step["dropped"]["genes"].items():
         yield f"  Not tested for {trait}: {tally(statuses)}"
+    yield from foreign_summary(step)
     yield ""
     yield (
         f"Differences at a false discovery rate of {step['options']['fdr']:g}, of the genes tested:"
@@ -64,6 +66,7 @@ def _methods(step: Record) -> Iterator[str]:
     )
     if list(options["traits"]) != ["mean"]:
         yield "For variance and dispersion, conditions were subsampled to like numbers of cells."
+    yield from foreign_methods(step)
     if any(each["paired_donors"] for each in step["comparisons"]):
         yield "Donors seen in both conditions were paired."
     yield "Residual variances were moderated across genes, where enough genes were tested."

@@ -37,7 +37,7 @@ def foreign_summary(step: Record) -> Iterator[str]:
     if entry["one_group"]:
         yield (
             "  The cells are one group. If their pools also held cell types that are not in the "
-            "input, eQTLs in those types' markers can still pass for dispersion QTLs."
+            "input, a change in the mean of their markers can still pass for one in dispersion."
         )
 
 
