@@ -45,5 +45,7 @@ def _parameter(command: str, declared: inspect.Parameter) -> click.Parameter:
 
 def _shown(default: Any) -> str:
     if isinstance(default, tuple):
-        return ("," if all(isinstance(x, str) for x in default) else " to ").join(map(str, default))
+        return ("," if all(isinstance(x, str) for x in default) else " to ").join(
+            map(str, dict.fromkeys(default))
+        )
     return "" if default is None or default is False else str(default)
