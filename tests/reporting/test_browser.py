@@ -1,25 +1,17 @@
 """The report as a reader meets it, in headless Chromium."""
 
-import shutil
-
 import pytest
 
 from tests.plot.folders import AWKWARD
+from tests.reporting.browsers import chromium
 from varqtl.reporting import listings
 from varqtl.reporting.page import render
-
-NAMES = ("chromium", "chromium-browser", "google-chrome")
 
 
 @pytest.fixture(scope="module")
 def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if (program := next(filter(None, map(shutil.which, NAMES)), None)) is None:
-        pytest.skip("Chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program, args=["--disable-gpu"])
+    with chromium() as browser:
         yield browser
-        browser.close()
 
 
 @pytest.fixture
@@ -56,7 +48,7 @@ def test_pictures_load_and_links_lead_somewhere(visit, report_of, folders):
     targets = page.eval_on_selector_all("a", "links => links.map(link => link.hash)")
     assert [target for target in targets if page.locator(target).count() != 1] == []
     link = page.locator("#hits a").first
-    picture = page.locator(f"{link.get_attribute('href')} img").get_attribute("alt")
+    picture = page.locator(f"{link.get_attribute('href')} img").first.get_attribute("alt")
     assert link.inner_text() == folders.planted.loc["dispersion", "gene_id"]
     assert link.inner_text() in picture
 
@@ -77,21 +69,21 @@ def test_search_and_the_trait_filter(visit, report_of, folders):
     page, hits = visit(report_of(folders.scanned)), folders.scanned.hits
     gene = folders.planted.loc["mean", "gene_id"]
     page.fill("#hits input", gene.upper())
-    assert column(page, "gene id") == [gene] * (hits["gene_id"] == gene).sum()
+    assert column(page, "gene") == [gene] * (hits["gene_id"] == gene).sum()
     page.select_option("#hits select", "mean")
     assert column(page, "trait") == ["mean"]
     page.fill("#hits input", "no such gene")
-    assert page.inner_text("#hits output") == "No row matches"
+    assert page.inner_text("#hits output") == "No gene or variant matches"
 
 
 def test_names_stay_text(visit, report_of, folders):
     page, hits = visit(report_of(folders.awkward)), folders.awkward.hits
     assert set(hits["gene_id"]) == set(AWKWARD)
     assert sorted(column(page, "gene id")) == sorted(hits["gene_id"])
-    assert sorted(column(page, "symbol")) == sorted(hits["symbol"])
+    assert sorted(column(page, "gene")) == sorted(hits["symbol"])
     assert page.inner_text("h1") == "<b>awkward"
     assert "</script><b>" in page.inner_text(".tally")
-    assert "<b>gone" in page.inner_text("#omissions")
+    assert "'<b>awkward'" in page.inner_text("#commands")
     page.fill("#hits input", "=1+1")
     assert set(column(page, "gene id")) == {"=1+1"}
 
@@ -104,7 +96,7 @@ def test_a_long_table_is_capped_by_trait_and_paged(visit, folders, tmp_path, mon
     monkeypatch.setattr(listings, "PAGES", {})
     (file := tmp_path / "report.html").write_text(render(folders.scanned), encoding="utf-8")
     page = visit(file)
-    assert f"60 of {len(many):,} rows. All are in qtls.tsv" in page.inner_text("#found .notice")
+    assert f"60 of {len(many):,} rows. All are in qtls.tsv" in page.inner_text("#found > .notice")
     assert column(page, "trait") == ["dispersion"] * 20 + ["variance"] * 5
     for _ in range(2):
         page.click("#hits .next")

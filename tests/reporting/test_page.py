@@ -2,17 +2,21 @@
 
 import html
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 
 import filelock
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 import varqtl
+from tests.plot.folders import FIT
 from varqtl.cli import main
+from varqtl.reporting import accounts
 
 
 @pytest.fixture
@@ -160,3 +164,73 @@ def test_a_scan_in_a_folder_of_its_own_has_a_report(
         folders.fitted, f"own-{no_report}", gene_list="gene1", no_report=no_report
     )
     assert (results.path / "report.html").exists() != no_report
+
+
+@pytest.fixture(scope="module")
+def private(folders, tmp_path_factory):
+    """A run that leaves out donors and variants, in a folder with a space in its name."""
+    home = tmp_path_factory.mktemp("secret") / "my project"
+    home.mkdir()
+    cells = folders.cells()
+    cells.obs["cell_type"] = np.where(cells.obs["donor"].cat.codes < 25, "rare", "common")
+    cells.obs[["donor", "cell_type"]].iloc[1:].to_csv(home / "about.csv")
+    cells.obs = cells.obs[["total_molecules"]]
+    cells.write_h5ad(home / "cells.h5ad")
+    covariates = folders.cohort.covariates.copy()
+    covariates.iloc[0, 0] = np.nan
+    covariates.to_csv(home / "age.csv")
+    genes = folders.cohort.genes.drop(columns="tss").iloc[1:]
+    genes.to_csv(home / "genes.tsv", sep="\t", index=False)
+    files = {"cell_metadata": "about.csv", "covariates": "age.csv", "genes": "genes.tsv"}
+    files = {name: home / file for name, file in files.items()}
+    files["genotypes"] = shutil.copy(folders.vcf, home)
+    options = {"maf": 0.25, "permutations": 100, "traits": "mean,dispersion", "seed": 3}
+    results = varqtl.run(home / "cells.h5ad", **FIT, **files, **options, out=home / "out")
+    return varqtl.control(results, shuffles=2, threads=1)
+
+
+def test_the_page_names_no_donor_and_no_folder(private):
+    page = re.sub(r"data:image[^\"]*", "", (private.path / "report.html").read_text("utf-8"))
+    assert "are not in about.csv" in page
+    assert "no value of covariate" in page
+    assert re.findall(r"donor\d\d|secret|my project", page) == []
+    assert page.count("show individual donors") == 1
+
+
+def test_every_variant_and_gene_is_accounted_for(private, folders):
+    variants, genes = accounts.variants(private), accounts.genes(private.scan.path / "qtls.parquet")
+    dropped = pd.read_parquet(private.path / "dropped_variants.parquet")
+    assert variants["read"] == 7 * 8
+    assert (variants["rows"], variants["listed"]) == (len(dropped), dropped["variant"].nunique())
+    assert variants["reasons"]["below_maf"] == "minor allele frequency under 0.25"
+    for group, own in variants["groups"].items():
+        left_out = sum(own.values()) + sum(variants["everywhere"].values())
+        assert 7 * 8 - left_out == private.nominal(group=group)["variant"].nunique()
+        assert own
+    tested = private.qtls.query("status == 'tested' and trait == 'mean'")["gene_id"].nunique()
+    assert genes["traits"]["mean"]["tested"] == tested
+    assert genes["traits"]["mean"]["not_in_annotation"] == 1
+    assert sum(genes["traits"]["mean"].values()) == 8
+
+
+def test_the_commands_repeat_the_results(private, tmp_path, monkeypatch, command):
+    page = (private.path / "report.html").read_text("utf-8")
+    lines = html.unescape(re.search(r'(?s)id="commands">(.*?)</pre>', page)[1]).splitlines()
+    assert lines[1:] == ["varqtl control out --shuffles 2"]
+    shutil.copytree(private.path.parent, tmp_path / "copy", ignore=shutil.ignore_patterns("out"))
+    monkeypatch.chdir(tmp_path / "copy")
+    monkeypatch.setattr("varqtl.reporting.page.render", lambda results: "")
+    assert command(*shlex.split(lines[0])[1:]).exit_code == 0
+    assert varqtl.Results("out").qtls.equals(private.qtls)
+
+
+@pytest.mark.parametrize("name", ["scanned", "compared"])
+def test_every_figure_can_be_saved(folders, report_of, tmp_path, monkeypatch, command, name):
+    results = getattr(folders, name)
+    images = re.findall(r"<img [^>]*>", report_of(results).read_text("utf-8"))
+    lines = [shlex.split(html.unescape(re.search('title="(.*?)"', each)[1])) for each in images]
+    monkeypatch.chdir(results.path.parent)
+    for words in {words[4]: words for words in lines}.values():
+        outcome = command(*words[1:-1], file := tmp_path / f"{words[4]}.svg")
+        assert outcome.exit_code == 0, outcome.output
+        assert "<svg" in file.read_text("utf-8")

@@ -1,18 +1,23 @@
-"""What went into a run, what was left out, and what was found, from its record."""
+"""What went into a run, what was left out, and what was found."""
 
+import re
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from varqtl.plot.style import TRAIT_COLOURS
+from varqtl.reporting.commands import file_names
+from varqtl.results.accounts import gene_account, reason_of, variant_account
+from varqtl.results.folder import RECORD
+from varqtl.results.opened import Results
+from varqtl.results.steps.scan import DROPPED_VARIANTS
 from varqtl.wording import counted
 
 Step = dict[str, Any]
 
 _EXAMPLES = 5
-_STEPS = {"fit": "fit", "map": "scan", "compare": "comparison"}
 
 
 class Tally(NamedTuple):
@@ -23,10 +28,9 @@ class Tally(NamedTuple):
 
 
 class Omission(NamedTuple):
-    step: str
     what: str
     reason: str
-    detail: str = ""
+    file: str  # that lists them
 
 
 def tally(step: Step) -> Tally:
@@ -64,35 +68,70 @@ def input_files(steps: dict[str, Step]) -> dict[str, str]:
     files = {}
     for step in reversed(steps.values()):
         for kind, entry in step["inputs"].items():
-            names = [PurePath(path).name for path in entry["paths"]]
-            files[kind.replace("_", " ")] = _some(names) or "given in memory"
+            names = file_names(kind, entry)
+            more = f" and {len(names) - _EXAMPLES:,} more" if len(names) > _EXAMPLES else ""
+            files[kind.replace("_", " ")] = (
+                ", ".join(names[:_EXAMPLES]) + more if entry["paths"] else "given in memory"
+            )
     return dict(sorted(files.items()))
 
 
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _EXAMPLES:,} more" if len(names) > _EXAMPLES else ""
-    return ", ".join(names[:_EXAMPLES]) + more
+def notes(steps: dict[str, Step]) -> list[str]:
+    """Return the steps' notes, with each path cut down to its file's name."""
+    entries = [entry for step in steps.values() for entry in step["inputs"].values()]
+    paths = [
+        PurePath(path) for each in entries for path in (*each["paths"], *each.get("given", ()))
+    ]
+    # A path with spaces in it can only be told by the folders that are known.
+    homes = sorted({f"{home}/" for path in paths for home in path.parents[:-1]}, key=len)
+    pattern = "|".join(
+        [*map(re.escape, reversed(homes)), r"(?<![\w./])(?:~|\.\.?)?/(?:[^/\s]+/)*(?=\S)"]
+    )
+    found = (note for step in steps.values() for note in step.get("notes", ()))
+    return list(dict.fromkeys(re.sub(f"(?:{pattern})(?:[^/\\s]+/)*", "", note) for note in found))
 
 
-def omissions(steps: dict[str, Step]) -> Iterator[Omission]:
-    for name in [name for name in _STEPS if name in steps]:
-        step, dropped = _STEPS[name], steps[name]["dropped"]
+def omissions(results: Results, steps: dict[str, Step]) -> Iterator[Omission]:
+    """Count the cells and donors that were left out. Nobody is named."""
+    listed = "donors.tsv" if (results.path / "donors.tsv").exists() else RECORD
+    for name, step in steps.items():
+        dropped = step.get("dropped", {})
         for reason, n in dropped.get("cells", {}).items():
-            yield Omission(step, counted(n, "cell"), reason)
+            yield Omission(counted(n, "cell"), reason, "store/dropped_cells.parquet")
         # The scan records again the donors that the fit left out.
-        donors = [d for d in dropped["donors"] if name != "map" or d["reason"] != "too few cells"]
+        donors = [
+            d for d in dropped.get("donors", ()) if name == "fit" or d["reason"] != "too few cells"
+        ]
         for reason in dict.fromkeys(each["reason"] for each in donors):
             own = [each for each in donors if each["reason"] == reason]
-            names = list(dict.fromkeys(each["donor"] for each in own))
             groups = {each.get("group", "all") for each in own} - {"all"}
             where = f", from one or more of {counted(len(groups), 'group')}" if groups else ""
-            yield Omission(step, counted(len(names), "donor") + where, reason, _some(names))
+            if reason == "too few cells":
+                reason = f"under {counted(step['options']['min_cells'], 'cell')}"
+            yield Omission(
+                counted(len({each["donor"] for each in own}), "donor") + where, reason, listed
+            )
         if n := dropped.get("samples_without_a_donor"):
-            yield Omission(step, counted(n, "genotyped sample"), "no such donor")
-        for reason, n in dropped.get("variants", {}).items():
-            yield Omission(step, counted(n, "variant"), reason)
-        untested = dropped.get("genes", {})
-        for reason in dict.fromkeys(reason for each in untested.values() for reason in each):
-            counts = {trait: each[reason] for trait, each in untested.items() if reason in each}
-            shares = ", ".join(f"{n:,} of {trait}" for trait, n in counts.items())
-            yield Omission(step, counted(sum(counts.values()), "test"), reason, shares)
+            yield Omission(counted(n, "genotyped sample"), "no such donor", "")
+
+
+def variants(results: Results) -> Step:
+    """Return the account of the variants, with a column for each reason."""
+    step = results.folder.require("map")
+    scanned = [group["name"] for group in step["groups"] if group["status"] is None]
+    account = variant_account(
+        results.path / DROPPED_VARIANTS.file, step["used"]["variants"], scanned
+    )
+    rows = [account["everywhere"], *account["groups"].values()]
+    reasons = {name: reason_of(name, step["options"]) for row in rows for name in row}
+    return account | {
+        "reasons": reasons,
+        "rows": sum(sum(row.values()) for row in rows) + account["collinear"],
+    }
+
+
+def genes(table: Path) -> Step:
+    """Return each trait's genes by status, and the statuses in words."""
+    account = gene_account(table)
+    names = dict.fromkeys(["tested", *(name for each in account.values() for name in each)])
+    return {"traits": account, "statuses": {name: name.replace("_", " ") for name in names}}

@@ -1,10 +1,12 @@
 """The tables that can be sorted and searched, and the choice of the hits that get a page."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from varqtl.plot.sources import differences, leads, read
 from varqtl.plot.style import TRAIT_COLOURS
@@ -23,15 +25,19 @@ PAGES = {"dispersion": 2, "mean": 1, "variance": 1, "phenotype": 4}
 MANY_HITS = 100
 
 _HEADINGS = {
+    "symbol": "gene",
     "gene_id": "gene id",
     "chromosome": "chr",
     "af": "ALT freq.",
     "pvalue": "p",
     "qvalue": "q",
 }
-_VARIANT = ["variant", "beta", "se", "pvalue", "af", "n", "chromosome", "position", "ref", "alt"]
-_GENE = ["symbol", "gene_id", "group", "trait"]
-_HIT = [*_GENE, "qvalue", "driver", "p_mean_matched", "p_given_mean_variant", *_VARIANT]
+# A narrow window shows the first four columns.
+_LEAD = ["symbol", "variant", "beta", "pvalue"]
+_GENE = ["trait", "group"]
+_SITE = ["se", "af", "n", "chromosome", "position", "ref", "alt", "gene_id"]
+_HIT = [*_LEAD, "qvalue", *_GENE, "driver", "p_mean_matched", "p_given_mean_variant", *_SITE]
+_BATCH = 100_000
 
 
 @dataclass(frozen=True)
@@ -76,36 +82,57 @@ def top_hits(hits: pd.DataFrame) -> pd.DataFrame:
 
 
 def hit_listing(hits: pd.DataFrame, pages: pd.DataFrame) -> Listing:
-    return _listing(hits, _HIT, QTLS, pages)
+    return listing(hits, _HIT, QTLS, pages)
 
 
 def nearest_listing(results: Results) -> Listing:
     """List the smallest p-values of a scan without hits."""
     cutoff = leads(results, ["p_beta"])["p_beta"].nsmallest(NEAREST).max()
     rows = leads(results, [*_HIT, "p_beta"], where=ds.field("p_beta") <= float(cutoff))
-    names = [*_GENE, "qvalue", "p_beta", *_VARIANT]
-    return _listing(rows.sort_values("p_beta").head(NEAREST), names, QTLS)
+    names = [*_LEAD, "p_beta", "qvalue", *_GENE, *_SITE]
+    return listing(rows.sort_values("p_beta").head(NEAREST), names, QTLS)
 
 
 def signal_listing(results: Results) -> Listing:
     """List the signals beyond each hit's first."""
     rows = read(results.scan.path / "signals.parquet", None, ds.field("rank") > 1)
-    names = [*_GENE, "rank", "p_beta", *_VARIANT]
-    return _listing(_in_order(rows, ["p_beta"]), names, SIGNALS)
+    names = [*_LEAD, "p_beta", "rank", *_GENE, *_SITE]
+    return listing(_in_order(rows, ["p_beta"]), names, SIGNALS)
 
 
 def difference_listing(rows: pd.DataFrame, pages: pd.DataFrame) -> Listing:
-    names = [*_GENE, "level", "qvalue", "n", "beta", "se", "pvalue"]
-    return _listing(rows, names, COMPARISON, pages)
+    names = ["symbol", "level", "beta", "pvalue", "qvalue", *_GENE, "se", "n", "gene_id"]
+    return listing(rows, names, COMPARISON, pages)
 
 
-def _listing(
-    rows: pd.DataFrame, names: list[str], table: columns.Table, pages: pd.DataFrame | None = None
+def gene_listing(file: Path, table: columns.Table, strength: str) -> Listing:
+    """List every gene with its best result or, if it has none, with its first status."""
+    wanted = ["symbol", "status", "variant", "level", "beta", "pvalue", "qvalue", *_GENE, "gene_id"]
+    names = [name for name in wanted if name in table.schema.names]
+    best = pd.DataFrame()
+    for batch in pq.ParquetFile(file).iter_batches(_BATCH, columns=[*{*names, strength}]):
+        best = pd.concat([best, batch.to_pandas()]) if len(best) else batch.to_pandas()
+        best = best.sort_values(strength, kind="stable").drop_duplicates("gene_id")
+    best.loc[best[strength].isna(), [n for n in (*_GENE, "level") if n in names]] = None
+    best["status"] = best["status"].str.replace("_", " ")
+    return listing(best.reset_index(drop=True), names, table, most=len(best))
+
+
+def listing(
+    rows: pd.DataFrame,
+    names: list[str],
+    table: columns.Table,
+    pages: pd.DataFrame | None = None,
+    most: int | None = None,
 ) -> Listing:
+    """List the first `most` rows of each trait, and those that have `pages`."""
     linked = rows.index[:0] if pages is None else pages.index
-    kept = rows[(rows.groupby("trait").cumcount() < MAX_ROWS_PER_TRAIT) | rows.index.isin(linked)]
-    kept = kept[names].dropna(axis="columns", how="all")
-    if "group" in kept and (kept["group"] == "all").all():
+    early = rows.groupby("trait", dropna=False).cumcount() < (most or MAX_ROWS_PER_TRAIT)
+    kept = rows.loc[early | rows.index.isin(linked), [name for name in names if name in rows]]
+    kept = kept.assign(symbol=kept["symbol"].where(kept["symbol"].notna(), kept["gene_id"]))
+    kept["gene_id"] = kept["gene_id"].mask(kept["symbol"] == kept["gene_id"])
+    kept = kept.dropna(axis="columns", how="all")
+    if "group" in kept and (kept["group"].dropna() == "all").all():
         kept = kept.drop(columns="group")
     declared = {column.name: column for column in table.columns}
     kept = kept.astype({name: "Int64" for name in kept if declared[name].type == columns.INT})

@@ -1,5 +1,6 @@
 """Gather a report's parts, and fill in the template."""
 
+import shlex
 import warnings
 from typing import Any
 
@@ -9,15 +10,18 @@ import pandas as pd
 
 from varqtl import plot
 from varqtl.plot import sources
+from varqtl.plot.gene_view import view_of
+from varqtl.plot.page import panels, subtitle, title
 from varqtl.plot.quality import MAX_DOTS_PER_ROW, MAX_ROWS
 from varqtl.reporting import accounts, calibration, listings
-from varqtl.reporting.pictures import draw, embed
+from varqtl.reporting.commands import commands, folder_word
+from varqtl.reporting.pictures import HALF, PANEL, WIDE, draw, panel, saving_command
 from varqtl.results.opened import Results
 from varqtl.results.steps import STEPS
+from varqtl.results.steps.compare import COMPARISON
+from varqtl.results.steps.scan import QTLS
 from varqtl.version import __version__
 from varqtl.wording import counted, joined
-
-_PANEL = (3.7, 3.0)  # inches, for a third of the page's width
 
 
 def render(results: Results) -> str:
@@ -47,7 +51,10 @@ def render(results: Results) -> str:
         steps=steps,
         unfinished=[name for name in STEPS if name in results.record and name not in steps],
         files=accounts.input_files(steps),
-        omissions=list(accounts.omissions(steps)),
+        notes=accounts.notes(steps),
+        omissions=list(accounts.omissions(results, steps)),
+        commands=list(commands(results.folder, steps)),
+        folder=shlex.quote(folder_word(results.folder)),
         methods=methods(steps),
         **parts,
     )
@@ -75,6 +82,7 @@ def _finished_steps(results: Results) -> dict[str, dict[str, Any]]:
 def _scan(results: Results) -> dict[str, Any]:
     step, hits = results.record["map"], listings.find_hits(results)
     tally, top = accounts.tally(step), listings.top_hits(hits)
+    table = results.scan.path / "qtls.parquet"
     tested = [trait for trait, total in tally.totals.items() if total["tested"]]
     return {
         "tally": tally,
@@ -82,11 +90,14 @@ def _scan(results: Results) -> dict[str, Any]:
         "hits": listings.hit_listing(hits, top) if len(hits) else None,
         "nearest": listings.nearest_listing(results) if tested and hits.empty else None,
         "signals": listings.signal_listing(results) if step["options"]["conditional"] else None,
-        "pages": _pages(results, top, by_variant=True),
+        "pages": _pages(results, top),
+        "index": listings.gene_listing(table, QTLS, "p_beta") if tested else None,
+        "genes": accounts.genes(table),
+        "variants": accounts.variants(results),
         "traits": {
             trait: (
-                draw(plot.qq, _PANEL, results, trait),
-                draw(plot.manhattan, (2 * _PANEL[0], _PANEL[1]), results, trait),
+                draw(plot.qq, PANEL, results, trait=trait),
+                draw(plot.manhattan, WIDE, results, trait=trait),
             )
             for trait in tested
         },
@@ -94,40 +105,49 @@ def _scan(results: Results) -> dict[str, Any]:
 
 
 def _comparison(results: Results) -> dict[str, Any]:
+    table = results.path / "comparison" / "comparison.parquet"
     differences = listings.find_differences(results)
     tally, top = accounts.tally(results.record["compare"]), listings.top_hits(differences)
     return {
         "tally": tally,
         "hits": listings.difference_listing(differences, top) if len(differences) else None,
-        "pages": _pages(results, top, by_variant=False),
+        "pages": _pages(results, top),
+        "index": listings.gene_listing(table, COMPARISON, "pvalue"),
+        "genes": accounts.genes(table),
         "volcanoes": {
-            trait: draw(plot.volcano, _PANEL, results, trait)
+            trait: draw(plot.volcano, PANEL, results, trait=trait)
             for trait, total in tally.totals.items()
             if total["tested"]
         },
     }
 
 
-def _pages(results: Results, top: pd.DataFrame, by_variant: bool) -> list[dict[str, Any]]:
-    return [
-        {
-            "id": f"page-{hit.Index}",
-            "name": hit.gene_id if pd.isna(hit.symbol) else hit.symbol,
-            "group": hit.group,
-            "trait": hit.trait,
-            "picture": embed(
-                plot.gene_page(results, hit.gene_id, hit.group, hit.trait if by_variant else None)
-            ),
-        }
-        for hit in top.itertuples()
-    ]
+def _pages(results: Results, top: pd.DataFrame) -> list[dict[str, Any]]:
+    pages = []
+    for hit in top.itertuples():
+        chosen = {"gene": hit.gene_id, "group": hit.group, "lead": hit.trait}
+        view = view_of(results, *chosen.values())
+        # Only matplotlib needs its dollar signs escaped.
+        heading, facts = (text(view).replace(r"\$", "$") for text in (title, subtitle))
+        pages.append(
+            {
+                "id": f"page-{hit.Index}",
+                "name": hit.gene_id if pd.isna(hit.symbol) else hit.symbol,
+                "trait": hit.trait,
+                "title": heading,
+                "facts": facts,
+                "panels": [panel(each) for each in panels(results, **chosen)],
+                "command": saving_command(results, None, **chosen),
+            }
+        )
+    return pages
 
 
 def _calibration(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
     scan, control = steps.get("map"), steps.get("control")
     halves = calibration.upper_halves(results) if scan else []
     return {
-        "verdict": calibration.judge(scan, control, halves, results.name),
+        "verdict": calibration.judge(scan, control, halves, folder_word(results.folder)),
         "halves": [half for half in halves if half.above_half.total],
         "control": calibration.control_shares(control) if control else None,
         "picture": draw(plot.negative_control, (7.4, 2.4), results) if control else None,
@@ -136,8 +156,7 @@ def _calibration(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
 
 def _fits(results: Results) -> dict[str, Any]:
     n_groups = len(results.store.groups)
-    wide = (1.5 * _PANEL[0], 1.7 + 0.19 * min(n_groups, MAX_ROWS))
-    panel = (wide[0], _PANEL[1])
+    wide = (HALF[0], 1.7 + 0.19 * min(n_groups, MAX_ROWS))
     checks = sources.diagnostics(results)
     gof, inflation = (checks.rows[name].dropna() for name in checks.rows)
     effects = sources.confounder_sample(results)
@@ -146,12 +165,12 @@ def _fits(results: Results) -> dict[str, Any]:
         "depth": draw(plot.depth_per_donor, wide, results),
         "groups_shown": min(n_groups, MAX_ROWS),
         "dots": MAX_DOTS_PER_ROW,
-        "statuses": draw(plot.fit_statuses, panel, results),
-        "dispersion": draw(plot.dispersion_against_mean, panel, results),
+        "statuses": draw(plot.fit_statuses, HALF, results),
+        "dispersion": draw(plot.dispersion_against_mean, HALF, results),
         "summarised": sources.gene_summaries(results),
-        "goodness": draw(plot.goodness_of_fit, panel, results),
+        "goodness": draw(plot.goodness_of_fit, HALF, results),
         "checked": checks,
         "misfits": calibration.Share(int((gof <= 0.05).sum()), len(gof)),
         "inflated": calibration.Share(int((inflation <= 0.05).sum()), len(inflation)),
-        "effects": draw(plot.confounder_effects, panel, results) if len(effects.rows) else None,
+        "effects": draw(plot.confounder_effects, HALF, results) if len(effects.rows) else None,
     }

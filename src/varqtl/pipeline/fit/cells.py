@@ -23,6 +23,7 @@ class Cells:
     table: CellTable
     options: FitOptions
     in_memory: bool
+    named: dict[str, Any]  # the paths as they were given, for repeating the command
 
     @classmethod
     def open(cls, given: Arguments) -> "Cells":
@@ -38,7 +39,12 @@ class Cells:
             categorical=options.categorical,
             numeric=options.numeric,
         )
-        return cls(counts, table, options, not all(isinstance(s, str | Path) for s in sources))
+        paths = [str(Path(each).absolute()) for each in sources if isinstance(each, str | Path)]
+        named = {
+            "given": paths,
+            "cell_metadata": given["cell_metadata"] and str(given["cell_metadata"]),
+        }
+        return cls(counts, table, options, len(paths) < len(sources), named)
 
     def expected_layout(self) -> Layout:
         """Return the store's layout, as far as it is known before the counts are read."""
@@ -47,8 +53,8 @@ class Cells:
 
     def fingerprint(self) -> dict[str, Any]:
         if self.in_memory:
-            return describe_objects(self._contents(), self.counts.files)
-        return describe_files(self.counts.files)
+            return describe_objects(self._contents(), self.counts.files) | self.named
+        return describe_files(self.counts.files) | self.named
 
     def _contents(self) -> Iterator[Any]:
         yield self.counts.genes
