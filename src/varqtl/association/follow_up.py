@@ -13,7 +13,9 @@ from varqtl.association.conditional import independent_signals
 from varqtl.association.prepared import Adjustment, PreparedTrait, prepare_trait, regress_trait
 from varqtl.association.pvalues import SMALLEST
 from varqtl.association.scan import WindowScan, WindowTest, lead_variant, variant_t
+from varqtl.association.single_variant import effect_of
 from varqtl.association.variants import Panel
+from varqtl.traits.contexts.states import StateEffects, States
 from varqtl.traits.expression import Expression
 from varqtl.traits.kinds import DISPERSION, MEAN, VARIANCE, Trait
 from varqtl.traits.methods import Method
@@ -24,6 +26,8 @@ DRIVER_LEVEL = 0.01
 THINNINGS = 10
 # A further signal must pass the gene-level cut-off that its trait's hits passed, and this too.
 SIGNAL_LEVEL = 0.01
+# The share of its effect that a hit may keep and be due to states, by whether that is significant.
+_LEFT_BY_STATES = {True: 0.5, False: 0.75}
 _DRIVERS = {(True, True): "both", (True, False): "mean", (False, True): "dispersion"}
 
 
@@ -39,6 +43,8 @@ class Hit:
     # The gene's cells, and the scanned donors among their units. Most hits never need them.
     cells: Callable[[], tuple[Expression, IntArray]]
     rng: Callable[[str], np.random.Generator]  # by purpose
+    # The group's cell states, and the gene's row of their loadings; None if the method has none.
+    states: Callable[[], tuple[States, int | None]] | None = None
 
     @property
     def dosage(self) -> FloatArray:
@@ -90,6 +96,39 @@ def _with_dispersion(records: Records, source: Records) -> Records:
     return records
 
 
+def of_the_mean(hit: Hit) -> dict[str, Any]:
+    return {"p_mean": hit.pvalue(hit.given(MEAN, []))}
+
+
+def given_states(hit: Hit) -> dict[str, Any]:
+    """Test the lead again, with the cell states and their products with it as confounders."""
+    if hit.states is None:
+        return {}
+    (states, row), plain = hit.states(), hit.given(DISPERSION, [])
+    if isinstance(plain, str) or not states.loadings.size:
+        return {"p_given_state": hit.pvalue(plain), "driver": "dispersion"}
+    cells, units = hit.cells()
+    dosages = np.zeros(len(cells.usable))
+    dosages[units] = hit.dosage - hit.dosage.mean()
+    dosages = np.repeat(dosages, np.diff(cells.offsets))
+    scores = states.without(row, cells.counts, cells.design.size_factors)
+    common = max(float(np.average(plain.values, weights=plain.null.whitening.roots**2)), 0)
+    sizes = next(cells.size_factors())
+    effects = StateEffects.of(cells.counts, sizes, cells.offsets, scores, dosages, common)
+    records = hit.method(dataclasses.replace(cells, factors=effects.factors(scores, dosages)))
+    given = regress_trait(records[0, units], DISPERSION, hit.adjustments[DISPERSION.name])
+    before, after = effect_of(plain, hit.dosage), effect_of(given, hit.dosage)
+    if before is None or after is None or before.beta == 0:
+        return {"driver": "dispersion"}
+    # States are known with error, so a strong hit keeps a significant remnant; and a weak hit
+    # can miss the level with nothing explained.
+    most = _LEFT_BY_STATES[after.pvalue <= DRIVER_LEVEL]
+    if after.beta / before.beta > most:
+        return {"p_given_state": after.pvalue, "driver": "dispersion"}
+    column = states.column_along(effects.direction)
+    return {"p_given_state": after.pvalue, "driver": "state", "state_follows": column}
+
+
 def given_mean_variant(hit: Hit) -> dict[str, Any]:
     """Test the lead given the mean's own lead. `mean_variant` is a row of the window."""
     if isinstance(mean := hit.given(MEAN, []), str):
@@ -100,5 +139,5 @@ def given_mean_variant(hit: Hit) -> dict[str, Any]:
 
 Questions = dict[Trait, list[Callable[[Hit], dict[str, Any]]]]
 # Each answers with columns of the QTL table.
-QUESTIONS: Questions = {VARIANCE: [driver], DISPERSION: [mean_matched]}
+QUESTIONS: Questions = {VARIANCE: [driver], DISPERSION: [mean_matched, of_the_mean, given_states]}
 CONDITIONAL_QUESTIONS: Questions = {DISPERSION: [given_mean_variant]}

@@ -20,6 +20,7 @@ class Adjustment:
 
     basis: FloatArray  # of the intercept and the covariates
     covariance: DonorCovariance = INDEPENDENT
+    without_components: FloatArray | None = None  # `basis`, but for the trait's own components
 
     def given(self, dosages: FloatArray) -> "Adjustment":
         """Return the adjustment with some variants (variants, donors) as further covariates."""

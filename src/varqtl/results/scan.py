@@ -1,6 +1,7 @@
 """Everything that a scan is run from: its genes, donors, covariates, traits and genotypes."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from varqtl.arrays import IntArray
+from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.covariance import DonorCovariance
 from varqtl.association.prepared import Adjustment
 from varqtl.errors import InputError
@@ -17,7 +18,7 @@ from varqtl.results.atomic import atomic, part_name
 from varqtl.results.folder import Folder
 from varqtl.results.genotypes import GenotypeCopy, Stretch
 from varqtl.results.portable import FolderView
-from varqtl.results.store import Store
+from varqtl.results.store import Group, Store
 from varqtl.traits.expression import Expression
 from varqtl.traits.records import Records
 
@@ -48,11 +49,18 @@ class ScanGroup:
     columns: IntArray  # each donor's column in the genotypes
     adjustments: dict[str, Adjustment]  # by trait
 
+    @property
+    def covariates(self) -> FloatArray:
+        """The basis that all traits share. A scan that did not keep it gives its first trait's."""
+        first = next(iter(self.adjustments.values()))
+        return first.basis if first.without_components is None else first.without_components
+
 
 def write_group(group: ScanGroup, folder: Path, index: int) -> dict[str, Any]:
     """Save a group's arrays, and return its entry for the plan."""
     arrays: dict[str, Any] = {"units": group.units, "columns": group.columns}
     for trait, adjustment in group.adjustments.items():
+        arrays["covariates"] = group.covariates
         fields = {"basis": adjustment.basis} | vars(adjustment.covariance)
         arrays |= {f"{trait}.{name}": each for name, each in fields.items() if each is not None}
     with atomic(folder / f"group-{index:03d}.npz") as temporary, temporary.open("wb") as file:
@@ -102,7 +110,9 @@ class Scan(FolderView):
             adjustments = {}
             for trait in entry["traits"]:
                 own = {k.split(".")[1]: v for k, v in arrays.items() if k.startswith(f"{trait}.")}
-                adjustments[trait] = Adjustment(own.pop("basis"), DonorCovariance(**own))
+                adjustments[trait] = Adjustment(
+                    own.pop("basis"), DonorCovariance(**own), arrays.get("covariates")
+                )
             donors = arrays["units"], arrays["columns"]
             groups.append(ScanGroup(entry["name"], entry["status"], *donors, adjustments))
         return groups
@@ -122,6 +132,10 @@ class Scan(FolderView):
         share = self.plan.get("contamination", 0.0)
         expression = next(self.store.expression(gene.partition, gene.row, [own], share))
         return expression, group.units - own.units.start
+
+    def expression(self, partition: int, groups: list[Group]) -> Iterator[Expression]:
+        """Yield a partition's genes in some groups' cells, as this scan's traits took them."""
+        return self.store.expression(partition, None, groups, self.plan.get("contamination", 0.0))
 
     def records(self, gene: Gene) -> Records:
         """Return a gene's traits for every unit of every group."""

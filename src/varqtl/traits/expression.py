@@ -23,6 +23,7 @@ class Expression:
     # The molecules that the size factors count among a cell's total; None if they are no totals.
     in_totals: GeneCounts | None
     foreign: Foreign | None = None
+    factors: FloatArray | None = None  # by cell: what else is known to multiply every gene's mean
 
     @property
     def offsets(self) -> IntArray:
@@ -37,7 +38,7 @@ class Expression:
                 _, cells, molecules = self.in_totals.gene(row)
                 totals = self.design.size_factors[cells]
                 sizes[cells] *= np.maximum(totals - molecules, 1) / totals
-            yield sizes
+            yield sizes if self.factors is None else sizes * self.factors
 
     def exposures(self) -> FloatArray:
         """Return the sums of the size factors, (genes, units)."""

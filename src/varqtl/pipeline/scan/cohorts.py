@@ -136,6 +136,6 @@ def adjust(
         if design and KINDS[trait].shares_errors:
             n_cells = np.diff(design.offsets)[own].astype(float)
             covariance = DonorCovariance.of_batches(design.shared_errors()[own], n_cells)
-        adjustments[trait] = Adjustment(wider, covariance)
+        adjustments[trait] = Adjustment(wider, covariance, basis)
     facts = {"confounders_as_covariates": taken, "confounders_left_out": left, "pcs": counts}
     return adjustments, facts | {"covariates": basis.shape[1] - 1}

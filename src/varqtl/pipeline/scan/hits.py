@@ -11,6 +11,7 @@ from varqtl.association.scan import WindowTest
 from varqtl.options import MapOptions
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.nominal import lead_row
+from varqtl.pipeline.scan.state_files import StateFiles
 from varqtl.pipeline.scan.windows import panels, window_of
 from varqtl.results import tables
 from varqtl.results.atomic import Parts
@@ -18,15 +19,15 @@ from varqtl.results.folder import Step
 from varqtl.results.scan import Scan
 from varqtl.results.steps.scan import ANSWERS, KEY, QTLS, SIGNALS
 from varqtl.seeds import generator
-from varqtl.traits.kinds import KINDS
-from varqtl.traits.methods import METHODS
+from varqtl.traits.kinds import DISPERSION, KINDS
+from varqtl.traits.methods import DEFAULT_METHOD, METHODS
 from varqtl.wording import counted
 
 
 def follow_up(
     qtls: pd.DataFrame, scan: Scan, options: MapOptions, step: Step, executor: Executor
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the QTL table with the answers for its hits, and their signals."""
+) -> tuple[pd.DataFrame, pd.DataFrame, list[dict[str, Any]]]:
+    """Return the QTL table with its hits' answers, their signals, and a record of cell states."""
     is_hit = (qtls["qvalue"] <= options.fdr).where(qtls["qvalue"].notna()).astype(float)
     cutoff = options.fdr * is_hit.groupby([qtls["group"], qtls["trait"]]).transform("mean")
     asked = qtls["trait"].isin([trait.name for trait in QUESTIONS]) | options.conditional
@@ -35,13 +36,17 @@ def follow_up(
     work = step.work / f"fdr-{options.fdr}"
     answers, signals = (Parts(work / name).start() for name in ("answers", "signals"))
     tasks = [(int(p), rows) for p, rows in hits.groupby(parts) if not answers.part(p).exists()]
-    job = _FollowUp(scan, options, answers, signals)
+    states = StateFiles(scan, step.work) if scan.plan["method"] == DEFAULT_METHOD else None
+    if states:
+        states.write(set(hits.loc[hits["trait"] == DISPERSION.name, "group"]), executor)
+    job = _FollowUp(scan, options, states, answers, signals)
     executor.run(job, tasks, f"Following up {counted(len(hits), 'hit')}")
     names = [column.name for column in ANSWERS]
     found = tables.read_parts(QTLS, answers).to_pandas()[KEY + names]
     return (
         qtls.drop(columns=names, errors="ignore").merge(found, on=KEY, how="left"),
         hits[KEY].merge(tables.read_parts(SIGNALS, signals).to_pandas(), on=KEY),
+        states.facts(found[found["trait"] == DISPERSION.name]) if states else [],
     )
 
 
@@ -49,6 +54,7 @@ def follow_up(
 class _FollowUp:
     scan: Scan
     options: MapOptions
+    states: StateFiles | None
     answers: Parts
     signals: Parts
 
@@ -69,6 +75,7 @@ class _FollowUp:
                     METHODS[options.method],
                     partial(scan.cells, gene, group),
                     partial(generator, options.seed, gene.gene_id, group.name),
+                    partial(self.states.read, group.name, gene) if self.states else None,
                 )
                 key = {"group": group.name, "gene_id": gene.gene_id, "trait": row.trait}
                 answer: dict[str, Any] = {}

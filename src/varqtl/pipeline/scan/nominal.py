@@ -1,6 +1,6 @@
 """Write one part's nominal statistics and leads: a run of genes, in every group and trait."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from varqtl.association.scan import SharedWork, WindowScan, WindowTest
 from varqtl.pipeline.scan.windows import panels, window_of
 from varqtl.results import tables
 from varqtl.results.atomic import Parts
+from varqtl.results.columns import Table
 from varqtl.results.genotypes import Stretch
 from varqtl.results.scan import Gene, Scan
 from varqtl.results.steps.scan import DROPPED_VARIANTS, NOMINAL, QTLS
@@ -20,7 +21,7 @@ from varqtl.traits.kinds import KINDS
 
 _ROWS_PER_WRITE = 200_000
 
-Key = dict[str, str]
+Key = Mapping[str, str | None]
 
 
 def lead_row(result: WindowScan, stretch: Stretch) -> dict[str, Any]:
@@ -47,7 +48,7 @@ class PartScanner:
         records = [self.scan.records(gene) for gene in genes]
         leads, collinear = [], []
         with tables.parquet_writer(NOMINAL, self.nominal.part(part)) as write:
-            nominal = _NominalRows(stretch, write)
+            nominal = NominalRows(stretch, write)
             for group, panel in panels(self.scan, stretch):
                 shared = {trait: SharedWork(panel) for trait in self.traits}
                 for gene, everyone in zip(genes, records, strict=True):
@@ -57,7 +58,7 @@ class PartScanner:
                         prepared = prepare_trait(own, KINDS[trait], group.adjustments[trait])
                         rng = generator(self.seed, gene.gene_id, group.name, trait)
                         result = self.test.scan(prepared, window, rng, shared[trait])
-                        leads.append(key | _outcome(result, prepared, stretch, gene))
+                        leads.append(key | outcome(result, prepared, stretch, gene))
                         if not isinstance(result, str):
                             nominal.add(key, result)
                             collinear += [key | stretch.describe(row) for row in result.collinear]
@@ -70,7 +71,7 @@ class PartScanner:
         tables.write_parquet(tables.from_rows(QTLS, leads), self.leads.part(part))
 
 
-def _outcome(
+def outcome(
     result: WindowScan | str, trait: PreparedTrait | str, stretch: Stretch, gene: Gene
 ) -> dict[str, Any]:
     if isinstance(result, str):
@@ -86,11 +87,13 @@ def _outcome(
     }
 
 
-class _NominalRows:
+class NominalRows:
     """Gathers the statistics of many scans, and writes them as large row groups."""
 
-    def __init__(self, stretch: Stretch, write: Callable[[pa.Table], None]) -> None:
-        self.write = write
+    def __init__(
+        self, stretch: Stretch, write: Callable[[pa.Table], None], table: Table = NOMINAL
+    ) -> None:
+        self.write, self.table = write, table
         self.variants = {
             name: column.combine_chunks().dictionary_encode() if name != "position" else column
             for name, column in zip(
@@ -119,5 +122,5 @@ class _NominalRows:
         columns |= {name: column.take(rows) for name, column in self.variants.items()}
         for name in self.scans[0].statistics:
             columns[name] = np.concatenate([each.statistics[name] for each in self.scans])
-        self.write(tables.build(NOMINAL, columns))
+        self.write(tables.build(self.table, columns))
         self.keys, self.scans, self.n_rows = [], [], 0

@@ -83,12 +83,12 @@ def map_step(
             qtls = pd.read_parquet(scan.path / "qtls.parquet")
         else:
             qtls = _scan_parts(scan, source, options, dropped, step, executor)
-        qtls, signals = follow_up(qtls, scan, options, step, executor)
+        qtls, signals, states = follow_up(qtls, scan, options, step, executor)
         step.reopen()
         _write(QTLS, qtls, scan, folder)
         if options.conditional:
             _write(SIGNALS, signals, scan, folder)
-        step.finish(**_facts(inputs, options.fdr, scan, qtls, dropped))
+        step.finish(**_facts(inputs, options.fdr, scan, qtls, dropped), states=states)
 
 
 def _scan_parts(

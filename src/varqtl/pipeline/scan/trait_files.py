@@ -58,17 +58,17 @@ def write_bulk_traits(values: FloatArray, parts: Parts, components: bool) -> Non
     """Write a bulk file's values (genes, donors) as one partition."""
     if parts.finished:
         return
-    _save(pack({BULK.name: values}, np.float64), parts.start().part(0, TRAIT_SUFFIX))
+    save(pack({BULK.name: values}, np.float64), parts.start().part(0, TRAIT_SUFFIX))
     if components:
         _write_components(parts, 1, (BULK.name,), (0, np.arange(values.shape[1])))
     parts.finish()
 
 
 def _write_partition(store: Store, method: str, share: float, parts: Parts, partition: int) -> None:
-    _save(partition_traits(store, method, partition, share), parts.part(partition, TRAIT_SUFFIX))
+    save(partition_traits(store, method, partition, share), parts.part(partition, TRAIT_SUFFIX))
 
 
-def _save(records: Records, path: Path) -> None:
+def save(records: Records, path: Path) -> None:
     with atomic(path) as temporary, temporary.open("wb") as file:
         np.save(file, records)
 
@@ -83,14 +83,14 @@ def _write_components(
     index, units = group
     arrays: dict = {"units": units}
     for trait in traits:
-        found = principal_components(_tested_values(parts, n_partitions, trait, units), len(units))
+        found = principal_components(tested_values(parts, n_partitions, trait, units), len(units))
         arrays[trait], arrays[f"{trait}.above_noise"] = found.vectors, found.above_noise
         arrays[f"{trait}.strengths"] = found.strengths
     with atomic(_components_file(parts.path, index)) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
 
 
-def _tested_values(
+def tested_values(
     parts: Parts, n_partitions: int, trait: str, units: IntArray
 ) -> Iterator[FloatArray]:
     """Yield a trait's values in some units, for the genes of each partition that can be tested."""

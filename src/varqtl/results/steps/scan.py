@@ -27,7 +27,20 @@ ANSWERS = (
         "driver",
         TEXT,
         "On variance hits, which other trait the lead variant changes (nominal p ≤ 0.01): "
-        "`mean`, `dispersion`, `both` or `unclear`.",
+        "`mean`, `dispersion`, `both` or `unclear`. On dispersion hits, `state` where cell states "
+        "explain the hit, and otherwise `dispersion`.",
+    ),
+    Column("p_mean", FLOAT, "On dispersion hits, the lead variant's nominal p-value for the mean."),
+    Column(
+        "p_given_state",
+        FLOAT,
+        "On dispersion hits, the lead variant's nominal p-value once the cell states, and their "
+        "products with its dosage, are confounders.",
+    ),
+    Column(
+        "state_follows",
+        TEXT,
+        "Where `driver` is `state`, the column of the cells that this state follows, if one does.",
     ),
     Column(
         "p_mean_matched",

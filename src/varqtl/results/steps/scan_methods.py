@@ -70,6 +70,13 @@ def methods(step: Record) -> Iterator[str]:
     )
     if any(each["hits"] for each in step["hits"] if each["trait"] == "dispersion"):
         yield "Dispersion QTLs were tested again after thinning all genotypes to the same mean."
+    if step.get("states"):
+        yield (
+            "They were also tested given cell states (the leading principal components of the "
+            "group's cells, within donors and without the gene) and the states' products with the "
+            "lead variant, and were ascribed to a state if that removed half of the effect, or a "
+            "quarter of it and its significance at 0.01."
+        )
     if options["conditional"]:
         yield "Independent signals were sought by stepwise conditional analysis."
 

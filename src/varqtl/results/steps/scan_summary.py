@@ -1,5 +1,7 @@
 """What the closing summary says of a scan."""
 
+import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from varqtl.results.steps.contamination import foreign_summary
@@ -42,6 +44,32 @@ def summary(step: Record) -> Iterator[str]:
         for group in step["groups"]
     ]
     yield from aligned(["group", "donors", "PCs", *traits], rows)
+    yield from _states(step.get("states", ()))
+
+
+def _states(groups: Sequence[Record]) -> Iterator[str]:
+    if not groups:
+        return
+    hits, explained = (sum(each[key] for each in groups) for key in ("hits", "explained"))
+    if not any(each["states"] for each in groups):
+        yield "  No cell state stands above the noise, so none explains a dispersion hit."
+        return
+    if not explained:
+        yield f"  Cell states explain none of the {counted(hits, 'dispersion hit')}."
+        return
+    where = ", ".join(
+        f"{each['explained']:,} in {each['group']}" for each in groups if each["explained"]
+    )
+    yield (
+        f"  Cell states explain {explained:,} of the {counted(hits, 'dispersion hit')}"
+        f"{f' ({where})' if groups[0]['group'] != 'all' else ''}, which have the driver `state`. "
+        f"That leaves {hits - explained:,}."
+    )
+    for name, count in sum((Counter(each["columns"]) for each in groups), Counter()).most_common():
+        yield (
+            f"  For {count:,} of them the state follows the column {name}. To test that, run "
+            f"`varqtl map` on this folder with --context {shlex.quote(name)}."
+        )
 
 
 def _adjustments(groups: Sequence[Record]) -> Iterator[str]:

@@ -1,0 +1,198 @@
+"""The leading states of a group's cells, and how a gene follows them, by genotype.
+
+The formulas are the equations "Cell states" in docs/model.md.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from varqtl.arrays import FloatArray, IntArray
+from varqtl.sparse import GeneCounts
+from varqtl.traits.contexts.levels import counts_among
+from varqtl.traits.contexts.responses import FARTHEST
+
+MAX_STATES = 10
+MAX_GENES = 1000
+# Loadings and effects are each a few numbers, which this many cells settle.
+_CELLS_FOR_LOADINGS = 10_000
+_CELLS_FOR_EFFECTS = 50_000
+_CELLS_PER_UNIT = 4
+# A state follows a column that explains this share of it within donors.
+_FOLLOWING = 0.25
+_MAX_ROUNDS = 12
+
+
+def telling_genes(molecules_per_cell: FloatArray, dispersions: FloatArray) -> IntArray:
+    """Return, in order, the genes in whose counts the least of the variance is Poisson noise."""
+    excess = np.nan_to_num(molecules_per_cell * dispersions)
+    best = np.argsort(-excess, kind="stable")[:MAX_GENES]
+    return np.sort(best[excess[best] > 0])
+
+
+@dataclass(frozen=True)
+class States:
+    """Principal components of ln(1 + count / relative size factor), within units."""
+
+    scores: FloatArray  # (cells, states), each of variance 1
+    loadings: FloatArray  # (genes, states)
+    # By column of the cells: the products (states, states) of what it explains, as by `explained`.
+    columns: Mapping[str, FloatArray] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, blocks: Callable[[], Iterable[GeneCounts]], offsets: IntArray, sizes: FloatArray
+    ) -> "States":
+        """Find those that stand above noise. `blocks` reads the telling genes, a few at a time."""
+        sample, bounds = sample_of(offsets)
+        inside = np.bincount(sample, minlength=len(sizes)) > 0
+        sizes = sizes / sizes.mean()
+        logs = [_logs(counts_among(each, inside), sizes[sample]).toarray() for each in blocks()]
+        values = _centred(np.hstack([np.empty((len(sample), 0), np.float32), *logs]), bounds)
+        del logs
+        _remove_depth(values, sizes[sample], bounds)
+        loadings = _leading(values.T @ values, len(sample) - len(bounds))
+        del values
+        scores, first = np.zeros((len(sizes), loadings.shape[1]), np.float32), 0
+        for block in blocks() if loadings.size else ():
+            scores += _logs(block, sizes) @ loadings[first : first + block.n_genes]
+            first += block.n_genes
+        scores = _centred(scores, offsets)
+        _remove_depth(scores, sizes, offsets)
+        spreads = np.sqrt(np.einsum("ck,ck->k", scores, scores, dtype=float) / len(scores))
+        scores /= spreads
+        return cls(scores, loadings / spreads)
+
+    def without(self, row: int | None, counts: GeneCounts, sizes: FloatArray) -> FloatArray:
+        """Return the scores less the part of one gene, which has that `row` of the loadings."""
+        scores = np.array(self.scores, np.float32)
+        if row is not None:
+            scores[counts.cells] -= np.outer(
+                _logs(counts, sizes / sizes.mean()).data, self.loadings[row]
+            )
+        return np.clip(scores, -FARTHEST, FARTHEST, out=scores)
+
+    def explained(self, column: FloatArray | IntArray, offsets: IntArray) -> FloatArray:
+        """Return the products (2, states, states) of the scores, and of the part in a column.
+
+        The column is that of `sample_of(offsets)`: integer codes of levels, or else numbers.
+        """
+        sample, bounds = sample_of(offsets)
+        if column.dtype.kind == "i":
+            terms = (column[:, None] == np.arange(column.max() + 1)).astype(float)
+        else:
+            terms = np.nan_to_num((column - np.nanmean(column)) / np.nanstd(column))[:, None]
+        terms, scores = _centred(terms, bounds), _centred(self.scores[sample].astype(float), bounds)
+        products = terms.T @ scores
+        gram = terms.T @ terms + 1e-3 * np.eye(terms.shape[1])
+        return np.array([scores.T @ scores, products.T @ np.linalg.solve(gram, products)])
+
+    def column_along(self, blend: FloatArray) -> str | None:
+        """Return the column that explains most of a blend of the states, if it explains much."""
+        parts = {name: products @ blend @ blend for name, products in self.columns.items()}
+        shares = {name: part / whole for name, (whole, part) in parts.items()}
+        best = max(shares, key=lambda name: shares[name], default=None)
+        return best if best is not None and shares[best] >= _FOLLOWING else None
+
+
+def sample_of(offsets: IntArray, size: int = _CELLS_FOR_LOADINGS) -> tuple[IntArray, IntArray]:
+    """Return evenly spaced cells, and so of all units and depths, and their units' offsets."""
+    size = min(max(size, _CELLS_PER_UNIT * len(offsets)), offsets[-1])
+    sample = np.arange(size) * offsets[-1] // size
+    return sample, np.unique(np.searchsorted(sample, offsets))
+
+
+def _logs(counts: GeneCounts, sizes: FloatArray) -> scipy.sparse.csc_array:
+    values = np.log1p(counts.counts / sizes[counts.cells], dtype=np.float32)
+    shape = (len(sizes), counts.n_genes)
+    return scipy.sparse.csc_array((values, counts.cells, counts.indptr.astype(np.int32)), shape)
+
+
+def _sums(offsets: IntArray, weights: FloatArray) -> scipy.sparse.csr_array:
+    """Return the matrix (units, cells) that adds up each unit's cells with these weights."""
+    return scipy.sparse.csr_array((weights, np.arange(offsets[-1]), offsets))
+
+
+def _centred(values: FloatArray, offsets: IntArray) -> FloatArray:
+    n_cells = np.diff(offsets)
+    means = _sums(offsets, np.repeat(1 / n_cells, n_cells).astype(values.dtype)) @ values
+    values -= np.repeat(means, n_cells, axis=0)
+    return values
+
+
+def _remove_depth(values: FloatArray, sizes: FloatArray, offsets: IntArray) -> None:
+    """The logs of small counts follow a cell's depth, which is no state."""
+    depth = np.log(sizes)
+    terms = _centred(np.column_stack([depth, depth**2]), offsets)
+    basis = scipy.linalg.orth(terms * (np.abs(terms).max(axis=0) > 1e-9)).astype(values.dtype)
+    values -= basis @ (basis.T @ values)
+
+
+def _leading(products: FloatArray, dof: int) -> FloatArray:
+    """Return the loadings of the genes' correlations that pass the Marchenko-Pastur edge."""
+    n_genes, spreads = len(products), np.sqrt(np.diag(products))
+    if n_genes < 2 or dof < 1:
+        return np.empty((n_genes, 0), np.float32)
+    spreads[spreads == 0] = np.inf
+    wanted = (max(n_genes - MAX_STATES, 0), n_genes - 1)
+    values, vectors = scipy.linalg.eigh(
+        products / np.outer(spreads, spreads), subset_by_index=wanted
+    )
+    edge = 1.1 * (1 + np.sqrt(n_genes / dof)) ** 2
+    return (vectors[:, values > edge] / spreads[:, None])[:, ::-1].astype(np.float32)
+
+
+@dataclass(frozen=True)
+class StateEffects:
+    """How a gene's ln mean follows the states, and how an allele changes that."""
+
+    shared: FloatArray
+    per_allele: FloatArray
+    chi2: float  # of `per_allele`
+
+    @classmethod
+    def of(
+        cls,
+        counts: GeneCounts,
+        sizes: FloatArray,
+        offsets: IntArray,
+        scores: FloatArray,
+        dosages: FloatArray,
+        dispersion: float,
+    ) -> "StateEffects":
+        """Fit one gene by quasi-likelihood, with a rate for each unit. `dosages` are per cell."""
+        sample, bounds = sample_of(offsets, _CELLS_FOR_EFFECTS)
+        y = np.bincount(counts.cells, counts.counts, len(sizes))[sample]
+        terms = np.hstack([scores[sample], scores[sample] * dosages[sample, None]], dtype=float)
+        n_cells, effects = np.diff(bounds), np.zeros(terms.shape[1])
+        damping = np.ones(len(y))
+        for _ in range(_MAX_ROUNDS):
+            means = sizes[sample] * np.exp(terms @ effects)
+            rates = np.divide(*(np.add.reduceat(damping * v, bounds[:-1]) for v in (y, means)))
+            means *= np.repeat(rates, n_cells)
+            weights = means * damping
+            sums = _sums(bounds, weights) @ terms
+            totals = np.maximum(np.add.reduceat(weights, bounds[:-1]), 1e-300)
+            information = (terms.T * weights) @ terms - (sums.T / totals) @ sums
+            information += np.eye(len(effects))
+            step = np.linalg.solve(information, (damping * (y - means)) @ terms - effects)
+            effects += step / max(1, 2 * np.abs(step).max())
+            if np.abs(step).max() < 0.005:
+                break
+            damping = 1 / (1 + dispersion * means)
+        shared, per_allele = np.split(effects, 2)
+        errors = np.linalg.inv(information)[len(shared) :, len(shared) :]
+        return cls(shared, per_allele, float(per_allele @ np.linalg.solve(errors, per_allele)))
+
+    def factors(self, scores: FloatArray, dosages: FloatArray) -> FloatArray:
+        """Return what the states multiply each cell's mean by."""
+        both = scores @ np.column_stack([self.shared, self.per_allele]).astype(scores.dtype)
+        return np.exp(both[:, 0] + both[:, 1] * dosages, dtype=float)
+
+    @property
+    def direction(self) -> FloatArray:
+        """The blend of states that a variant acts through: by its slope, or else by the cells'."""
+        return self.per_allele if self.chi2 > 10 + 3 * len(self.shared) else self.shared
