@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MODELS = ("zinb", "nb")
 TESTS = ("summed", "best")
-EXPORT_FORMATS = ("h5ad", "tensorqtl", "qtltools", "sumstats", "mashr")
+EXPORT_FORMATS = ("h5ad", "tensorqtl", "qtltools", "sumstats", "mashr", "ld")
 MAX_CONTAMINATION = 0.9
 MAX_PCS = 100
 MAX_PERMUTATIONS = 1_000_000
@@ -164,6 +164,31 @@ class MapOptions(ScanOptions):
         super().__post_init__()
         self.traits = _traits(self.traits)
         within("fdr", self.fdr, 0, 1)
+
+
+@dataclass
+class FinemapOptions(Options):
+    fdr: float = MapOptions.fdr  # with the scan, it decides the hits
+
+
+@dataclass
+class ColocOptions(Options):
+    late = ("p12", "gwas", "sets")
+
+    p12: float = 5e-6
+    gwas: Mapping[str, Any] | None = None  # by name: its digest, and the prior SD that was given
+    sets: str | None = None  # the id of the fine-mapping
+
+    def __post_init__(self) -> None:
+        within("p12", self.p12, 1e-12, 1e-4)
+
+
+@dataclass
+class TransOptions(Options):
+    late = ("fdr",)
+
+    trans_pcs: bool = False
+    fdr: float = MapOptions.fdr
 
 
 @dataclass

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from varqtl.api import runs
-from varqtl.options import ControlOptions, FitOptions, MapOptions, Names, TableSource
+from varqtl.options import ColocOptions, ControlOptions, FitOptions, MapOptions, Names, TableSource
 
 if TYPE_CHECKING:
     from varqtl.results.opened import Results
@@ -35,6 +36,9 @@ def run(
     traits: Names = MapOptions.traits,
     fdr: float = MapOptions.fdr,
     conditional: bool = False,
+    finemap: bool = False,
+    trans: bool = False,
+    trans_pcs: bool = False,
     cell_metadata: str | Path | None = None,
     confounders: Names = (),
     size_factor: str | None = None,
@@ -106,6 +110,9 @@ def map(
     traits: Names = MapOptions.traits,
     fdr: float = MapOptions.fdr,
     conditional: bool = False,
+    finemap: bool = False,
+    trans: bool = False,
+    trans_pcs: bool = False,
     no_report: bool = False,
     categorical: Names = (),
     numeric: Names = (),
@@ -151,4 +158,21 @@ def control(
 
     Shuffles the genotypes, plants a mean effect by thinning the counts, and scans with every
     method. Each dispersion hit is then false. Options default to those of the scan in FOLDER.
+    """
+
+
+@runs("finemap.coloc")
+def coloc(
+    folder: str | Path | Results,
+    *,
+    gwas: str | Path | Sequence[str | Path],
+    p12: float = ColocOptions.p12,
+    prior_sd: float | None = None,
+    threads: int | None = None,
+    overwrite: bool = False,
+) -> Results:
+    """Ask which QTLs share their causal variant with a GWAS.
+
+    FOLDER holds a scan, whose hits are fine-mapped first if need be. Each GWAS joins those that
+    the folder already has.
     """

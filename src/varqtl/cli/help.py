@@ -44,18 +44,27 @@ HELP: dict[str, tuple[str, ...]] = {
     ),
     "fdr": ("RATE", "The false discovery rate of hits."),
     "conditional": ("", "Also find each hit's independent signals."),
+    "finemap": ("", "Also find each hit's credible sets. A finished scan is not repeated."),
+    "trans": ("", "Also test variants on other chromosomes, or over 5 Mb away."),
+    "trans_pcs": ("", "Adjust the trans tests for the scan's principal components too."),
     "region": ("CHR[:FROM-TO]", "Scan only the genes whose TSS is there."),
     "gene_list": ("FILE|A,B", "Scan only these genes, by id or symbol."),
     "bgen_effect_allele": ("first|second", "The allele to count."),
     # control
     "control.out": ("DIR", "Write here, not into FOLDER."),
     "shuffles": ("N", "Repeats per gene; more give a finer rate."),
+    # coloc
+    "gwas": ("FILE", "From the GWAS Catalog, PLINK 2, REGENIE or SAIGE; repeat it for several."),
+    "p12": ("P", "The prior chance that a variant is causal for both."),
+    "prior_sd": ("X", "Of a GWAS effect.", "0.2 in log odds, or 0.15 SD of the trait"),
+    "coloc.overwrite": ("", "Drop the GWAS that the folder already has."),
     # compare
     "condition": ("COL", "The column of the cells that names their condition."),
     "reference": ("LEVEL", "The condition that the others are compared with."),
     "no_report": ("", "Write the tables alone."),
     # export
-    "format": ("A,B", f"Of {', '.join(EXPORT_FORMATS)}.", "all that FOLDER allows"),
+    "format": ("A,B", f"Of {', '.join(EXPORT_FORMATS)}.", "all that FOLDER allows, but ld"),
+    "export.gene": ("GENE", "For ld, only this gene's hits; repeat it for several."),
     "export.out": ("DIR", "The folder to write.", "FOLDER/export"),
     "export.group": ("NAME", "Only this group; repeat it for several."),
     "export.traits": ("A,B", "Only these traits."),
@@ -89,4 +98,4 @@ HELP: dict[str, tuple[str, ...]] = {
     "pool_size": ("N", "The donors that share soup and doublets."),
 }
 # The options that may be given several times.
-REPEATED = {"genotypes", "export.group"}
+REPEATED = {"gwas", "export.gene", "genotypes", "export.group"}
