@@ -27,6 +27,7 @@ MAX_WINDOW = 250_000_000
 
 Names = str | Sequence[str]
 TableSource: TypeAlias = "str | Path | pd.DataFrame"
+TableSources: TypeAlias = "TableSource | Sequence[TableSource]"
 
 
 class Arguments(dict[str, Any]):
@@ -99,7 +100,7 @@ class FitOptions(Options):
     confounders: Names = ()
     size_factor: str | None = None
     layer: str | None = None
-    by: str | None = None
+    by: Names | None = None
     model: str = "zinb"
     min_cells: int = 10
     categorical: Names = ()
@@ -110,6 +111,7 @@ class FitOptions(Options):
 
     def __post_init__(self) -> None:
         self.confounders = names_of(self.confounders)
+        self.by = self.by if isinstance(self.by, str) else ",".join(names_of(self.by)) or None
         self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
         self.min_cells, self.seed = operator.index(self.min_cells), operator.index(self.seed)
         choose("model", self.model, MODELS)
@@ -123,12 +125,15 @@ class ScanOptions(Options):
     donor_covariates: Names = ()
     window: int = 100_000
     maf: float = 0.05
+    min_r2: float = added(0.3, before=0.0)
+    keep_filtered: bool = added(False, before=True)
     method: str = DEFAULT_METHOD
     test: str = added("summed", before="best")
     permutations: int = 1000
     pcs: int | None = None
     region: str | None = None
     gene_list: Names | Path = ()
+    group: Names = ()
     categorical: Names = ()
     numeric: Names = ()
     bgen_effect_allele: str = "second"
@@ -139,11 +144,15 @@ class ScanOptions(Options):
         self.donor_covariates = names_of(self.donor_covariates)
         self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
         self.gene_list = _gene_names(self.gene_list)
+        # A group's name may hold commas, so only the study can say which pieces belong together.
+        pieces = ",".join(map(str, paths_of(self.group))).split(",")
+        self.group = tuple(filter(None, map(str.strip, pieces)))
         choose("method", self.method, METHODS)
         choose("test", self.test, TESTS)
         choose("bgen-effect-allele", self.bgen_effect_allele, ("first", "second"))
         within("window", self.window, 0, MAX_WINDOW)
         within("maf", self.maf, 0, 0.5)
+        within("min-r2", self.min_r2, 0, 1)
         within("permutations", self.permutations, 10, MAX_PERMUTATIONS)
         within("pcs", self.pcs or 0, 0, MAX_PCS)
         self.contamination = share_of(self.contamination)

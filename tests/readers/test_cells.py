@@ -117,3 +117,15 @@ def test_a_demultiplexers_failures_are_no_donors():
     assert list(table.donor.categories) == ["0", "0/7", "1", "AMB"]
     assert list(table.dropped[2:7]) == ["doublet or unassigned"] * 5
     assert table.dropped.notna().sum() == 5
+
+
+def test_groups_by_several_columns():
+    columns = {"type": ["B", "B", "T", "T", "", "B"], "Dose": [0, 1, 0, 0, 1, np.nan]}
+    table = describe(columns, by="type, dose")
+    assert (table.by, list(table.group[:4])) == ("type,Dose", ["B_0", "B_1", "T_0", "T_0"])
+    assert list(table.group.categories) == ["B_0", "B_1", "T_0"]
+    assert list(table.dropped[4:]) == ["no value of type", "no value of Dose"]
+    with pytest.raises(InputError, match="duplicate names of groups: 'a_b_c'"):
+        describe({"x": ["a_b", "a"] * 3, "y": ["c", "b_c"] * 3}, by="x,y")
+    with pytest.raises(InputError, match="both --donor and --by"):
+        describe(columns, by="type,Donor")

@@ -19,7 +19,7 @@ def assert_is_the_table(table):
 
 def read(text, tmp_path, donors=DONORS, name="c.txt", **options):
     (tmp_path / name).write_text(text)
-    return read_covariates(tmp_path / name, donors, **options).table
+    return read_covariates(tmp_path / name, donors, **options)[0].table
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -35,7 +35,7 @@ def test_every_layout_gives_the_same_covariates(transposed, sep, decimal, tmp_pa
     "frame", [TABLE, TABLE.T, TABLE.reset_index(), TABLE.reset_index().iloc[[0, 2, 1, 3, 4, 5]]]
 )
 def test_data_frames(frame):
-    assert_is_the_table(read_covariates(frame, DONORS).table)
+    assert_is_the_table(read_covariates(frame, DONORS)[0].table)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_columns_of_the_cells():
 def test_real_covariates(data):
     path = data / "geuvadis_chr22/genes.covariates.pc50.txt.gz"
     expected = pd.read_csv(path, sep=" ", index_col=0).T
-    table = read_covariates(path, list(expected.index)).table
+    table = read_covariates(path, list(expected.index))[0].table
     pd.testing.assert_frame_equal(table, expected, check_names=False, check_index_type=False)
 
 
@@ -109,7 +109,7 @@ def numbered(header, labels="1234", rows=SHUFFLED):
 )
 def test_the_ids_win_over_row_numbers(header, labels, tmp_path):
     (tmp_path / "c.csv").write_text(numbered(header, labels))
-    found = read_covariates(tmp_path / "c.csv", NUMBERED)
+    (found,) = read_covariates(tmp_path / "c.csv", NUMBERED)
     assert found.table.to_dict() == {"pc": {"1": 0.1, "2": 0.2, "3": 0.3, "4": 0.4}}
     assert f"in its column {header.split(',')[1]!r}" in found.notes[0]
 
@@ -150,3 +150,29 @@ def test_ids_that_plink_joined(text, tmp_path):
 def test_minus_nine_is_missing_only_in_plinks_layout(header, first, tmp_path):
     table = read(f"{header} age\na a -9\nb b -9.0\nc c -9.5\n", tmp_path, list("abc"))
     np.testing.assert_array_equal(table["age"], [first, first, -9.5])
+
+
+def by_group(text, groups, tmp_path):
+    (tmp_path / "c.csv").write_text(text)
+    found = read_covariates(tmp_path / "c.csv", ["a", "b"], groups)
+    return {each.group: each.table.to_dict() for each in found}
+
+
+@pytest.mark.parametrize("name", ["group", "Cell.Type", "annotation"])
+def test_each_group_has_its_own_rows_and_columns(name, tmp_path):
+    text = f"{name},donor,f1,f2\nT,a,.1,\nB,b,.4,.6\nB,a,.3,.5\nT,b,.2,\n"
+    found = by_group(text, ["B", "NK", "T"], tmp_path)
+    assert found["B"] == {"f1": {"a": 0.3, "b": 0.4}, "f2": {"a": 0.5, "b": 0.6}}
+    assert found["T"] == {"f1": {"a": 0.1, "b": 0.2}}
+    assert not any(found["NK"].values())
+    with pytest.raises(InputError, match="duplicate donors: 'a in T'"):
+        by_group(text + "T,a,.7,\n", ["B", "T"], tmp_path)
+    with pytest.raises(InputError, match=r"a column of groups \('Bc', 'Tc'\)"):
+        by_group(text, ["Bc", "Tc"], tmp_path)
+
+
+@pytest.mark.parametrize("levels", [("case", "control"), ("1", "2")])
+def test_a_covariate_may_be_named_group(levels, tmp_path):
+    found = by_group("donor,group\na,{}\nb,{}\n".format(*levels), ["1", "2"], tmp_path)
+    assert list(found) == [None]
+    assert list(found[None]) == ["group"]

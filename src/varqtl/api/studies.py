@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from varqtl.api import runs
-from varqtl.options import FitOptions, MapOptions, Names, TableSource
+from varqtl.options import FitOptions, MapOptions, Names, TableSources
 from varqtl.simulation.recipe import Range, Recipe
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def compare(
     condition: str,
     reference: Any,
     out: str | Path,
-    covariates: TableSource | None = None,
+    covariates: TableSources | None = None,
     donor_covariates: Names = (),
     traits: Names = MapOptions.traits,
     fdr: float = MapOptions.fdr,
@@ -33,7 +33,7 @@ def compare(
     confounders: Names = (),
     size_factor: str | None = None,
     layer: str | None = None,
-    by: str | None = None,
+    by: Names | None = None,
     model: str = FitOptions.model,
     min_cells: int = FitOptions.min_cells,
     diagnostics: bool = False,

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import varqtl
-from varqtl.cli.parameters import command_of
+from varqtl.cli.parameters import Command, command_of
 
 
 def _summarise(function: Callable[..., Any], **given: Any) -> None:
@@ -34,7 +34,7 @@ def _power(function: Callable[..., Any], as_json: bool, plot: str = "", **given:
     click.echo(json.dumps(plan.as_dict(), indent=2) if as_json else plan.summary())
 
 
-@click.command("plot")
+@click.command("plot", cls=Command)
 @click.argument("results", metavar="FOLDER")
 @click.option("--gene", metavar="GENE", help="The gene's id or symbol.")
 @click.option("--figure", metavar="NAME", help="One plot, such as qq, manhattan or locus.")

@@ -19,20 +19,23 @@ HELP: dict[str, tuple[str, ...]] = {
     "confounders": ("A,B", "Technical columns of the cells, such as batch."),
     "size_factor": ("COL|sum", "Each cell's depth.", "sum, with 500 genes or more"),
     "layer": ("NAME|raw", "Where the raw counts are, if not in X."),
-    "by": ("COL|none", "Fit each level of this column apart.", "cell_type, if present"),
+    "by": ("A,B|none", "Fit each combination of these columns apart.", "cell_type, if present"),
     "model": ("|".join(MODELS), "With or without zero inflation."),
     "min_cells": ("N", "The fewest cells of a donor in a group."),
     "diagnostics": ("", "Also test each fit's goodness of fit and zero inflation."),
     # map
     "map.out": ("DIR", "Write here, not beside the fits; a second scan needs it."),
     "phenotypes": ("FILE", "Scan this bulk BED file in place of fits."),
-    "genotypes": ("FILE", "VCF, BCF, PLINK or BGEN; repeat it for several files."),
+    "genotypes": ("FILE...", "VCF, BCF, PLINK or BGEN: one file, or such as chr*.vcf.gz."),
     "genes": ("FILE", "Gene positions: GTF, GFF3, BED or a table."),
-    "covariates": ("FILE", "A table of donor covariates, donors in rows or in columns."),
+    "covariates": ("FILE", "A table of donor covariates; repeat it to join several."),
     "donor_covariates": ("A,B", "Columns of the cells that are constant within donors."),
     "traits": ("A,B", "The traits to test."),
     "window": ("BASES", "How far from the TSS to look."),
     "maf": ("FREQ", "The lowest minor allele frequency in a group."),
+    "min_r2": ("R2", "The lowest imputation quality."),
+    "keep_filtered": ("", "Also test variants that failed their FILTER, or whose ALT is *."),
+    "group": ("A,B", "Scan only these groups."),
     "method": ("NAME", f"One of {', '.join(METHODS)}."),
     "test": ("summed|best", "A gene's evidence: all variants, favouring the TSS, or the best one."),
     "permutations": ("N", "The most per gene."),
@@ -97,5 +100,5 @@ HELP: dict[str, tuple[str, ...]] = {
     "doublets": ("SHARE", "The droplets that hold a second cell."),
     "pool_size": ("N", "The donors that share soup and doublets."),
 }
-# The options that may be given several times.
-REPEATED = {"gwas", "export.gene", "genotypes", "export.group"}
+# These take a list when they are repeated. So does each "A,B", and any other repeat is refused.
+REPEATED = {"genotypes", "covariates", "export.group"}

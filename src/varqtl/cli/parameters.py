@@ -1,6 +1,7 @@
 """Make a command's arguments and options from the signature of its function in the API."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,25 @@ from varqtl.cli.help import HELP, REPEATED
 from varqtl.options import flag
 
 _TYPES = {"int": int, "float": float}
+_GENOTYPES = re.compile(
+    r".*\.(vcf|bcf|bed|bim|fam|pgen|pvar|psam|bgen|sample|bgi|tbi|csi|log|nosex|md5)(\.b?gz|\.zst)?"
+)
+
+
+class Command(click.Command):
+    """Takes all the files of a pattern that the shell expanded, and loses no repeated option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for word in args:
+            if words[-2:-1] == ["--genotypes"] and _GENOTYPES.fullmatch(word):
+                words.append("--genotypes")
+            words.append(word)
+        *_, given = self.make_parser(ctx).parse_args(list(words))
+        for each in given:
+            if given.count(each) > 1 and not each.multiple:
+                raise click.UsageError(f"{each.opts[0]} is given more than once. Keep one.", ctx)
+        return super().parse_args(ctx, words)
 
 
 def command_of(
@@ -22,7 +42,7 @@ def command_of(
 
     name = function.__name__
     own = [_parameter(name, each) for each in inspect.signature(function).parameters.values()]
-    return click.Command(name, callback=callback, params=[*own, *further], help=function.__doc__)
+    return Command(name, callback=callback, params=[*own, *further], help=function.__doc__)
 
 
 def _parameter(command: str, declared: inspect.Parameter) -> click.Parameter:
@@ -37,9 +57,15 @@ def _parameter(command: str, declared: inspect.Parameter) -> click.Parameter:
     if kind == "bool":
         both = f"/{flag('no_' + name)}" if default is None else ""
         return click.Option([flag(name) + both], is_flag=True, default=None, help=text)
-    repeated, parse = key in REPEATED, _TYPES.get(kind, str)
+    joined = metavar.startswith("A,B")
     return click.Option(
-        [flag(name)], type=parse, required=required, multiple=repeated, metavar=metavar, help=text
+        [flag(name)],
+        type=_TYPES.get(kind, str),
+        required=required,
+        multiple=joined or key in REPEATED,
+        callback=(lambda _, __, values: ",".join(values) if values else None) if joined else None,
+        metavar=metavar,
+        help=text,
     )
 
 

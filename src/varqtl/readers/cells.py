@@ -16,6 +16,7 @@ from varqtl.readers.columns import (
     describe_predictors,
     find_column,
     plain,
+    refuse_repeats,
     total_columns,
 )
 from varqtl.readers.counts import Counts
@@ -63,14 +64,20 @@ def describe_cells(
     if failed := _not_donors(donors.categories):
         reasons["doublet or unassigned"] = donors.isin(failed)
         donors = donors.remove_categories(failed)
-        notes.append(f"Cells labelled {examples(failed)} are from no one donor, and are left out.")
 
-    by = _group_column(counts, by, notes)
-    if by is None:
-        groups = pd.Categorical.from_codes(np.zeros(len(donors), np.int8), ["all"])
-    else:
-        groups = _labels(counts, by, "--by", MAX_GROUPS, notes)
-        reasons["no cell type" if plain(by) == "celltype" else f"no value of {by}"] = groups.isna()
+    columns_by = _group_columns(counts, by, notes)
+    if _column(counts, donor, "--donor").name in columns_by:
+        raise InputError(
+            f"{counts.name}: {donor} is both --donor and --by, so each group would have one donor. "
+            "Donors are always fitted apart: give --by a column such as the cell type, or none."
+        )
+    levels = {name: _labels(counts, name, "--by", MAX_GROUPS, notes) for name in columns_by}
+    for name, each in levels.items():
+        reasons["no cell type" if plain(name) == "celltype" else f"no value of {name}"] = (
+            each.isna()
+        )
+    by = ",".join(columns_by) or None
+    groups = _combinations(list(levels.values()), len(donors), f"{counts.name}: --by {by}")
 
     conditions = None
     if condition is not None:
@@ -125,14 +132,31 @@ def _not_donors(labels: pd.Index) -> list[str]:
     ]
 
 
-def _group_column(counts: Counts, by: str | None, notes: list[str]) -> str | None:
+def _group_columns(counts: Counts, by: str | None, notes: list[str]) -> list[str]:
     if by is not None:
-        return None if by.lower() == "none" else str(_column(counts, by, "--by").name)
+        names = [] if by.lower() == "none" else [by] if by in counts.cells else by.split(",")
+        return list(dict.fromkeys(str(_column(counts, name, "--by").name) for name in names))
     if not any(plain(column) == "celltype" for column in counts.cells):
-        return None
+        return []
     column = str(_column(counts, "cell_type", "--by").name)
     notes.append(f"Cells are grouped by the column {column} (--by none pools them).")
-    return column
+    return [column]
+
+
+def _combinations(columns: list[pd.Categorical], n_cells: int, where: str) -> pd.Categorical:
+    """Name each combination of levels that occurs, as B_stim."""
+    groups = columns[0] if columns else pd.Categorical.from_codes(np.zeros(n_cells, int), ["all"])
+    for column in columns[1:]:
+        width = len(column.categories)
+        pairs = groups.codes.astype(int) * width + column.codes
+        codes, found = pd.factorize(np.where(groups.isna() | column.isna(), np.nan, pairs), True)
+        first, second = np.divmod(found.astype(int), width)
+        names = groups.categories[first] + "_" + column.categories[second]
+        refuse_repeats(names, where, "names of groups", "Rename the levels that hold a _.")
+        if len(names) > MAX_GROUPS:
+            raise InputError(f"{where} makes over {MAX_GROUPS:,} groups. Name fewer columns.")
+        groups = pd.Categorical.from_codes(codes, names)
+    return groups
 
 
 def _size_factors(counts: Counts, name: str | None) -> FloatArray | None:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from varqtl.errors import InputError
 from varqtl.readers.columns import (
+    as_ids,
     as_predictor,
     describe_predictors,
     find_column,
@@ -15,26 +17,90 @@ from varqtl.readers.columns import (
     refuse_repeats,
 )
 from varqtl.readers.donor_ids import donors_in_rows
+from varqtl.readers.files import examples, expand, refuse_repeated_files
 from varqtl.readers.tables import open_table
+
+_GROUP_NAMES = ("group", "celltype")
 
 
 @dataclass(frozen=True)
 class Covariates:
-    """`table` has a row for each expected donor that the source lists."""
+    """`table` has a row for each expected donor that the source lists. It may be one group's."""
 
     name: str
     table: pd.DataFrame
     notes: list[str]
+    group: str | None = None
+
+
+def of_group(covariates: Sequence[Covariates], group: str) -> list[Covariates]:
+    return [each for each in covariates if each.group in (None, group)]
+
+
+def list_tables(sources: Any) -> list[Any]:
+    """Take no table, one or several, and expand patterns."""
+    given = sources if isinstance(sources, list | tuple) else [] if sources is None else [sources]
+    tables = [t for s in given for t in ([s] if isinstance(s, pd.DataFrame) else expand([s]))]
+    refuse_repeated_files(Path(table) for table in tables if isinstance(table, str))
+    return tables
 
 
 def read_covariates(
-    source: str | Path | pd.DataFrame,
+    sources: Any,
     donors: Sequence[str],
+    groups: Sequence[str] = (),
     *,
     categorical: Sequence[str] = (),
     numeric: Sequence[str] = (),
-) -> Covariates:
-    """Read covariates. Where the expected `donors` are found settles the orientation."""
+) -> list[Covariates]:
+    """Return the covariates of each table or, where it has a column of groups, of each group."""
+    found: list[Covariates] = []
+    for source in list_tables(sources):
+        name, table, notes = _read_table(source, donors)
+        column = _group_column(table, groups)
+        labels = None if column is None else as_ids(table.pop(column))
+        remedy = "Keep one entry for each donor" + (
+            f", or for each donor and group, with a column of groups ({examples(groups)})."
+            if len(groups) > 1
+            else "."
+        )
+        keys = table.index if labels is None else table.index + " in " + labels
+        refuse_repeats(keys, name, "donors", remedy)
+        whole = _typed(table, name, categorical, numeric)
+        if labels is None:
+            found.append(replace(whole, notes=notes + whole.notes))
+            continue
+        notes += [f"The covariates of {name} differ by group, in its column {column!r}."]
+        if strangers := sorted(set(labels) - set(groups)):
+            notes.append(f"{name} has rows of {examples(strangers)}, which are no groups here.")
+        for group in (group for group in groups if group in labels):
+            # Groups may have different numbers of factors.
+            own = whole.table[labels == group].dropna(axis=1, how="all")
+            found.append(Covariates(name, own, notes + whole.notes, group))
+    # A group that no table lists would otherwise be scanned without what the others have.
+    if listed := [each for each in found if each.group is not None]:
+        unlisted = (group for group in groups if all(each.group != group for each in listed))
+        none = pd.DataFrame({"of the group": []}, pd.Index([], dtype=object))
+        found += [Covariates(listed[0].name, none, [], group) for group in unlisted]
+    return found
+
+
+def _group_column(table: pd.DataFrame, groups: Sequence[str]) -> str | None:
+    """Return the column that names groups, if donors repeat or it is named as such a column is."""
+    if table.index.has_duplicates:
+        columns = sorted(table, key=lambda name: plain(name) not in _GROUP_NAMES)
+    else:  # Numbers may as well be a covariate of that name.
+        columns = [name for name in table if plain(name) in _GROUP_NAMES]
+        groups = [group for group in groups if not group.isdigit()]
+    for name in columns:
+        labels = as_ids(table[name])
+        if labels.isin(groups).mean() > (0 if plain(name) in _GROUP_NAMES else 0.5):
+            return str(name)
+    return None
+
+
+def _read_table(source: Any, donors: Sequence[str]) -> tuple[str, pd.DataFrame, list[str]]:
+    """Where the expected `donors` are found settles the orientation."""
     if isinstance(source, pd.DataFrame):
         name = "the covariate table"
         frame = source.rename(columns=str)
@@ -45,12 +111,10 @@ def read_covariates(
     table, notes = donors_in_rows(frame, donors, name)
     # A column with no name and no values is padding.
     table = table.loc[:, [c != "" or bool((v != "").any()) for c, v in table.items()]]
-    refuse_repeats(table.index, name, "donors", "Keep one entry for each donor.")
     refuse_repeats(table.columns, name, "covariate names", "Give each its own name.")
     if table.shape[1] == 0 or "" in table.columns:
         raise InputError(f"{name}: needs one or more covariates, each with a name. Add them.")
-    typed = _typed(table, name, categorical, numeric)
-    return replace(typed, notes=notes + typed.notes)
+    return name, table, notes
 
 
 def covariates_from_columns(
@@ -72,9 +136,9 @@ def _typed(
     table: pd.DataFrame, name: str, categorical: Sequence[str], numeric: Sequence[str]
 ) -> Covariates:
     table = table.rename_axis("donor")
-    typed = {c: as_predictor(values, name, categorical, numeric) for c, values in table.items()}
+    typed = {c: as_predictor(v, name, categorical, numeric).array for c, v in table.items()}
     for column, values in typed.items():
-        if values.isna().all():
+        if pd.isna(values).all():
             raise InputError(f"{name}: the covariate {column!r} has no values. Leave it out.")
     result = pd.DataFrame(typed, index=table.index)
     return Covariates(name, result, describe_predictors(result, "Covariate"))

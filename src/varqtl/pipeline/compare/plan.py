@@ -13,7 +13,7 @@ from varqtl.association.differences import MIN_DONORS_PER_CONDITION
 from varqtl.errors import InputError
 from varqtl.model import Design
 from varqtl.pipeline.scan.cohorts import expand, gaps_in
-from varqtl.readers.covariates import Covariates
+from varqtl.readers.covariates import Covariates, of_group
 from varqtl.readers.files import examples
 from varqtl.wording import counted
 
@@ -102,7 +102,7 @@ def _plan(
     design: Design,
     covariates: Sequence[Covariates],
 ) -> Comparison:
-    units = units.reset_index(drop=True)
+    units, covariates = units.reset_index(drop=True), of_group(covariates, group)
     units = units[units["usable"] & units["condition"].isin([reference, level])]
     if units["donor"].duplicated(keep=False).all():
         covariates = []  # A donor is its own control.
@@ -116,7 +116,9 @@ def _plan(
     terms = {f"confounder {name}": each[rows] for name, each in design.donor_covariates.items()}
     for each in covariates:
         table = each.table.loc[units["donor"]]
-        terms |= {f"covariate {name}": expand(table[[name]]) for name in table}
+        for name in table:  # Two tables may each have a PC1.
+            label = f"covariate {name}"
+            terms[f"{label} of {each.name}" if label in terms else label] = expand(table[[name]])
     found = contrast_given(pd.factorize(units["donor"])[0], treated, terms)
     return Comparison(*known, *((found,) if isinstance(found, Contrast) else (None, *found)))
 

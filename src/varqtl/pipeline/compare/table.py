@@ -19,12 +19,11 @@ from varqtl.pipeline.fit.cells import Cells
 from varqtl.pipeline.fit.fits import fit_step
 from varqtl.pipeline.fit.store import Layout
 from varqtl.pipeline.report import with_current_report, write_report
-from varqtl.pipeline.scan.inputs import Subjects
-from varqtl.readers.columns import check_stated
-from varqtl.readers.covariates import Covariates
+from varqtl.pipeline.scan.inputs import Subjects, describe_tables
+from varqtl.readers.columns import check_stated, plain
+from varqtl.readers.covariates import Covariates, list_tables
 from varqtl.results import tables
 from varqtl.results.atomic import Parts
-from varqtl.results.fingerprints import describe_table
 from varqtl.results.folder import Folder, Step
 from varqtl.results.opened import Results
 from varqtl.results.steps import COMPARE
@@ -35,8 +34,12 @@ from varqtl.wording import counted
 
 def compare(given: Arguments) -> Results:
     settings, opened = CompareOptions.of(given), Cells.open(given)
-    condition, covariates, overwrite = settings.condition, given["covariates"], given["overwrite"]
-    if opened.table.by == condition:
+    condition, covariates, overwrite = (
+        settings.condition,
+        list_tables(given["covariates"]),
+        given["overwrite"],
+    )
+    if plain(condition) in map(plain, (opened.table.by or "").split(",")):
         raise InputError(
             f"{opened.counts.name}: the cells are grouped by {condition}, so no group holds two "
             "conditions. Give --by another column, or none."
@@ -51,7 +54,7 @@ def compare(given: Arguments) -> Results:
     question = (adjustments, condition, settings.reference, subjects.name)
     plan_comparisons(layout.units, dict(_expected_designs(opened, layout)), *question)
 
-    inputs = {} if covariates is None else {"covariates": describe_table(covariates)}
+    inputs = {"covariates": describe_tables(covariates)} if covariates else {}
     folder = Folder(given["out"])
     with start_executor(given["threads"], given["scheduler"]) as executor, folder.locked():
         if not overwrite:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Cells:
         table = describe_cells(
             counts,
             donor=options.donor,
-            by=options.by,
+            by=cast(str | None, options.by),
             size_factor=options.size_factor,
             confounders=options.confounders,
             condition=options.condition,

@@ -65,6 +65,13 @@ class Layout:
         units = units.astype(dict.fromkeys(keys, object)).assign(
             usable=units["n_cells"] >= min_cells
         )
+        if not units["usable"].any():
+            raise InputError(
+                f"{counts.name}: no donor has {min_cells:,} cells"
+                + (f" in a group of {table.by}" if table.by else "")
+                + f"; the most is {units['n_cells'].max():,}. Check --donor and --by, or lower "
+                "--min-cells."
+            )
         codes = np.full(len(sizes), -1)
         codes[kept[order]] = np.repeat(np.arange(len(units)), units["n_cells"])
         return cls(kept[order], codes, units)

@@ -1,5 +1,6 @@
 """Decide, group by group, which donors are scanned and with which covariates."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +22,10 @@ from varqtl.association.least_squares import covariate_basis
 from varqtl.association.prepared import Adjustment
 from varqtl.errors import InputError
 from varqtl.model import Design
+from varqtl.options import ScanOptions
 from varqtl.pipeline.scan.trait_files import read_components
-from varqtl.readers.covariates import Covariates
+from varqtl.readers.covariates import Covariates, of_group
+from varqtl.readers.files import examples
 from varqtl.traits.kinds import KINDS
 
 
@@ -39,17 +42,25 @@ class Cohort:
 
 
 def choose_cohorts(
-    units: pd.DataFrame, genotyped: set[str], covariates: Sequence[Covariates], pcs: int
+    source: str,
+    units: pd.DataFrame,
+    genotyped: set[str],
+    covariates: Sequence[Covariates],
+    options: ScanOptions,
 ) -> list[Cohort]:
-    """Return each group's cohort, or stop if the covariates leave no group to scan."""
+    """Return each group's cohort, or stop if no group is left to scan."""
+    by_group, pcs = units.reset_index(drop=True).groupby("group", sort=False), options.pcs or 0
+    wanted = _chosen_groups(list(units["group"].unique()), list(options.group), source)
     cohorts = [
-        _cohort(str(group), rows, genotyped, covariates, pcs)
-        for group, rows in units.reset_index(drop=True).groupby("group", sort=False)
+        _cohort(str(group), rows, genotyped, of_group(covariates, str(group)), pcs)
+        if group in wanted
+        else Cohort(str(group), "not_selected", [], np.empty(0, int), np.empty((0, 0)), {})
+        for group, rows in by_group
     ]
     if any(cohort.status is None for cohort in cohorts):
         return cohorts
-    names = " and ".join(each.name for each in covariates) or "--pcs"
-    largest = max(cohorts, key=lambda cohort: len(cohort.donors))
+    names = " and ".join(dict.fromkeys(each.name for each in covariates)) or "--pcs"
+    largest = max(cohorts, key=lambda cohort: (len(cohort.donors), len(cohort.dropped)))
     if largest.status == "too_many_covariates":
         raise InputError(
             f"{names}: {largest.covariates.shape[1] + pcs} covariates and components are more than "
@@ -64,7 +75,27 @@ def choose_cohorts(
             f"scan needs {MIN_DONORS} ({lacking[0]}, for one). Fill the gaps, or leave the "
             "covariate out."
         )
-    return cohorts
+    lost = ", ".join(f"{why}: {n:,}" for why, n in Counter(largest.dropped.values()).items())
+    raise InputError(
+        f"{source}: no group has the {MIN_DONORS} donors that a scan needs. The largest, "
+        f"{largest.group}, has {len(largest.donors)}{lost and f' (left out for {lost})'}. Check "
+        "--by, --group and --min-cells."
+    )
+
+
+def _chosen_groups(groups: list[str], pieces: list[str], source: str) -> list[str]:
+    """Return the groups that --group names, given what lies between its commas."""
+    known, chosen = {tuple(map(str.strip, group.split(","))): group for group in groups}, []
+    while pieces:
+        fitting = [name for name in known if tuple(pieces[: len(name)]) == name]
+        if not fitting:
+            raise InputError(
+                f"{source}: --group {pieces[0]} is not one of its groups, which are "
+                f"{examples(groups, 30)}. Name some of those."
+            )
+        chosen.append(known[name := max(fitting, key=len)])
+        pieces = pieces[len(name) :]
+    return chosen or groups
 
 
 def _cohort(

@@ -1,5 +1,6 @@
 """Open and check what a scan needs, before any long step begins."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +18,21 @@ from varqtl.options import CompareOptions, ScanOptions, paths_of
 from varqtl.pipeline.scan.cohorts import Cohort, choose_cohorts
 from varqtl.pipeline.scan.gene_list import select_genes
 from varqtl.readers.columns import check_stated
-from varqtl.readers.covariates import Covariates, covariates_from_columns, read_covariates
+from varqtl.readers.covariates import (
+    Covariates,
+    covariates_from_columns,
+    list_tables,
+    read_covariates,
+)
+from varqtl.readers.files import expand
 from varqtl.readers.genes import GeneLocations, locate_genes
 from varqtl.readers.genotypes import Genotypes, open_genotypes
 from varqtl.readers.genotypes.overlaps import refuse_overlaps
+from varqtl.readers.genotypes.ploidy import with_men_doubled
+from varqtl.readers.genotypes.reference_calls import refuse_lost_reference_calls
 from varqtl.readers.matching import check_builds, match_donors
 from varqtl.readers.phenotypes import Phenotypes
-from varqtl.results.fingerprints import describe_files, describe_table
+from varqtl.results.fingerprints import describe_files, describe_objects, describe_table
 from varqtl.results.folder import Folder
 from varqtl.results.opened import Results, folder_of
 from varqtl.results.store import Store
@@ -44,10 +53,10 @@ class Subjects:
     def donors(self) -> list[str]:
         return sorted(set(self.units["donor"]))
 
-    def covariates(self, table: Any, options: ScanOptions | CompareOptions) -> list[Covariates]:
-        """Return the covariates of a table, if there is one, and those among the cells' columns."""
+    def covariates(self, tables: Any, options: ScanOptions | CompareOptions) -> list[Covariates]:
+        """Return the covariates of any tables, and those among the cells' columns."""
         stated: dict[str, Any] = {"categorical": options.categorical, "numeric": options.numeric}
-        found = [] if table is None else [read_covariates(table, self.donors, **stated)]
+        found = read_covariates(tables, self.donors, list(self.units["group"].unique()), **stated)
         if names := options.donor_covariates:
             columns = self.donor_columns.set_axis(self.donors)
             found.append(covariates_from_columns(columns, names, source=self.name, **stated))
@@ -97,25 +106,33 @@ class ScanInputs:
         if not (genotype_files := files["genotypes"]):
             raise InputError("--genotypes is missing. Give a VCF, BCF, PLINK or BGEN file.")
         genotypes = open_genotypes(
-            paths_of(genotype_files), bgen_effect_allele=options.bgen_effect_allele
+            paths_of(genotype_files),
+            bgen_effect_allele=options.bgen_effect_allele,
+            min_r2=options.min_r2,
+            keep_filtered=options.keep_filtered,
         )
         samples = match_donors(subjects.donors, genotypes, source=subjects.name, minimum=MIN_DONORS)
-        notes = [*genotypes.notes, *annotation.notes, check_builds(annotation, genotypes)]
+        notes = [*annotation.notes, check_builds(annotation, genotypes)]
         fingerprints = {"genotypes": describe_files(genotypes.files)}
         fingerprints["genotypes"]["given"] = [
-            str(Path(p).absolute()) for p in paths_of(genotype_files)
+            str(Path(p).absolute()) for p in expand(paths_of(genotype_files))
         ]
         fingerprints["genotypes"]["chr_prefix"] = genotypes.parts[0].chr_prefix
 
         covariates = subjects.covariates(files["covariates"], options)
-        if files["covariates"] is not None:
-            fingerprints["covariates"] = describe_table(files["covariates"])
-        notes += [note for each in covariates for note in each.notes]
-        cohorts = choose_cohorts(subjects.units, set(samples), covariates, options.pcs or 0)
+        if tables := list_tables(files["covariates"]):
+            fingerprints["covariates"] = describe_tables(tables)
+        notes += dict.fromkeys(note for each in covariates for note in each.notes)
+        cohorts = choose_cohorts(subjects.name, subjects.units, set(samples), covariates, options)
         genes = select_genes(
             genes.sort_values("gene_id", ignore_index=True), options, annotation.name
         )
         samples = dict(sorted(samples.items()))
+        if (genes["chromosome"][genes["problem"].isna()] == "X").any():
+            known = [each.table for each in covariates if each.group is None]
+            known.append(subjects.donor_columns.set_axis(subjects.donors))
+            genotypes = with_men_doubled(genotypes, samples, known)
+        notes = [*genotypes.notes, *notes]
         names = [str(column) for each in covariates for column in each.table]
         return cls(
             options, genotypes, samples, genes, annotation.name, names, cohorts, notes, fingerprints
@@ -134,15 +151,24 @@ class ScanInputs:
         columns = [*confounders, *self.covariate_names]
         check_stated(columns, self.options.categorical, self.options.numeric)
         refuse_overlaps(self.genotypes.parts, self.regions())
+        refuse_lost_reference_calls(self.genotypes, self.regions(), list(self.samples.values()))
         self._find_a_variant()
 
     def _find_a_variant(self) -> None:
         regions, columns, seen = self.regions(), np.arange(len(self.samples)), 0
+        skipped: Counter[str] = Counter()
         for piece in self.genotypes.pieces(regions):
             for block in piece.read(list(self.samples.values())):
                 seen += len(block.variants)
+                skipped.update(block.skipped["reason"])
                 if (screen(block.dosages, columns, self.options.maf) == USABLE).any():
                     return
+        if skipped and not seen:
+            raise InputError(
+                f"{self.genotypes.name}: every variant near the genes is left out "
+                f"({', '.join(f'{reason}: {n:,}' for reason, n in skipped.items())}). Check the "
+                "file, or give --keep-filtered or a lower --min-r2."
+            )
         if seen:
             raise InputError(
                 f"{self.genotypes.name}: none of the {seen:,} variants near the genes varies "
@@ -179,3 +205,13 @@ def subjects_of(store: Store) -> Subjects:
     )
     columns = store.table("donor_columns").reindex(range(store.units["donor"].nunique()))
     return Subjects(name, store.units, columns)
+
+
+def describe_tables(sources: list[Any]) -> dict[str, Any]:
+    """Return one record of several tables. It has no paths if some are data frames."""
+    if len(sources) == 1:
+        return describe_table(sources[0])
+    frames = [each for each in sources if isinstance(each, pd.DataFrame)]
+    record = describe_objects(frames, [Path(each) for each in sources if isinstance(each, str)])
+    record.update({"paths": []} if frames else {"given": record["paths"]})
+    return record

@@ -70,8 +70,6 @@ def open_genotypes(
 ) -> Genotypes:
     if bgen_effect_allele not in ("first", "second"):
         raise InputError(f"--bgen-effect-allele is {bgen_effect_allele!r}. Give first or second.")
-    if not 0 <= min_r2 <= 1:
-        raise InputError(f"--min-r2 is {min_r2}. Give a number from 0 to 1.")
     given = expand(paths)
     refuse_repeated_files(map(Path, given))
     sample_files = [local_path(path) for path in given if path.endswith(".sample")]

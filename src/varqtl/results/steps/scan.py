@@ -110,7 +110,8 @@ DROPPED_VARIANTS = Table(
             "reason",
             TEXT,
             "`below_maf`, `one_genotype`, `mostly_missing` (over half), `collinear` (with the "
-            "covariates, among the donors used), or why the record could not be read as a variant.",
+            "covariates, among the donors used), `failed_filter`, `below_min_r2`, "
+            "`spanning_deletion` (ALT is `*`), or why the record could not be read as a variant.",
         ),
     ),
 )

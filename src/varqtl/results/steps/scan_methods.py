@@ -45,6 +45,13 @@ def methods(step: Record) -> Iterator[str]:
         f"of the transcription start site with a minor allele frequency of at least "
         f"{options['maf']:g}."
     )
+    reasons = {
+        "failed_filter": "had failed a filter",
+        "below_min_r2": f"had an imputation r² below {options.get('min_r2', 0):g}",
+        "spanning_deletion": "stood for a spanning deletion",
+    }
+    if lost := [text for reason, text in reasons.items() if reason in step["dropped"]["variants"]]:
+        yield f"Variants were excluded if they {' or '.join(lost)}."
     if options["region"]:
         yield f"Only genes in {options['region']} were scanned."
     if options["gene_list"]:
