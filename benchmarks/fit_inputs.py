@@ -45,6 +45,13 @@ def even_cells(rng: np.random.Generator, n_donors: int, n_each: int) -> pd.DataF
     return pd.DataFrame({"donor": donors, "total_molecules": rng.lognormal(9, 0.4, len(donors))})
 
 
+def batched_cells(rng: np.random.Generator, n_donors: int, n_batches: int) -> pd.DataFrame:
+    """Return donors that have ten cells in each of three batches, and no batch without a donor."""
+    batches = rng.permutation(np.arange(3 * n_donors) % n_batches)
+    cells = even_cells(rng, n_donors, 30).sort_values("donor")
+    return cells.assign(chip=[f"chip{batch}" for batch in batches.repeat(10)])
+
+
 def paper_cells() -> pd.DataFrame | None:
     """Return the cells of Sarkar et al. 2019, if the real data are at hand."""
     path = DATA / "sarkar2019_design" / "cells.tsv.gz"

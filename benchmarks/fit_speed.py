@@ -20,7 +20,7 @@ from varqtl.model.likelihood import Point, expand
 def describe_assembly() -> str:
     """Count the vector instructions of the likelihood, and its calls of a scalar log or exp."""
     caller = numba.njit(lambda scratch, donor, point: expand(scratch, donor, point))
-    caller(allocate_scratch(np.array([0, 1])), Donor(0, 0, 0, 0, 0.0, 1.0, 0), Point(0.0, 0.0, 0.0))
+    caller(allocate_scratch(np.array([0, 1]))[0], Donor(0, 0, 0, 0, 0.0, 1.0), Point(0.0, 0.0, 0.0))
     assembly = caller.inspect_asm(caller.signatures[0])
     # Packed doubles end in "pd" on x86, and carry ".2d" on ARM.
     vector = re.findall(r"^\s*(?:v?(?:add|sub|mul|div|fn?m\w+)pd\b|f\w+.*\.2d)", assembly, re.M)

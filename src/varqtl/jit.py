@@ -12,7 +12,10 @@ import llvmlite.binding as llvm
 import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.types import unliteral
 from numba.extending import intrinsic
+
+from varqtl import interrupts
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,7 +55,8 @@ class _Compact(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:
-                function.linkage = "internal"  # so that no copy remains of what is inlined
+                # The optimiser may then change its arguments, so no other code must find it.
+                function.linkage = "private"
         tuning = llvm.create_pipeline_tuning_options(speed_level=3)
         tuning.loop_vectorization, tuning.slp_vectorization = True, False
         tuning.loop_unrolling = tuning.loop_interleaving = False
@@ -63,6 +67,7 @@ class _Compact(JITCodeLibrary):
 def _compiler(library: type[JITCodeLibrary]) -> type[Compiler]:
     class WithLibrary(Compiler):
         def compile_extra(self, func: Any) -> Any:
+            interrupts.check()
             self.state.library = library(self.state.targetctx.codegen(), func.__qualname__)
             self.state.library.enable_object_caching()
             # The compiler makes millions of objects, and searching them for cycles frees few.
@@ -108,10 +113,18 @@ def compact_kernel(function: Function) -> Function:
     return _cached(function, _Compact, _nrt=False)
 
 
+def _internal(function: Function, **options: Any) -> Function:
+    # Without reference counting, passing an array costs no atomic operations.
+    compiled: Any = _jit(function, _Deferred, _nrt=False, no_cpython_wrapper=True, **options)
+    # numba would compile it once more for each integer constant that it is called with.
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: resolve(tuple(map(unliteral, given)), named)
+    return cast(Function, compiled)
+
+
 def subroutine(function: Function) -> Function:
     """Compile a function that allocates nothing and that only compiled code may call."""
-    # Without reference counting, passing an array costs no atomic operations.
-    return _jit(function, _Deferred, _nrt=False, no_cpython_wrapper=True)
+    return _internal(function)
 
 
 def inline(function: Function) -> Function:
@@ -119,13 +132,12 @@ def inline(function: Function) -> Function:
 
     Its arithmetic keeps the order in which it is written.
     """
-    options: dict[str, Any] = {"fastmath": {"contract"}, "forceinline": True}
-    return _jit(function, _Deferred, _nrt=False, no_cpython_wrapper=True, **options)
+    return _internal(function, fastmath={"contract"}, forceinline=True)
 
 
 def _choice(comparison: str) -> Any:
     def declare(typing_context: Any, first: Any, second: Any) -> Any:
-        common = typing_context.unify_types(*map(numba.types.unliteral, (first, second)))
+        common = typing_context.unify_types(*map(unliteral, (first, second)))
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             if isinstance(common, numba.types.Float):

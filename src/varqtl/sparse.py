@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from varqtl.arrays import IntArray
-from varqtl.jit import kernel
+from varqtl.jit import compact_kernel
 
 
 class GeneCounts(NamedTuple):
@@ -38,7 +38,14 @@ class GeneCounts(NamedTuple):
 
     def between(self, start: int, stop: int) -> "GeneCounts":
         """Return the cells from `start` up to `stop`, numbered from 0."""
-        return GeneCounts(*_between(self.indptr, self.cells, self.counts, start, stop))
+        edges = np.empty((self.n_genes, 2), np.int64)
+        _find_edges(self.indptr, self.cells, np.array([start, stop]), edges)
+        indptr = np.append(0, np.cumsum(edges[:, 1] - edges[:, 0]))
+        cells, counts = (np.empty(indptr[-1], np.int32) for _ in range(2))
+        _copy_runs(self.cells, edges, cells)
+        _copy_runs(self.counts, edges, counts)
+        cells -= start
+        return GeneCounts(indptr, cells, counts)
 
     def with_counts(self, counts: IntArray) -> "GeneCounts":
         """Return the same entries with other counts, less those that are now zero."""
@@ -53,50 +60,58 @@ def merge(blocks: list[GeneCounts], rank: IntArray, n_cells: int) -> GeneCounts:
     bounds = np.stack([block.indptr for block in blocks]) + offsets[:, None]
     cells = np.concatenate([block.cells for block in blocks])
     counts = np.concatenate([block.counts for block in blocks])
-    return GeneCounts(*_merge(bounds, cells, counts, rank, n_cells))
+    indptr = np.zeros(bounds.shape[1], np.int64)
+    new_cells, new_counts = (np.empty(len(cells) + 1, np.int32) for _ in range(2))
+    dense = np.zeros(n_cells + 1, np.int32)
+    _merge(bounds, cells, counts, rank, dense, indptr, new_cells, new_counts)
+    return GeneCounts(indptr, new_cells[: indptr[-1]], new_counts[: indptr[-1]])
 
 
-@kernel
-def _between(
-    indptr: IntArray, cells: IntArray, counts: IntArray, start: int, stop: int
-) -> tuple[IntArray, IntArray, IntArray]:
-    n_genes = len(indptr) - 1
-    first = np.empty(n_genes, np.int64)
-    new_indptr = np.zeros(n_genes + 1, np.int64)
-    for gene in range(n_genes):
-        own = cells[indptr[gene] : indptr[gene + 1]]
-        before = np.searchsorted(own, start)
-        first[gene] = indptr[gene] + before
-        new_indptr[gene + 1] = new_indptr[gene] + np.searchsorted(own, stop) - before
-    new_cells = np.empty(new_indptr[-1], np.int32)
-    new_counts = np.empty(new_indptr[-1], np.int32)
-    for gene in range(n_genes):
-        for step in range(new_indptr[gene + 1] - new_indptr[gene]):
-            new_cells[new_indptr[gene] + step] = cells[first[gene] + step] - start
-            new_counts[new_indptr[gene] + step] = counts[first[gene] + step]
-    return new_indptr, new_cells, new_counts
+@compact_kernel
+def _find_edges(indptr: IntArray, cells: IntArray, limits: IntArray, edges: IntArray) -> None:
+    """Fill `edges` (genes, limits) with the first entry whose cell is not below the limit."""
+    for gene in range(len(edges)):
+        for k in range(len(limits)):
+            low, high = indptr[gene], indptr[gene + 1]
+            while low < high:
+                middle = (low + high) >> 1
+                if cells[middle] < limits[k]:
+                    low = middle + 1
+                else:
+                    high = middle
+            edges[gene, k] = low
 
 
-@kernel
+@compact_kernel
+def _copy_runs(source: IntArray, edges: IntArray, out: IntArray) -> None:
+    end = 0
+    for gene in range(len(edges)):
+        for entry in range(edges[gene, 0], edges[gene, 1]):
+            out[np.uint64(end)] = source[np.uint64(entry)]
+            end += 1
+
+
+@compact_kernel
 def _merge(
-    bounds: IntArray, cells: IntArray, counts: IntArray, rank: IntArray, n_cells: int
-) -> tuple[IntArray, IntArray, IntArray]:
-    n_blocks, n_genes = bounds.shape[0], bounds.shape[1] - 1
-    indptr = np.zeros(n_genes + 1, np.int64)
-    new_cells = np.empty(len(cells) + 1, np.int32)
-    new_counts = np.empty(len(cells) + 1, np.int32)
+    bounds: IntArray,
+    cells: IntArray,
+    counts: IntArray,
+    rank: IntArray,
+    dense: IntArray,
+    indptr: IntArray,
+    new_cells: IntArray,
+    new_counts: IntArray,
+) -> None:
     # Going through one dense gene sorts its cells and adds up repeated entries. The spare last
     # slot takes the cells of rank −1.
-    dense = np.zeros(n_cells + 1, np.int32)
     end = 0
-    for gene in range(n_genes):
-        for block in range(n_blocks):
+    for gene in range(len(indptr) - 1):
+        for block in range(len(bounds)):
             for entry in range(bounds[block, gene], bounds[block, gene + 1]):
                 dense[rank[cells[entry]]] += counts[entry]
-        for cell in range(n_cells):
+        for cell in range(len(dense) - 1):
             new_cells[end] = cell
             new_counts[end] = dense[cell]
             end += dense[cell] != 0
             dense[cell] = 0
         indptr[gene + 1] = end
-    return indptr, new_cells[:end], new_counts[:end]

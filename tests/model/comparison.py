@@ -5,7 +5,7 @@ import numpy as np
 from tests.reference.likelihood import zinb_logpmf
 from tests.reference.optimum import best_joint_fit, best_loglik
 from varqtl.model import Confounder, build_design, fit_genes
-from varqtl.model.profile import RIDGE
+from varqtl.model.joint import RIDGE
 
 
 def design_of(cohort, **options):

@@ -9,7 +9,7 @@ from tests.model.comparison import assert_optimal, design_of, fit, shortfalls
 from tests.reference.cohorts import Cohort, draw_counts, real_cohort, varied_cohort
 from varqtl.model import STATUSES, fit_genes
 from varqtl.model.estimates import ESTIMATES
-from varqtl.model.separate import fit_separately
+from varqtl.model.separate import fit_donors
 
 REAL = {
     "onek1k_cells/counts.h5ad": ["batch"],
@@ -192,7 +192,7 @@ def test_other_array_types_compile_nothing_more():
     frozen.flags.writeable = False
     for entries in (frozen, frozen.copy(), frozen.astype(np.int64), np.arange(1, 5)[::2]):
         fit_genes(design, np.array([0, 2]), entries, entries)
-    assert len(fit_separately.signatures) == 1
+    assert len(fit_donors.signatures) == 1
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import pytest
 
 from tests.model.comparison import assert_optimal, design_of, fit, joint_shortfalls
 from tests.reference.cohorts import Cohort, draw_counts, real_cohort, varied_cohort
-from tests.reference.likelihood import loglik
+from tests.reference.likelihood import loglik, zinb_logpmf
 from varqtl.model import STATUSES
-from varqtl.model.profile import RIDGE
+from varqtl.model.joint import RIDGE
 
 
 def confounded(rng, names, n_genes=10, depths=(0.05, 200)):
@@ -95,6 +95,45 @@ def test_standard_errors_match_the_numerical_hessian(with_confounders):
     covariance = slopes.T @ np.linalg.solve(-numerical_hessian(objective, theta, 3e-4), slopes)
     reported = np.r_[fits.mean_se[0], fits.variance_se[0], fits.dispersion_se[0]]
     np.testing.assert_allclose(reported, np.sqrt(np.diag(covariance)), rtol=1e-3)
+
+
+def sparsely_linked(rng, n_donors, n_batches, n_genes, depth):
+    """Return a cohort whose donors each have 30 cells in three batches."""
+    donors, sizes = np.repeat(np.arange(n_donors), 30), rng.lognormal(0, 0.3, 30 * n_donors)
+    own = np.concatenate([rng.choice(n_batches, 3, replace=False) for _ in range(n_donors)])
+    batch = np.unique(own, return_inverse=True)[1].repeat(10)
+    rates = depth * sizes * rng.lognormal(0, 0.3, (n_genes, n_batches))[:, batch]
+    return Cohort(draw_counts(rng, rates, 0.5, 0.0), sizes, donors, {"batch": batch})
+
+
+def test_many_batches_give_the_dense_score_and_errors():
+    cohort = sparsely_linked(np.random.default_rng(10), 260, 200, 1, 5.0)
+    assert 0 < len(design_of(cohort).layout.pattern.core) < 150
+    fits, (x, _), y = fit(cohort, "nb"), cohort.dense_design(), cohort.counts[0]
+    beta, own = fits.beta[0], np.eye(260)[cohort.donors]
+    m, phi = cohort.sizes * fits.mu[0, cohort.donors] * np.exp(x @ beta), fits.phi[0, cohort.donors]
+    np.testing.assert_allclose(x.T @ ((y - m) / (1 + m * phi)), RIDGE * beta, atol=0.02)
+
+    # The information over ln mu, β and the phi that are off their bound, from second differences.
+    def cells(wider):
+        return zinb_logpmf(y, m, np.abs(phi + wider), 0.0)
+
+    h, free = np.minimum(1e-3, np.where(phi > 0, phi / 2, 1)), own[:, fits.phi[0] > 0]
+    aa = m * (1 + y * phi) / (1 + m * phi) ** 2
+    af = m * (y - m) / (1 + m * phi) ** 2
+    ff = (2 * cells(0) - cells(h) - cells(-h)) / h**2
+    means = np.hstack([own, x])
+    cross = means.T * af @ free
+    information = np.block([[means.T * aa @ means, cross], [cross.T, free.T * ff @ free]])
+    effects = 260 + np.arange(len(beta))
+    information[effects, effects] += RIDGE
+    information[np.ix_(effects, effects)] += 1e6  # the effects' sum cannot be told from donor
+    expected = np.sqrt(np.diag(np.linalg.inv(information))[:260])
+    np.testing.assert_allclose(fits.mean_se[0] / fits.mean[0], expected, rtol=2e-3)
+
+
+def test_sparse_genes_in_many_batches_are_optimal():
+    assert_optimal(joint_shortfalls(sparsely_linked(np.random.default_rng(11), 20, 8, 4, 0.3)))
 
 
 def test_sets_of_batches_that_share_no_donor_add_no_error():

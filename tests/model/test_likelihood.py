@@ -7,24 +7,25 @@ from scipy import stats
 
 from tests.reference import likelihood as reference
 from tests.reference.cohorts import draw_counts
-from varqtl.model.donor import allocate_scratch, load_donor
-from varqtl.model.likelihood import Point, constant_terms, expand
+from varqtl.model.donor import Donor, allocate_scratch, load_molecules, load_zeros
+from varqtl.model.likelihood import Point, expand, gamma_terms, size_terms
 
 
 @numba.njit
-def _evaluate(scratch, sizes, cells, counts, a, c, b):
-    donor = load_donor(scratch, sizes, 0, len(sizes), cells, counts)
+def _evaluate(scratch, strata, sizes, cells, counts, a, c, b):
+    n, _, n_table, n_large, molecules, phi_scale = load_molecules(scratch, sizes, cells, counts)
+    n_zero = load_zeros(scratch, strata, sizes, strata[0], cells, 0, len(sizes))
+    donor = Donor(n, n_zero, n_table, n_large, molecules, phi_scale)
     value, score, information = expand(scratch, donor, Point(a, c, b))
-    return value + constant_terms(scratch, donor), score, information, donor.phi_scale
+    constant = size_terms(scratch, donor) - gamma_terms(scratch, donor, 1.0)[0]
+    return value + constant, score, information, phi_scale
 
 
 def evaluate(y, sizes, point):
     """Return the log likelihood, its gradient and Hessian, and the scale k of phi."""
-    scratch = allocate_scratch(np.array([0, len(y)]))
+    room = allocate_scratch(np.array([0, len(y)]))
     cells = np.flatnonzero(y)
-    value, score, (aa, ac, ab, cc, cb, bb), scale = _evaluate(
-        scratch, sizes, cells, y[cells], *point
-    )
+    value, score, (aa, ac, ab, cc, cb, bb), scale = _evaluate(*room, sizes, cells, y[cells], *point)
     return value, np.array(score), -np.array([[aa, ac, ab], [ac, cc, cb], [ab, cb, bb]]), scale
 
 

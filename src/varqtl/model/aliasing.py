@@ -1,21 +1,31 @@
 """Which parts of the confounders can be told from donor, and what is left for the scan."""
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 
-_NULL_EIGENVALUE = 1e-10
+_NULL_PIVOT = 1e-9
 _NULL_SINGULAR_VALUE = 1e-6
 
 
 def null_space(gram: FloatArray) -> FloatArray:
-    """Return orthonormal columns that span the null space; the diagonal must be positive."""
+    """Return sparse unit columns that span the null space; the diagonal must be positive.
+
+    Each is a column that adds nothing to the others, less its regression on them.
+    """
+    if not len(gram):
+        return gram
     # On the scale of correlations, one threshold suits large and small batches alike.
     scale = 1.0 / np.sqrt(np.diag(gram))
-    eigenvalues, vectors = np.linalg.eigh(gram * np.outer(scale, scale))
-    return np.linalg.qr(scale[:, None] * vectors[:, eigenvalues < _NULL_EIGENVALUE])[0]
+    upper, order, rank, _ = linalg.lapack.dpstrf(gram * scale * scale[:, None], _NULL_PIVOT)
+    null = np.empty((len(gram), len(gram) - rank))
+    null[order[:rank] - 1] = -linalg.solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
+    null[order[rank:] - 1] = np.eye(null.shape[1])
+    null[np.abs(null) < _NULL_PIVOT] = 0.0
+    null *= scale[:, None]
+    return null / np.linalg.norm(null, axis=0)
 
 
 def unlinked_batches(shares: sparse.csr_array, fitted: BoolArray) -> FloatArray:
@@ -38,7 +48,11 @@ def _new_directions(candidates: FloatArray, known: FloatArray, fitted: BoolArray
 
 
 def add_combinations(
-    alone: list[FloatArray], gram: FloatArray, means: FloatArray, owner: IntArray, fitted: BoolArray
+    alone: list[FloatArray],
+    gram: sparse.csr_array,
+    means: sparse.csr_array,
+    owner: IntArray,
+    fitted: BoolArray,
 ) -> list[FloatArray]:
     """Extend each confounder's donor covariates by the aliased combinations that it completes.
 
@@ -47,7 +61,7 @@ def add_combinations(
     covariates = list(alone)
     for k in np.unique(owner)[1:]:
         so_far = owner <= k
-        candidates = means[:, so_far] @ null_space(gram[np.ix_(so_far, so_far)])
+        candidates = means[:, so_far] @ null_space(gram[so_far][:, so_far].toarray())
         if candidates.size:
             known = np.column_stack([np.ones(len(fitted)), *covariates])
             covariates[k] = np.hstack([alone[k], _new_directions(candidates, known, fitted)])

@@ -1,145 +1,173 @@
-"""What one donor adds to the score and information of the confounders' effects."""
+"""Between the donors' fits and the confounders' effects: what each means for the other.
+
+Arrays have a row for each gene of a batch, and a kernel works on the rows that `genes` lists.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import inline, kernel, subroutine
-from varqtl.model.donor import COUNT, RATIO, SAMPLED, SIZE, ZERO_CELL, ZERO_SIZE, Donor, padded
+from varqtl.jit import compact_kernel, larger, smaller
 from varqtl.model.elementary import exp
-from varqtl.model.likelihood import Point, Symmetric, natural, positive_terms, zero_terms
+from varqtl.model.likelihood import Point
+from varqtl.model.newton import advance, safe_length
 
 _LARGEST_EFFECT = 50.0  # on ln s; keeps a wild trial step finite
 
 
-class Columns(NamedTuple):
-    """The identified terms, not centred. Each cell has one entry for each confounder.
+class Rows(NamedTuple):
+    """The identified terms, not centred: for each confounder and stratum, one entry of x."""
 
-    A slot is a (donor, column) that has an entry; donor i has slots[i]:slots[i + 1].
-    """
-
-    position: IntArray  # (confounders, cells)
-    value: FloatArray  # (confounders, cells)
-    centre: FloatArray  # per column: its mean over cells
-    aliased: FloatArray  # (columns, columns): the projection on what donors absorb
-    slots: IntArray
-    slot_column: IntArray  # ascending within a donor
-    slot_varies: BoolArray  # whether the column varies within the donor
-    raked: int  # the categorical confounder with the most columns, or -1
-    slot_size: FloatArray  # the sum of size factors in its slots, and 0 in the others
+    position: IntArray
+    value: FloatArray
 
 
-@kernel
-def scale_sizes(
-    sizes: FloatArray, position: IntArray, value: FloatArray, beta: FloatArray, out: FloatArray
-) -> None:
-    """Fill `out` with R exp(x'β), for x as in `Columns`."""
-    for j in range(len(out)):
-        out[j] = 0.0
-    for k in range(len(position)):
+class Slots(NamedTuple):
+    """A slot is a (donor, column) that has an entry; donor i has first[i]:first[i + 1]."""
+
+    first: IntArray
+    column: IntArray
+
+
+@compact_kernel
+def fill_factors(genes: IntArray, rows: Rows, betas: FloatArray, factors: FloatArray) -> None:
+    """Fill `factors` (genes, strata) with exp(x'β)."""
+    position, value = rows
+    for gene in genes:
+        beta, out = betas[gene], factors[gene]
         for j in range(len(out)):
-            out[j] += beta[np.uint64(position[k, j])] * value[k, j]
-    for j in range(len(out)):
-        effect = out[j] if out[j] < _LARGEST_EFFECT else _LARGEST_EFFECT
-        out[j] = sizes[j] * exp(effect if effect > -_LARGEST_EFFECT else -_LARGEST_EFFECT)
+            out[j] = 0.0
+        for k in range(len(position)):
+            for j in range(len(out)):
+                out[j] += beta[position[k, j]] * value[k, j]
+        for j in range(len(out)):
+            out[j] = exp(larger(-_LARGEST_EFFECT, smaller(_LARGEST_EFFECT, out[j])))
 
 
-@subroutine
-def differentiate_cells(scratch: FloatArray, donor: Donor, point: Point, out: FloatArray) -> None:
-    """Fill a row of `out` for each cell: its score in ln s, and its information with a, c and b.
-
-    The cells with molecules come first, then the zeros. `expand` must have been called last at
-    this point.
-    """
-    mu, phi, expressed = natural(point, donor.phi_scale)
-    stretch = phi + 1.0 / donor.phi_scale
-    for j in range(padded(donor.n_positive)):
-        # None of the derivatives in a involves L, so any value will do for it.
-        terms = positive_terms(mu * scratch[SIZE, j], scratch[COUNT, j], phi, 1.0)
-        out[4 * j], out[4 * j + 1] = terms[1], terms[3]
-        out[4 * j + 2], out[4 * j + 3] = stretch * terms[4], 0.0
-    rest = out[4 * donor.n_positive :]
-    for j in range(padded(donor.n_zero)):
-        zero = zero_terms(
-            mu * scratch[ZERO_SIZE, j], phi, 1.0 - expressed, scratch[RATIO, j], scratch[SAMPLED, j]
-        )
-        rest[4 * j], rest[4 * j + 1] = zero[0], zero[3]
-        rest[4 * j + 2], rest[4 * j + 3] = stretch * zero[4], zero[5]
-
-
-@subroutine
-def sum_by_column(
-    columns: Columns,
-    scratch: FloatArray,
-    donor: Donor,
-    cells: IntArray,
-    by_cell: FloatArray,
+@compact_kernel
+def eliminate_donors(
+    genes: IntArray,
+    active: BoolArray,
+    fits: np.ndarray,
+    sums: FloatArray,
+    first_stratum: IntArray,
+    rows: Rows,
+    slots: Slots,
+    place: IntArray,
     by_column: FloatArray,
-    information: FloatArray,
+    origins: FloatArray,
+    responses: FloatArray,
+    scores: FloatArray,
+    matrices: FloatArray,
 ) -> None:
-    """Add x times `by_cell` to `by_column`, and the cells' weighted x x' to `information`."""
-    position, value, n = columns.position, columns.value, donor.n_positive
-    for k in range(len(position)):
-        for other in range(k, len(position)):
-            left, right = position[k], position[other]
-            left_value, right_value = value[k], value[other]
-            for j in range(n + donor.n_zero):
-                cell = np.uint64(
-                    cells[j] if j < n else np.int64(scratch[ZERO_CELL, np.uint64(j - n)])
-                )
-                column, x = np.uint64(left[cell]), left_value[cell]
-                score, aa, ac, ab = (
-                    by_cell[4 * j],
-                    by_cell[4 * j + 1],
-                    by_cell[4 * j + 2],
-                    by_cell[4 * j + 3],
-                )
-                if other == k:
-                    sums = by_column[column]
-                    sums[0], sums[1], sums[2], sums[3] = (
-                        sums[0] + x * score,
-                        sums[1] + x * aa,
-                        sums[2] + x * ac,
-                        sums[3] + x * ab,
+    """Add "Profile information" to `matrices`, and to `scores`, which has only these genes' rows.
+
+    `origins` (genes, donors, 3) receives each donor's optimum, and `responses` (genes, slots, 3)
+    how it falls as each effect rises. `by_column` (columns, 3) holds zeros, before and after.
+    """
+    position, value = rows
+    first_slot, slot_column = slots
+    for row in range(len(genes)):
+        gene = np.uint64(genes[row])
+        for i in range(len(first_slot) - 1):
+            if not active[gene, i]:
+                continue
+            low, high = np.uint64(first_stratum[i]), np.uint64(first_stratum[i + 1])
+            for k in range(len(position)):
+                for j in range(low, high):
+                    column, x = position[k, j], value[k, j]
+                    score, aa, ac, ab = (
+                        sums[gene, j, 0],
+                        sums[gene, j, 1],
+                        sums[gene, j, 2],
+                        sums[gene, j, 3],
                     )
-                    information[column, column] += x * x * aa
-                else:
-                    information[column, np.uint64(right[cell])] += x * right_value[cell] * aa
+                    scores[row, column] += x * score
+                    by_column[column, 0] += x * aa
+                    by_column[column, 1] += x * ac
+                    by_column[column, 2] += x * ab
+                    matrices[gene, place[column, column]] += x * x * aa
+                for other in range(k):
+                    for j in range(low, high):
+                        at = place[position[k, j], position[other, j]]
+                        matrices[gene, at] += value[k, j] * value[other, j] * sums[gene, j, 1]
+            fit = fits[gene, i]
+            origins[gene, i, 0] = fit.a + fit.step_a
+            origins[gene, i, 1] = fit.c + fit.step_c
+            origins[gene, i, 2] = fit.b + fit.step_b
+            for slot in range(first_slot[i], first_slot[i + 1]):
+                column = slot_column[slot]
+                a, c, b = by_column[column, 0], by_column[column, 1], by_column[column, 2]
+                by_column[column, 0] = by_column[column, 1] = by_column[column, 2] = 0.0
+                scores[row, column] -= a * fit.step_a + c * fit.step_c + b * fit.step_b
+                responses[gene, slot, 0] = fit.aa * a + fit.ac * c + fit.ab * b
+                responses[gene, slot, 1] = fit.ac * a + fit.cc * c + fit.cb * b
+                responses[gene, slot, 2] = fit.ab * a + fit.cb * c + fit.bb * b
+                for earlier in range(first_slot[i], np.uint64(slot + 1)):
+                    matrices[gene, place[column, slot_column[earlier]]] -= (
+                        a * responses[gene, earlier, 0]
+                        + c * responses[gene, earlier, 1]
+                        + b * responses[gene, earlier, 2]
+                    )
 
 
-@inline
-def _times(matrix: Symmetric, a: float, c: float, b: float) -> Point:
-    return Point(
-        matrix.aa * a + matrix.ac * c + matrix.ab * b,
-        matrix.ac * a + matrix.cc * c + matrix.cb * b,
-        matrix.ab * a + matrix.cb * c + matrix.bb * b,
-    )
-
-
-@subroutine
-def eliminate_donor(
-    own: IntArray,
-    by_column: FloatArray,
-    inverse: Symmetric,
-    step: Point,
-    response: FloatArray,
-    score: FloatArray,
-    information: FloatArray,
+@compact_kernel
+def follow(
+    genes: IntArray,
+    slots: Slots,
+    origins: FloatArray,
+    responses: FloatArray,
+    changes: FloatArray,
+    fits: np.ndarray,
 ) -> None:
-    """Apply "Profile information" for the donor's `own` columns, and clear `by_column`.
+    """Move each donor's point to where its optimum should lie once β has changed."""
+    first_slot, slot_column = slots
+    for row in range(len(genes)):
+        gene = np.uint64(genes[row])
+        for i in range(len(first_slot) - 1):
+            a = c = b = 0.0
+            for slot in range(first_slot[i], first_slot[i + 1]):
+                change = changes[row, slot_column[slot]]
+                a -= change * responses[gene, slot, 0]
+                c -= change * responses[gene, slot, 1]
+                b -= change * responses[gene, slot, 2]
+            origin = Point(origins[gene, i, 0], origins[gene, i, 1], origins[gene, i, 2])
+            fit, step = fits[gene, i], Point(a, c, b)
+            fit.a, fit.c, fit.b = advance(origin, step, safe_length(step))
 
-    `step` is what the donor still has to go. `response` (own, 3) receives how its optimum falls
-    as each effect rises.
+
+@compact_kernel
+def add_shared_errors(
+    slots: Slots,
+    place: IntArray,
+    inverses: FloatArray,
+    to_centre: FloatArray,
+    responses: FloatArray,
+    fits: np.ndarray,
+) -> None:
+    """Add the error of β to each donor's ("Joint covariance"), less the centre's own variance.
+
+    `inverses` hold the covariance of β, and `to_centre` its covariance with x'β of an average cell.
     """
-    for slot in range(len(own)):
-        column = own[slot]
-        a, c, b = by_column[column, 1], by_column[column, 2], by_column[column, 3]
-        score[column] += by_column[column, 0] - (a * step.a + c * step.c + b * step.b)
-        response[slot, 0], response[slot, 1], response[slot, 2] = _times(inverse, a, c, b)
-        for other in range(slot + 1):
-            information[own[other], column] -= (
-                a * response[other, 0] + c * response[other, 1] + b * response[other, 2]
-            )
-        for part in range(4):
-            by_column[column, part] = 0.0
+    first_slot, slot_column = slots
+    for gene in range(len(fits)):
+        for i in range(len(first_slot) - 1):
+            fit, low, high = fits[gene, i], first_slot[i], first_slot[i + 1]
+            slope = (fit.phi + 1.0 / fit.phi_scale) / (1.0 + fit.phi)
+            # Each response becomes that of ln mean and of ln(1 + dispersion).
+            for slot in range(low, high):
+                b = responses[gene, slot, 2]
+                responses[gene, slot, 0] -= b
+                responses[gene, slot, 1] = slope * responses[gene, slot, 1] + b
+            for slot in range(low, high):
+                column = slot_column[slot]
+                centre, with_mean, with_spread = to_centre[gene, column], 0.0, 0.0
+                for other in range(low, high):
+                    covariance = inverses[gene, place[column, slot_column[other]]]
+                    with_mean += covariance * responses[gene, other, 0]
+                    with_spread += covariance * responses[gene, other, 1]
+                mean, spread = responses[gene, slot, 0], responses[gene, slot, 1]
+                fit.mean_error += mean * (with_mean - 2.0 * centre)
+                fit.cross_error += spread * (with_mean - centre)
+                fit.spread_error += spread * with_spread

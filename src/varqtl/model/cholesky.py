@@ -1,79 +1,177 @@
-"""Dense symmetric solves for the confounders' effects, without LAPACK's threads or allocations."""
+"""Solve and invert many symmetric matrices that have their zeros in the same places.
 
-import math
+A batch meets only the batches with which it shares a donor. Those that meet fewest are eliminated
+first, which leaves a small dense core, or none, for LAPACK.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
-from varqtl.arrays import FloatArray
-from varqtl.jit import inline, subroutine
+from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.jit import compact_kernel
 
-
-@subroutine
-def factorise(matrix: FloatArray, damping: float, upper: FloatArray) -> bool:
-    """Find U with U'U = matrix + damping I; return whether that is positive definite.
-
-    Only upper triangles are read and written. Zeros are skipped, so that batches which share no
-    donor cost little.
-    """
-    n = len(matrix)
-    for i in range(n):
-        row = upper[i, i:]
-        source = matrix[i, i:]
-        for j in range(n - i):
-            row[j] = source[j]
-        row[0] += damping
-        # Subtracting four rows at once saves three quarters of the stores.
-        for k in range(0, i - 3, 4):
-            f0, f1, f2, f3 = upper[k, i], upper[k + 1, i], upper[k + 2, i], upper[k + 3, i]
-            if abs(f0) + abs(f1) + abs(f2) + abs(f3) > 0.0:
-                u0, u1, u2, u3 = upper[k, i:], upper[k + 1, i:], upper[k + 2, i:], upper[k + 3, i:]
-                for j in range(n - i):
-                    row[j] -= f0 * u0[j] + f1 * u1[j] + f2 * u2[j] + f3 * u3[j]
-        for k in range(i & -4, i):
-            _add_multiple(row, upper[k, i:], -upper[k, i])
-        if not row[0] > 0.0:
-            return False
-        scale = 1.0 / math.sqrt(row[0])
-        for j in range(n - i):
-            row[j] *= scale
-    return True
+# LAPACK is the faster once this many variables are left and each meets this share of them.
+_SMALLEST_CORE = 64
+_DENSE = 0.25
+_ONE = np.uint64(1)  # keeps an index unsigned, which spares the test for a negative one
 
 
-@inline
-def _add_multiple(target: FloatArray, source: FloatArray, factor: float) -> None:
-    for j in range(len(target)):
-        target[j] += factor * source[j]
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """How a matrix is kept in a vector: the sparse columns in turn, and then the square core."""
+
+    starts: (
+        IntArray  # column k has the places starts[k]:starts[k + 1], in their order of elimination
+    )
+    variables: IntArray  # the variable at each of those places
+    core: IntArray
+    place: IntArray  # (variables, variables); 0 where there is no entry
+    n_negative: int
+
+    @classmethod
+    def of(cls, linked: BoolArray, n_negative: int) -> "Pattern":
+        """Take the entries that may be non-zero. The last `n_negative` rows are constraints."""
+        n = len(linked)
+        linked = linked | np.eye(n, dtype=np.bool_)
+        degrees, left = linked.sum(axis=1), np.ones(n, np.bool_)
+        columns = []
+        for n_left in range(n, 0, -1):
+            pivot = degrees.argmin()
+            if n_left >= _SMALLEST_CORE and degrees[pivot] > _DENSE * n_left:
+                # The core must be positive definite, so no constraint stays in it.
+                constraints = np.flatnonzero(left[n - n_negative :])
+                if not len(constraints):
+                    break
+                pivot = n - n_negative + constraints[0]
+            left[pivot], degrees[pivot] = False, n + 1
+            others = np.flatnonzero(linked[pivot] & left)
+            linked[others] = (linked[others] | linked[pivot]) & left
+            degrees[others] = np.count_nonzero(linked[others], axis=1)
+            columns.append(np.append(pivot, others))
+        turn = n + np.arange(n)
+        turn[[column[0] for column in columns]] = np.arange(len(columns))
+        columns = [column[np.argsort(turn[column])] for column in columns]
+        starts = np.cumsum([0, *map(len, columns)])
+        variables, core = np.concatenate([starts[:0], *columns]), np.flatnonzero(left)
+        pivots = np.repeat(variables[starts[:-1]], np.diff(starts))
+        place = np.zeros((n, n), np.uint32)
+        place[pivots, variables] = place[variables, pivots] = np.arange(len(variables))
+        square = np.arange(len(core) ** 2, dtype=np.uint32).reshape(len(core), len(core))
+        place[np.ix_(core, core)] = len(variables) + np.minimum(square, square.T)
+        return cls(starts.astype(np.uint64), variables.astype(np.uint32), core, place, n_negative)
+
+    @property
+    def size(self) -> int:
+        return len(self.variables) + len(self.core) ** 2
+
+    def _cores(self, matrices: FloatArray, rows: IntArray) -> Iterator[tuple[int, FloatArray]]:
+        """Yield views of the cores, if any, in Fortran's order: the lower triangles are filled."""
+        n = len(self.core)
+        for k, row in enumerate(rows if n else ()):
+            yield k, matrices[row, len(self.variables) :].reshape(n, n).T
+
+    def factorise(self, matrices: FloatArray, rows: IntArray) -> BoolArray:
+        """Replace the given rows by factors; return which are positive definite where free."""
+        not_positive = np.zeros(len(rows), np.int64)
+        _eliminate(self.starts, self.variables, self.place, matrices, rows, not_positive)
+        definite = not_positive == self.n_negative
+        for k, core in self._cores(matrices, rows):
+            if definite[k]:
+                definite[k] = lapack.dpotrf(core, lower=True, clean=False, overwrite_a=True)[1] == 0
+        return definite
+
+    def solve(self, factors: FloatArray, rows: IntArray, vectors: FloatArray) -> None:
+        """Multiply a vector for each of `rows`, in place, by the inverse of that matrix."""
+        _substitute(self.starts, self.variables, factors, rows, vectors, True)
+        for k, core in self._cores(factors, rows):
+            vectors[k, self.core] = lapack.dpotrs(core, vectors[k, self.core], lower=True)[0]
+        _substitute(self.starts, self.variables, factors, rows, vectors, False)
+
+    def invert(self, factors: FloatArray, rows: IntArray) -> None:
+        """Replace the given factors by those entries of the inverses that have a place."""
+        for _, core in self._cores(factors, rows):
+            lapack.dpotri(core, lower=True, overwrite_c=True)
+        _invert(self.starts, self.variables, self.place, factors, rows, np.empty(len(self.place)))
 
 
-@subroutine
-def dot(left: FloatArray, right: FloatArray) -> float:
-    total = 0.0
-    for j in range(len(left)):
-        total += left[j] * right[j]
-    return total
+@compact_kernel
+def _eliminate(
+    starts: IntArray,
+    variables: IntArray,
+    place: IntArray,
+    matrices: FloatArray,
+    rows: IntArray,
+    not_positive: IntArray,
+) -> None:
+    """Turn the sparse columns into those of L and D in L D L', and subtract them from the core."""
+    for row in range(len(rows)):
+        matrix = matrices[rows[row]]
+        for k in range(len(starts) - 1):
+            start, stop = starts[k], starts[k + 1]
+            not_positive[row] += not matrix[start] > 0.0
+            inverse = 1.0 / matrix[start]
+            for p in range(start + _ONE, stop):
+                variable, factor = variables[p], inverse * matrix[p]
+                shift = place[variable, variable] - p
+                if place[variable, variables[stop - _ONE]] - shift == stop - _ONE:
+                    # The other column starts with the same variables, so this can be vectorised.
+                    for q in range(p, stop):
+                        matrix[q + shift] -= factor * matrix[q]
+                else:
+                    for q in range(p, stop):
+                        matrix[place[variable, variables[q]]] -= factor * matrix[q]
+                matrix[p] = factor
 
 
-@subroutine
-def whiten(upper: FloatArray, vector: FloatArray) -> None:
-    """Replace v by U'⁻¹ v, whose squared length is v' (U'U)⁻¹ v."""
-    for i in range(len(vector)):
-        if vector[i] != 0.0:
-            vector[i] /= upper[i, i]
-            _add_multiple(vector[i + 1 :], upper[i, i + 1 :], -vector[i])
+@compact_kernel
+def _substitute(
+    starts: IntArray,
+    variables: IntArray,
+    factors: FloatArray,
+    rows: IntArray,
+    vectors: FloatArray,
+    forward: bool,
+) -> None:
+    """Solve with the sparse columns of L D, or else with those of L'."""
+    n = len(starts) - 1
+    for row in range(len(rows)):
+        own = factors[rows[row]]
+        for turn in range(n):
+            k = turn if forward else n - 1 - turn
+            start, stop = starts[k], starts[k + 1]
+            value = vectors[row, variables[start]]
+            for p in range(start + _ONE, stop):
+                if forward:
+                    vectors[row, variables[p]] -= own[p] * value
+                else:
+                    value -= own[p] * vectors[row, variables[p]]
+            vectors[row, variables[start]] = value / own[start] if forward else value
 
 
-@subroutine
-def solve(upper: FloatArray, vector: FloatArray) -> None:
-    """Replace v by (U'U)⁻¹ v."""
-    whiten(upper, vector)
-    for i in range(len(vector) - 1, -1, -1):
-        vector[i] = (vector[i] - dot(upper[i, i + 1 :], vector[i + 1 :])) / upper[i, i]
-
-
-@subroutine
-def whiten_axes(upper: FloatArray, axes: FloatArray) -> None:
-    """Fill row i of `axes` with the whitened i-th unit vector."""
-    for i in range(len(axes)):
-        for j in range(len(axes)):
-            axes[i, j] = np.float64(i == j)
-        whiten(upper, axes[i])
+@compact_kernel
+def _invert(
+    starts: IntArray,
+    variables: IntArray,
+    place: IntArray,
+    matrices: FloatArray,
+    rows: IntArray,
+    column: FloatArray,
+) -> None:
+    """Invert the sparse columns, given the inverse's core, by Takahashi's recurrence."""
+    for row in rows:
+        matrix = matrices[row]
+        for k in range(len(starts) - 2, -1, -1):
+            start, stop = starts[k], starts[k + 1]
+            for p in range(start + _ONE, stop):
+                variable, entry = variables[p], 0.0
+                for q in range(start + _ONE, stop):
+                    entry -= matrix[q] * matrix[place[variable, variables[q]]]
+                column[p - start] = entry
+            diagonal = 1.0 / matrix[start]
+            for p in range(start + _ONE, stop):
+                diagonal -= matrix[p] * column[p - start]
+                matrix[p] = column[p - start]
+            matrix[start] = diagonal

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.model.design import Design, make_group
-from varqtl.model.donor import allocate_scratch
-from varqtl.model.estimates import BOUNDARY, CONVERGED, ESTIMATES, LOGLIK, NOT_CONVERGED
-from varqtl.model.fit import Fits, split_counts
+from varqtl.model.counts import split_counts
+from varqtl.model.design import Design
+from varqtl.model.estimates import BOUNDARY, CONVERGED
+from varqtl.model.fit import Fits
+from varqtl.model.newton import TOLERANCE
 from varqtl.model.separate import fit_separately
 
 # Below this phi the Poisson distribution is closer to the truth than the beta function's result.
@@ -63,16 +65,12 @@ def uniformity_pvalues(quantiles: FloatArray, offsets: IntArray) -> FloatArray:
     return pvalues
 
 
-def _nb_loglik(design: Design, sizes: FloatArray, cells: IntArray, counts: IntArray) -> FloatArray:
-    """Return each donor's greatest log likelihood with pi = 0 and the given size factors."""
-    group = design.group
-    if sizes is not design.size_factors:
-        group = make_group(group.offsets, sizes, group.fitted)
-    sparse = split_counts(group.offsets, np.array([0, len(cells)]), cells, counts)
-    estimates = np.full((len(ESTIMATES), *sparse.molecules.shape), np.nan)
-    status = np.zeros(sparse.molecules.shape, np.int8)
-    fit_separately(group, sparse, False, allocate_scratch(group.offsets), estimates, status)
-    return np.where(status[0] == NOT_CONVERGED, np.nan, estimates[LOGLIK, 0])
+def _nb_loglik(design: Design, beta: FloatArray, cells: IntArray, counts: IntArray) -> FloatArray:
+    """Return each donor's greatest log likelihood with pi = 0 and the given effects."""
+    sparse = split_counts(design.offsets, design.fitted, np.array([0, len(cells)]), cells, counts)
+    factors = design.factors(beta)[None] if design.identified.any() else None
+    fits = fit_separately(design.exact.strata, sparse, False, factors)[0]
+    return np.where(fits["gain"] <= TOLERANCE, fits["loglik"], np.nan)
 
 
 def check_fits(
@@ -92,6 +90,7 @@ def check_fits(
     gof, inflation = np.full((2, *usable.shape), np.nan)
     n_cells = np.diff(design.offsets)
     for gene, rng in zip(range(len(usable)), rngs, strict=True):
+        interrupts.check()
         entries = slice(indptr[gene], indptr[gene + 1])
         sizes = design.effective_size_factors(fits.beta[gene])
         mu, phi, pi = (
@@ -101,7 +100,8 @@ def check_fits(
         quantiles = randomised_quantiles(cells[entries], counts[entries], sizes * mu, phi, pi, rng)
         gof[gene] = uniformity_pvalues(quantiles, design.offsets)
         if fits.model == "zinb":
-            gain = fits.loglik[gene] - _nb_loglik(design, sizes, cells[entries], counts[entries])
+            plain = _nb_loglik(design, fits.beta[gene], cells[entries], counts[entries])
+            gain = fits.loglik[gene] - plain
             # "Zero-inflation test": under the null, half of all fits end at pi = 0.
             tail = special.ndtr(-np.sqrt(2.0 * np.maximum(gain, 0.0)))
             inflation[gene] = np.where(fits.pi[gene] == 0.0, 1.0, tail)

@@ -4,15 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.model.design import Design, read_only
-from varqtl.model.donor import allocate_scratch
-from varqtl.model.estimates import ALL_ZERO, ESTIMATES, LOGLIK, MEAN, MU, TOO_FEW_CELLS, VARIANCE
+from varqtl.model.counts import split_counts
+from varqtl.model.design import Design
+from varqtl.model.estimates import ALL_ZERO, ESTIMATES, TOO_FEW_CELLS, estimate
 from varqtl.model.joint import fit_jointly
-from varqtl.model.profile import allocate_work
-from varqtl.model.separate import Counts, fit_separately, split_by_donor
+from varqtl.model.separate import FIT, fit_separately
 
 MODELS = ("zinb", "nb")
+# Genes are fitted in batches, which bound the memory and the wait after an interrupt.
+_CELLS_PER_BATCH = 4_000_000
+_NUMBERS_PER_BATCH = 2_500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,44 +38,42 @@ class Fits:
     beta: FloatArray  # (genes, terms), per unit of a numeric confounder
 
 
-def split_counts(offsets: IntArray, indptr: IntArray, cells: IntArray, counts: IntArray) -> Counts:
-    """Find each donor's entries and molecules. The kernels check no index, so this does."""
-    indptr = read_only(indptr, np.int64)
-    if indptr[0] < 0 or (np.diff(indptr) < 0).any() or indptr[-1] > min(len(cells), len(counts)):
-        raise ValueError("indptr must rise and stay within cells and counts")
-    bounds = np.empty((len(indptr) - 1, len(offsets)), np.int64)
-    n_molecules = np.empty((len(indptr) - 1, len(offsets) - 1), np.int64)
-    sparse = Counts(bounds, read_only(cells, np.int32), read_only(counts, np.int32), n_molecules)
-    if not split_by_donor(offsets, indptr, sparse):
-        raise ValueError("a gene's cells must ascend within the group, with counts above 0")
-    return sparse
-
-
 def fit_genes(
     design: Design, indptr: IntArray, cells: IntArray, counts: IntArray, *, model: str = "zinb"
 ) -> Fits:
     """Fit every donor for each gene g, whose non-zero counts lie at indptr[g]:indptr[g + 1].
 
-    `cells` ascend within a gene. The work is serial and releases the GIL, and a gene's result
-    does not depend on the others.
+    `cells` ascend within a gene. The work is serial and mostly releases the GIL, and a gene's
+    result does not depend on the others.
     """
     if model not in MODELS:
         raise ValueError(f"model must be one of {MODELS}, not {model!r}")
-    group, inflated = design.group, model == "zinb"
-    sparse = split_counts(group.offsets, indptr, cells, counts)
-    # The kernels overwrite these wherever a donor with enough cells has a molecule.
-    status = np.empty(sparse.molecules.shape, np.int8)
-    status[:] = np.where(group.fitted, ALL_ZERO, TOO_FEW_CELLS)
-    estimates = np.full((len(ESTIMATES), *status.shape), np.nan)
-    estimates[[MU, MEAN, VARIANCE, LOGLIK]] = np.where(group.fitted, 0.0, np.nan)
+    sparse = split_counts(design.offsets, design.fitted, indptr, cells, counts)
+    inflated, jointly = model == "zinb", design.identified.any()
+    status = np.empty(sparse.active.shape, np.int8)
+    estimates = {name: np.empty(status.shape) for name in ESTIMATES}
     beta = np.full((len(status), len(design.terms)), np.nan)
+    size = _batch_size(design)
+    for first in range(0, len(status), size):
+        interrupts.check()
+        genes = slice(first, first + size)
+        if jointly:
+            fits, effects = fit_jointly(design, sparse.select(genes), inflated)
+            beta[genes, design.identified] = effects / design.units
+        else:
+            fits = fit_separately(design.exact.strata, sparse.select(genes), inflated)
+        values, status[genes] = estimate(fits, inflated)
+        for name, each in zip(ESTIMATES, values, strict=True):
+            estimates[name][genes] = each
+    empty = design.fitted & ~sparse.active
+    status[empty], status[:, ~design.fitted] = ALL_ZERO, TOO_FEW_CELLS
+    for name in ("mu", "mean", "variance", "loglik"):
+        estimates[name][empty] = 0.0
+    return Fits(model=model, n_molecules=sparse.molecules, status=status, beta=beta, **estimates)
+
+
+def _batch_size(design: Design) -> int:
+    numbers = len(design.fitted) * FIT.itemsize // 8 + 5 * int(design.exact.strata.first[-1])
     if design.identified.any():
-        effects = np.full((len(status), len(design.units)), np.nan)
-        work = allocate_work(group, design.columns)
-        fit_jointly(group, design.columns, sparse, inflated, work, estimates, status, effects)
-        beta[:, design.identified] = effects / design.units
-    else:
-        scratch = allocate_scratch(group.offsets)
-        fit_separately(group, sparse, inflated, scratch, estimates, status)
-    named = dict(zip(ESTIMATES, estimates, strict=True))
-    return Fits(model=model, n_molecules=sparse.molecules, status=status, beta=beta, **named)
+        numbers += design.layout.pattern.size
+    return max(1, min(_NUMBERS_PER_BATCH // numbers, _CELLS_PER_BATCH // len(design.size_factors)))

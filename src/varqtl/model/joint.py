@@ -1,39 +1,24 @@
-"""The fit with confounders: Newton's method on β, with each donor's parameters profiled out."""
+"""The fit with confounders: Newton's method on β, with each donor's parameters profiled out.
 
-import math
+A batch of genes climbs together, a pass at a time, and each gene leaves when it has arrived.
+"""
 
 import numpy as np
 
-from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import inline, kernel, subroutine
-from varqtl.model.border import Columns
-from varqtl.model.cholesky import dot, factorise, solve, whiten, whiten_axes
-from varqtl.model.estimates import Errors, record, spread_slope, status_of
-from varqtl.model.likelihood import Point
-from varqtl.model.newton import SAME_MAXIMUM, TOLERANCE, advance, safe_length
-from varqtl.model.profile import (
-    DIRECTION,
-    ERRORS,
-    GAIN,
-    LOGLIK,
-    ORIGIN,
-    PHI_SCALE,
-    PINNED,
-    POINT,
-    RIDGE,
-    STEP,
-    Gene,
-    Work,
-    apply_penalty,
-    get,
-    profile,
-    put,
-)
-from varqtl.model.raking import rake
-from varqtl.model.separate import Counts, Group
+from varqtl import interrupts
+from varqtl.arrays import FloatArray, IntArray
+from varqtl.model.border import add_shared_errors, eliminate_donors, fill_factors, follow
+from varqtl.model.counts import Counts
+from varqtl.model.design import Design
+from varqtl.model.donor import allocate_scratch
+from varqtl.model.layout import PINNED, Level
+from varqtl.model.newton import ROUNDING, SAME_MAXIMUM, TOLERANCE
+from varqtl.model.separate import ZEROS_FOR_NODES, blank_fits, fit_donors
 
+RIDGE = 0.1
 _BETA_TOLERANCE = 1e-6
-_LOOSEST_TOLERANCE = 0.1
+_ROUGH_TOLERANCE = 3e-3  # after such a step, little is left but the error of the nodes
+_LOOSEST_TOLERANCE = 0.01
 _LONGEST_STEP = 2.0
 _MAX_PASSES = 200
 # With so few cells that hold a molecule, β and the donors' spread can explain the same counts,
@@ -42,201 +27,181 @@ _FEW_CELLS = 64
 _RESTARTS = (3.0, -3.0)
 
 
-@subroutine
-def _plan_step(columns: Columns, active: IntArray, work: Work, beta: FloatArray) -> float:
-    """Find the Newton step of β and how each donor follows it; return the gain it promises."""
-    damping = 0.0
-    while not factorise(work.information, damping, work.factor):
-        damping = max(4.0 * damping, RIDGE)
-        if damping > PINNED:
-            return math.nan
-    for j in range(len(beta)):
-        work.origin[j], work.step[j] = beta[j], work.score[j]
-    solve(work.factor, work.step)
-    for i in active:
-        state = work.donors[i]
-        origin = advance(get(state, POINT), get(state, STEP), np.float64(1.0))
-        put(state, ORIGIN, origin)
-        for part in range(3):
-            change = 0.0
-            for slot in range(columns.slots[i], columns.slots[i + 1]):
-                change -= work.response[slot, part] * work.step[columns.slot_column[slot]]
-            state[DIRECTION + part] = change
-    return 0.5 * dot(work.score, work.step)
+def fit_jointly(design: Design, counts: Counts, inflated: bool) -> tuple[np.ndarray, FloatArray]:
+    """Return FIT records for an average cell, and β (genes, columns), NaN where not informed."""
+    table = design.layout.table
+    start = (
+        table.rake(counts, RIDGE) if table else np.zeros((len(counts.active), len(design.units)))
+    )
+    first = _Search(design, counts, inflated, start)
+    fits, beta, best = first.run(), first.beta, first.value
+    few = np.flatnonzero((first.n_positive > 0) & (first.n_positive <= _FEW_CELLS))
+    if len(few):
+        genes, starts = np.tile(few, len(_RESTARTS)), np.vstack([k * beta[few] for k in _RESTARTS])
+        again = _Search(design, counts.select(genes), inflated, starts)
+        others = again.run()
+        for row, gene in enumerate(genes):
+            if again.converged[row] and again.value[row] > best[gene] + SAME_MAXIMUM:
+                fits[gene], beta[gene], best[gene] = others[row], again.beta[row], again.value[row]
+    return fits, np.where(first.informed, beta, np.nan)
 
 
-@subroutine
-def _move(active: IntArray, work: Work, beta: FloatArray, length: float) -> None:
-    for j in range(len(beta)):
-        beta[j] = work.origin[j] + length * work.step[j]
-    for i in active:
-        state = work.donors[i]
-        direction = get(state, DIRECTION)
-        own_length = min(length, safe_length(direction))
-        put(state, POINT, advance(get(state, ORIGIN), direction, own_length))
+class _Search:
+    """One search for each gene of a batch. Every array has a row for each gene."""
 
-
-@inline
-def _climb(
-    group: Group, columns: Columns, gene: Gene, work: Work, beta: FloatArray
-) -> tuple[float, bool]:
-    """Maximise from the given β; return the penalised log likelihood and whether it converged."""
-    active = gene.active
-    floor, length, tolerance = -math.inf, 0.0, _LOOSEST_TOLERANCE
-    for n_passes in range(_MAX_PASSES):
-        if n_passes > 0:
-            _move(active, work, beta, length)
-        value, doubt = profile(
-            group.offsets, group.sizes, columns, gene, work, beta, n_passes == 0, tolerance
+    def __init__(self, design: Design, counts: Counts, inflated: bool, start: FloatArray) -> None:
+        self.design, self.layout, self.counts, self.inflated = (
+            design,
+            design.layout,
+            counts,
+            inflated,
         )
-        if not value + doubt >= floor:
-            length *= 0.4
-            continue
-        floor = value - doubt
-        gain = _plan_step(columns, active, work, beta)
-        if math.isnan(gain):
-            break
-        if gain <= _BETA_TOLERANCE and tolerance == TOLERANCE:
-            return value, True
-        # Donors need not be fitted more closely than β is. After a gain this small, the next
-        # pass is likely to be the last.
-        wanted = TOLERANCE if gain < 1e-2 else 0.01 * gain / len(active)
-        tolerance = max(min(wanted, tolerance), TOLERANCE)
-        longest = _LONGEST_STEP
-        for change in work.step:
-            longest = max(longest, abs(change))
-        length = _LONGEST_STEP / longest
-    return floor, False
+        n_genes, n_donors = counts.active.shape
+        self.n_positive = (np.diff(counts.bounds) * counts.active).sum(axis=1)
+        # A column is informed if it varies within an active donor.
+        self.informed = (self.layout.varies @ counts.active.T).T
+        self.penalty = np.where(self.informed, RIDGE, PINNED)
+        self.beta = np.ascontiguousarray(
+            np.where(self.informed, start, 0.0)
+        )  # where the donors were last fitted
+        self.origin, self.step = self.beta.copy(), np.zeros_like(self.beta)  # from the best so far
+        self.length = np.zeros(n_genes)  # the share of the step to try next
+        self.tolerance = np.full(n_genes, _LOOSEST_TOLERANCE)  # that of the donors' fits
+        self.value, self.converged = np.full(n_genes, -np.inf), np.zeros(n_genes, np.bool_)
+        self.softened = np.zeros(n_genes, np.bool_)
+        self.fits = blank_fits(counts)
+        self.origins = np.full((n_genes, n_donors, 3), np.nan)
+        self.responses = np.zeros((n_genes, len(self.layout.slots.column), 3))
+        self.matrices = np.full((n_genes, self.layout.pattern.size), np.nan)
+        self.room = allocate_scratch(design.offsets)
 
+    def run(self) -> np.ndarray:
+        """Climb on nodes where that pays, and then on every cell. Return the donors' fits."""
+        design, active = self.design, self.counts.active
+        n_zero = active @ np.diff(design.offsets) - self.n_positive
+        n_strata = active @ np.diff(design.coarse.strata.first)
+        sparse = n_zero > np.maximum(self.n_positive, ZEROS_FOR_NODES * n_strata)
+        numeric = design.exact is not design.coarse
+        if numeric:
+            # The nodes leave such effects out, so every search would start from the same ones.
+            sparse &= self.n_positive > _FEW_CELLS
+        self._climb(np.flatnonzero(sparse), design.coarse, rough=True)
+        if numeric:
+            self.tolerance[:] = _LOOSEST_TOLERANCE
+        self._climb(np.flatnonzero(self.n_positive), design.exact, rough=False)
+        return self._report()
 
-@subroutine
-def _shared_errors(columns: Columns, work: Work, i: int, slope: float) -> Errors:
-    """Return what the error of β adds to donor i's errors ("Joint covariance").
+    def _climb(self, genes: IntArray, level: Level, rough: bool) -> None:
+        """Maximise the penalised log likelihood."""
+        floor = np.full(len(self.beta), -np.inf)
+        factors = np.empty((len(self.beta), level.strata.first[-1]))
+        sums = np.zeros((*factors.shape, 4))
+        for _ in range(_MAX_PASSES):
+            if not len(genes):
+                break
+            interrupts.check()
+            value, doubt = self._try(genes, level, rough, factors, sums)
+            risen = value + doubt >= floor[genes]
+            fallen, genes = genes[~risen], genes[risen]
+            self.length[fallen] *= 0.4
+            self.value[genes], floor[genes] = value[risen], (value - doubt)[risen]
+            gain, tolerance = self._plan(genes, level, sums), self.tolerance[genes]
+            if rough:
+                arrived = gain <= _ROUGH_TOLERANCE
+            else:
+                # A softened step may only be creeping away from a saddle.
+                enough = np.where(self.softened[genes], 0.0, TOLERANCE * self.beta.shape[1])
+                arrived = (gain <= np.maximum(enough, _BETA_TOLERANCE)) & (tolerance == TOLERANCE)
+                self.converged[genes] = arrived
+            # Donors need not be fitted more closely than β is. After a gain this small, the next
+            # pass is likely to be the last.
+            wanted = np.where(gain < 1e-2, 0.0, 0.01 * gain / self.counts.active[genes].sum(axis=1))
+            self.tolerance[genes] = np.maximum(np.fmin(wanted, tolerance), TOLERANCE)
+            genes = np.concatenate([genes[~arrived & ~np.isnan(gain)], fallen])
 
-    `work.information` must hold the whitened axes, and `work.origin` the whitened centre.
-    """
-    by_mean, by_spread = work.score, work.step
-    for j in range(len(by_mean)):
-        by_mean[j], by_spread[j] = work.origin[j], 0.0
-    for slot in range(columns.slots[i], columns.slots[i + 1]):
-        a, c, b = work.response[slot, 0], work.response[slot, 1], work.response[slot, 2]
-        axis = work.information[columns.slot_column[slot]]
-        for j in range(len(axis)):
-            by_mean[j] -= (a - b) * axis[j]
-            by_spread[j] -= (slope * c + b) * axis[j]
-    return Errors(dot(by_mean, by_mean), dot(by_mean, by_spread), dot(by_spread, by_spread))
+    def _try(
+        self, genes: IntArray, level: Level, rough: bool, factors: FloatArray, sums: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Take the planned step, and refit the donors there.
 
+        Return the value that they expect at their optima, and how far it may be off.
+        """
+        changes = self.length[genes, None] * self.step[genes]
+        self.beta[genes] = beta = self.origin[genes] + changes
+        follow(genes, self.layout.slots, self.origins, self.responses, changes, self.fits)
+        fill_factors(genes, level.rows, self.beta, factors)
+        settings = self.tolerance, self.inflated, True, rough
+        fit_donors(
+            genes, level.strata, self.counts, factors, *settings, *self.room, self.fits, sums
+        )
+        active = self.counts.active[genes]
+        promised = np.minimum(self.fits["gain"][genes], self.tolerance[genes, None])
+        value = np.where(active, self.fits["loglik"][genes] + promised, 0.0).sum(axis=1)
+        doubt = np.where(active, promised + ROUNDING * self.counts.molecules[genes], 0.0)
+        return value - 0.5 * RIDGE * (beta * beta).sum(axis=1), doubt.sum(axis=1)
 
-@subroutine
-def _report(
-    columns: Columns,
-    gene: Gene,
-    work: Work,
-    beta: FloatArray,
-    converged: bool,
-    estimates: FloatArray,
-    status: IntArray,
-) -> None:
-    """Write the active donors' estimates, for an average cell."""
-    whiten_axes(work.factor, work.information)
-    for j in range(len(beta)):
-        work.origin[j] = columns.centre[j]
-    whiten(work.factor, work.origin)
-    shift = dot(columns.centre, beta)
-    for i in gene.active:
-        state = work.donors[i]
-        point, own = get(state, POINT), get(state, ERRORS)
-        shared = _shared_errors(columns, work, i, spread_slope(point, state[PHI_SCALE]))
-        errors = Errors(own[0] + shared.mean, own[1] + shared.cross, own[2] + shared.spread)
-        centred = Point(point.a + shift, point.c, point.b)
-        record(estimates[:, i], centred, state[PHI_SCALE], errors, state[LOGLIK])
-        status[i] = status_of(point, gene.inflated, converged and state[GAIN] <= TOLERANCE)
+    def _plan(self, genes: IntArray, level: Level, sums: FloatArray) -> FloatArray:
+        """Find the Newton step of β; return the gain that it promises, or NaN if there is none."""
+        pattern, beta = self.layout.pattern, self.beta[genes]
+        n = beta.shape[1]
+        scores = np.empty((len(genes), len(pattern.place)))
+        scores[:, :n], scores[:, n:] = -RIDGE * beta, -(self.layout.aliased @ beta.T).T
+        failed = self._factorise(genes, level, sums, scores)
+        self.softened[genes] = False
+        if len(failed):
+            self._soften(failed, level, sums)
+            self.matrices[self._factorise(failed, level, sums, scores[: len(failed)] * 0)] = np.nan
+        steps = scores.copy()
+        pattern.solve(self.matrices, genes, steps)
+        steps = steps[:, :n]
+        self.origin[genes], self.step[genes] = beta, np.where(np.isnan(steps), 0.0, steps)
+        self.length[genes] = _LONGEST_STEP / np.fmax(np.abs(steps).max(axis=1), _LONGEST_STEP)
+        return 0.5 * (scores[:, :n] * steps).sum(axis=1)
 
+    def _factorise(
+        self, genes: IntArray, level: Level, sums: FloatArray, scores: FloatArray
+    ) -> IntArray:
+        """Add to `scores`, and factorise the information; return the genes where that fails."""
+        layout = self.layout
+        self.matrices[genes] = layout.constraints
+        self.matrices[genes[:, None], layout.diagonal] = self.penalty[genes]
+        eliminate_donors(
+            genes,
+            self.counts.active,
+            self.fits,
+            sums,
+            level.strata.first,
+            level.rows,
+            layout.slots,
+            layout.pattern.place,
+            np.zeros((len(layout.diagonal), 3)),
+            self.origins,
+            self.responses,
+            scores,
+            self.matrices,
+        )
+        return genes[~layout.pattern.factorise(self.matrices, genes)]
 
-@subroutine
-def _find_active(
-    fitted: BoolArray, columns: Columns, bounds: IntArray, active: IntArray, informed: BoolArray
-) -> int:
-    """List the donors with enough cells and a molecule, and mark the columns that they inform."""
-    for j in range(len(informed)):
-        informed[j] = False
-    n = 0
-    for i in range(len(fitted)):
-        if fitted[i] and bounds[i] < bounds[i + 1]:
-            active[n] = i
-            n += 1
-            for slot in range(columns.slots[i], columns.slots[i + 1]):
-                informed[columns.slot_column[slot]] |= columns.slot_varies[slot]
-    return n
+    def _soften(self, genes: IntArray, level: Level, sums: FloatArray) -> None:
+        """Make the information definite: hold the donors' c and b, and drop negative curvature."""
+        self.softened[genes] = True
+        sums[genes, :, 1] = curvature = np.maximum(sums[genes, :, 1], 1e-9)
+        self.fits["aa"][genes] = 1.0 / np.add.reduceat(curvature, level.strata.first[:-1], axis=1)
+        for name in ("ac", "ab", "cc", "cb", "bb"):
+            self.fits[name][genes] = 0.0
 
-
-@subroutine
-def _find_start(
-    columns: Columns, gene: Gene, work: Work, room: FloatArray, beta: FloatArray
-) -> None:
-    rake(columns, gene, room, beta)
-    # No later step moves along a pinned direction. Solving with the penalty's own curvature
-    # removes those directions from the start.
-    apply_penalty(columns, work, beta)
-    factorise(work.information, np.float64(0.0), work.factor)
-    for j in range(len(beta)):
-        beta[j] *= RIDGE
-    solve(work.factor, beta)
-
-
-@inline
-def _fit_gene(
-    group: Group,
-    columns: Columns,
-    gene: Gene,
-    work: Work,
-    trials: FloatArray,
-    estimates: FloatArray,
-    status: IntArray,
-    beta: FloatArray,
-) -> None:
-    """Report the best of the searches. `trials` is room for four vectors like β."""
-    n_positive = 0
-    for i in gene.active:
-        n_positive += gene.bounds[i + 1] - gene.bounds[i]
-    trial, first, best = trials[0], trials[1], -math.inf
-    for search in range(1 + (len(_RESTARTS) if n_positive <= _FEW_CELLS else 0)):
-        if search == 0:
-            _find_start(columns, gene, work, trials[1:], trial)
-        else:
-            for j in range(len(beta)):
-                trial[j] = _RESTARTS[search - 1] * first[j]
-        value, converged = _climb(group, columns, gene, work, trial)
-        if search == 0 or (converged and value > best + SAME_MAXIMUM):
-            best = value
-            _report(columns, gene, work, trial, converged, estimates, status)
-            for j in range(len(beta)):
-                beta[j] = trial[j] if work.informed[j] else math.nan
-                first[j] = trial[j] if search == 0 else first[j]
-
-
-@kernel
-def fit_jointly(
-    group: Group,
-    columns: Columns,
-    sparse: Counts,
-    inflated: bool,
-    work: Work,
-    estimates: FloatArray,
-    status: IntArray,
-    betas: FloatArray,
-) -> None:
-    """Do as `fit_separately`, and fill `betas` (genes, columns) for the genes with molecules."""
-    listed, trials = np.empty(len(group.fitted), np.int64), np.empty((4, len(columns.centre)))
-    for g in range(len(betas)):
-        n_active = _find_active(group.fitted, columns, sparse.bounds[g], listed, work.informed)
-        if n_active > 0:
-            gene = Gene(
-                sparse.bounds[g],
-                sparse.cells,
-                sparse.counts,
-                sparse.molecules[g],
-                listed[:n_active],
-                inflated,
-            )
-            _fit_gene(group, columns, gene, work, trials, estimates[:, g], status[g], betas[g])
+    def _report(self) -> np.ndarray:
+        """Move the donors' fits to an average cell, and add the error of β to theirs."""
+        fits, pattern, centre = self.fits, self.layout.pattern, self.design.columns.centre
+        to_centre = np.zeros((len(fits), len(pattern.place)))
+        to_centre[:, : len(centre)] = centre
+        genes = np.arange(len(fits))
+        pattern.solve(self.matrices, genes, to_centre)
+        pattern.invert(self.matrices, genes)
+        add_shared_errors(
+            self.layout.slots, pattern.place, self.matrices, to_centre, self.responses, fits
+        )
+        fits["mean_error"] += (to_centre[:, : len(centre)] * centre).sum(axis=1, keepdims=True)
+        fits["mu"] *= np.exp((self.beta * centre).sum(axis=1, keepdims=True))
+        fits["gain"][~self.converged] = np.inf
+        return fits

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from varqtl.arrays import FloatArray
-from varqtl.jit import inline, subroutine
+from varqtl.jit import inline, larger, subroutine
 from varqtl.model.donor import (
     COUNT,
     EXCEEDING,
@@ -14,6 +14,8 @@ from varqtl.model.donor import (
     RATIO,
     SAMPLED,
     SIZE,
+    ZERO_SIZE,
+    ZERO_WEIGHT,
     Donor,
     padded,
 )
@@ -138,44 +140,43 @@ def gamma_terms(scratch: FloatArray, donor: Donor, phi: float) -> tuple[float, f
     return value, score, information
 
 
-@inline
-def _fill_ratios(sizes: FloatArray, n: int, factor: float, ratios: FloatArray) -> None:
+@subroutine
+def _fill_ratios(scratch: FloatArray, row: int, n: int, factor: float) -> None:
     if factor == 0.0:
         for j in range(n):
-            ratios[j] = 1.0
+            scratch[RATIO, j] = 1.0
     else:
         for j in range(n):
-            ratios[j] = log1p_ratio(factor * sizes[j])
+            scratch[RATIO, j] = log1p_ratio(factor * scratch[row, j])
 
 
 @subroutine
-def _zero_loglik(scratch: FloatArray, donor: Donor, mu: float, phi: float, pi: float) -> float:
+def zero_loglik(scratch: FloatArray, donor: Donor, mu: float, phi: float, pi: float) -> float:
     """Return the zeros' log likelihood, and fill the rows RATIO and SAMPLED.
 
     Each log and exp has its own loop: in one long chain, the processor could not overlap cells.
     """
-    sizes, weights, n = scratch[donor.zero_row], scratch[donor.zero_row + 1], padded(donor.n_zero)
-    ratios, sampled = scratch[RATIO], scratch[SAMPLED]
-    _fill_ratios(sizes, n, mu * phi, ratios)
+    n = padded(donor.n_zero)
+    _fill_ratios(scratch, ZERO_SIZE, n, mu * phi)
     value = 0.0
     for j in range(n):
-        log_nb = -mu * sizes[j] * ratios[j]
-        value += weights[j] * log_nb
-        sampled[j] = (1.0 - pi) * exp(log_nb if log_nb > _LOWEST_LOG_ZERO else _LOWEST_LOG_ZERO)
+        log_nb = -mu * scratch[ZERO_SIZE, j] * scratch[RATIO, j]
+        value += scratch[ZERO_WEIGHT, j] * log_nb
+        scratch[SAMPLED, j] = (1.0 - pi) * exp(larger(_LOWEST_LOG_ZERO, log_nb))
     if pi > 0.0:
         value = 0.0
         for j in range(n):
-            value += weights[j] * log(pi + sampled[j])
+            value += scratch[ZERO_WEIGHT, j] * log(pi + scratch[SAMPLED, j])
     return value
 
 
 @subroutine
 def expand(scratch: FloatArray, donor: Donor, point: Point) -> Expansion:
-    """Return the log likelihood less `constant_terms`, with derivatives in working parameters."""
+    """Return the log likelihood less Σ (y ln s - ln y!), with derivatives in working parameters."""
     mu, phi, expressed = natural(point, donor.phi_scale)
     value, f, ff = gamma_terms(scratch, donor, phi)
     a = b = aa = af = ab = fb = bb = 0.0
-    _fill_ratios(scratch[SIZE], padded(donor.n_positive), mu * phi, scratch[RATIO])
+    _fill_ratios(scratch, SIZE, padded(donor.n_positive), mu * phi)
     for j in range(padded(donor.n_positive)):
         terms = positive_terms(mu * scratch[SIZE, j], scratch[COUNT, j], phi, scratch[RATIO, j])
         value += terms[0]
@@ -185,19 +186,19 @@ def expand(scratch: FloatArray, donor: Donor, point: Point) -> Expansion:
         af += terms[4]
         ff += terms[5]
     pi = 1.0 - expressed
-    value += _zero_loglik(scratch, donor, mu, phi, pi)
-    sizes, weights = scratch[donor.zero_row], scratch[donor.zero_row + 1]
+    value += zero_loglik(scratch, donor, mu, phi, pi)
     for j in range(padded(donor.n_zero)):
-        zero = zero_terms(mu * sizes[j], phi, pi, scratch[RATIO, j], scratch[SAMPLED, j])
-        a += weights[j] * zero[0]
-        f += weights[j] * zero[1]
-        b += weights[j] * zero[2]
-        aa += weights[j] * zero[3]
-        af += weights[j] * zero[4]
-        ab += weights[j] * zero[5]
-        ff += weights[j] * zero[6]
-        fb += weights[j] * zero[7]
-        bb += weights[j] * zero[8]
+        m, weight = mu * scratch[ZERO_SIZE, j], scratch[ZERO_WEIGHT, j]
+        zero = zero_terms(m, phi, pi, scratch[RATIO, j], scratch[SAMPLED, j])
+        a += weight * zero[0]
+        f += weight * zero[1]
+        b += weight * zero[2]
+        aa += weight * zero[3]
+        af += weight * zero[4]
+        ab += weight * zero[5]
+        ff += weight * zero[6]
+        fb += weight * zero[7]
+        bb += weight * zero[8]
     stretch = phi + 1.0 / donor.phi_scale  # both the first and second derivative of phi in c
     return Expansion(
         value + donor.molecules * point.a - donor.n_positive * point.b,
@@ -214,14 +215,3 @@ def size_terms(scratch: FloatArray, donor: Donor) -> float:
         size = scratch[SIZE, j]
         total += scratch[COUNT, j] * log(size if size > 0.0 else 1.0)
     return total
-
-
-@inline
-def log_factorials(scratch: FloatArray, donor: Donor) -> float:
-    """Return Σ ln y!, which is what the gamma terms are at phi = 1."""
-    return gamma_terms(scratch, donor, np.float64(1.0))[0]
-
-
-@inline
-def constant_terms(scratch: FloatArray, donor: Donor) -> float:
-    return size_terms(scratch, donor) - log_factorials(scratch, donor)

@@ -4,12 +4,13 @@ import math
 from typing import NamedTuple
 
 from varqtl.arrays import FloatArray
-from varqtl.jit import inline, subroutine
+from varqtl.jit import inline, larger, subroutine
 from varqtl.model.donor import Donor
 from varqtl.model.likelihood import Expansion, Point, Symmetric, expand
 
 TOLERANCE = 1e-7  # nats that a further step may still promise
 SAME_MAXIMUM = 1e-4  # nats; keeps rounding from choosing between two arrivals at one maximum
+ROUNDING = 1e-13  # a bound on the noise in a log likelihood, for each molecule
 _MAX_EVALUATIONS = 200
 _LONGEST_STEP = 2.0
 _LEAST_CURVATURE = 1e-9
@@ -32,10 +33,10 @@ def _eliminate_mean(information: Symmetric) -> Symmetric:
 
     The result holds 1 / aa, the regressions of a on c and on b, and the Schur complement.
     """
-    inverse = 1.0 / max(abs(information.aa), _LEAST_CURVATURE)
+    inverse = 1.0 / larger(abs(information.aa), _LEAST_CURVATURE)
     on_c, on_b = information.ac * inverse, information.ab * inverse
-    cc = max(abs(information.cc - on_c * information.ac), _LEAST_CURVATURE)
-    bb = max(abs(information.bb - on_b * information.ab), _LEAST_CURVATURE)
+    cc = larger(abs(information.cc - on_c * information.ac), _LEAST_CURVATURE)
+    bb = larger(abs(information.bb - on_b * information.ab), _LEAST_CURVATURE)
     cb = information.cb - on_c * information.ab
     # Only the cross term is changed, so that steps along a bound stay exact Newton steps.
     if cb * cb > _MAX_CORRELATION * cc * bb:
@@ -57,12 +58,12 @@ def _bounded_step(point: Point, expansion: Expansion, inflated: bool) -> tuple[P
     score_c, score_b = score.c - reduced.ac * score.a, score.b - reduced.ab * score.a
     # The best step that ends on b = 0.
     b = -point.b
-    c = max((score_c - reduced.cb * b) / reduced.cc, -point.c)
+    c = larger((score_c - reduced.cb * b) / reduced.cc, -point.c)
     if inflated and score_b - reduced.cb * c - reduced.bb * b > 0.0:
         # The model rises away from that bound, so its maximum is inside or on c = 0.
         determinant = reduced.cc * reduced.bb - reduced.cb * reduced.cb
-        c = max((reduced.bb * score_c - reduced.cb * score_b) / determinant, -point.c)
-        b = max((score_b - reduced.cb * c) / reduced.bb, -point.b)
+        c = larger((reduced.bb * score_c - reduced.cb * score_b) / determinant, -point.c)
+        b = larger((score_b - reduced.cb * c) / reduced.bb, -point.b)
     alone = score.a * reduced.aa
     gain = 0.5 * alone * score.a + _gain(reduced, score_c, score_b, c, b)
     return Point(alone - reduced.ac * c - reduced.ab * b, c, b), gain
@@ -72,22 +73,16 @@ def _bounded_step(point: Point, expansion: Expansion, inflated: bool) -> tuple[P
 def advance(point: Point, step: Point, length: float) -> Point:
     return Point(
         point.a + length * step.a,
-        max(point.c + length * step.c, 0.0),
-        max(point.b + length * step.b, 0.0),
+        larger(point.c + length * step.c, 0.0),
+        larger(point.b + length * step.b, 0.0),
     )
 
 
 @inline
 def safe_length(step: Point) -> float:
     """Return the share of a step that stays where the quadratic model can be trusted."""
-    longest = max(max(abs(step.a), abs(step.c)), abs(step.b))
+    longest = larger(larger(abs(step.a), abs(step.c)), abs(step.b))
     return _LONGEST_STEP / longest if longest > _LONGEST_STEP else 1.0
-
-
-@inline
-def rounding_error(molecules: float) -> float:
-    """Return a bound on the noise in a log likelihood, whose terms grow with the counts."""
-    return 1e-13 * molecules
 
 
 @subroutine
@@ -101,7 +96,7 @@ def maximise(
     for _ in range(_MAX_EVALUATIONS):
         trial = advance(best.point, best.step, length)
         expansion = expand(scratch, donor, trial)
-        if expansion.value >= best.value - rounding_error(donor.molecules):
+        if expansion.value >= best.value - ROUNDING * donor.molecules:
             step, gain = _bounded_step(trial, expansion, inflated)
             best = Optimum(trial, expansion.value, expansion.information, step, gain)
             if gain <= tolerance:

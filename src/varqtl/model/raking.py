@@ -1,45 +1,51 @@
 """Starting values for batch effects, by raking the table of donors and batches under Poisson."""
 
-import numpy as np
+from typing import NamedTuple
 
-from varqtl.arrays import FloatArray
-from varqtl.jit import subroutine
-from varqtl.model.border import Columns
-from varqtl.model.elementary import exp, log
-from varqtl.model.profile import RIDGE, Gene
+import numpy as np
+from scipy import sparse
+
+from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.model.columns import Columns
+from varqtl.model.counts import Counts
 
 _SWEEPS = 12
 
 
-@subroutine
-def rake(columns: Columns, gene: Gene, room: FloatArray, beta: FloatArray) -> None:
-    """Fill `beta` for the raked confounder, and with 0 for the others. `room` is (3, columns)."""
-    observed, expected, factor = room[0], room[1], room[2]
-    for j in range(len(beta)):
-        beta[j], observed[j], factor[j] = 0.0, 0.0, 1.0
-    if columns.raked < 0:
-        return
-    position, value = columns.position[columns.raked], columns.value[columns.raked]
-    for i in gene.active:
-        for entry in range(gene.bounds[i], gene.bounds[i + 1]):
-            cell = np.uint64(gene.cells[np.uint64(entry)])
-            observed[np.uint64(position[cell])] += value[cell] * gene.counts[np.uint64(entry)]
-    for _ in range(_SWEEPS):
-        for j in range(len(beta)):
-            expected[j] = 0.0
-        for i in gene.active:
-            low, high = columns.slots[i], columns.slots[i + 1]
-            own, sizes = columns.slot_column[low:high], columns.slot_size[low:high]
-            total = 0.0
-            for slot in range(len(own)):
-                total += sizes[slot] * factor[np.uint64(own[slot])]
-            rate = gene.molecules[i] / total if total > 0.0 else 0.0
-            for slot in range(len(own)):
-                expected[np.uint64(own[slot])] += rate * sizes[slot]
-        for j in range(len(beta)):
+class Table(NamedTuple):
+    """The categorical confounder with the most columns."""
+
+    columns: IntArray  # per cell; the number of columns if it has none or its donor is not fitted
+    by_donor: sparse.csr_array  # (donors, columns): sums of size factors
+    by_column: sparse.csr_array  # its transpose
+
+    @classmethod
+    def of(
+        cls, columns: Columns, offsets: IntArray, sizes: FloatArray, fitted: BoolArray
+    ) -> "Table | None":
+        if not columns.categorical.any():
+            return None
+        k = np.argmax(columns.categorical * (1 + np.ptp(columns.position, axis=1)))
+        n_donors, n = columns.means.shape
+        donors = np.repeat(np.arange(n_donors), np.diff(offsets))
+        own = np.where(fitted[donors] & (columns.value[k] > 0.0), columns.position[k], n)
+        table = sparse.csr_array((sizes, (donors, own)), (n_donors, n + 1))[:, :n]
+        return cls(own.astype(np.int64), table, sparse.csr_array(table.T))
+
+    def rake(self, counts: Counts, ridge: float) -> FloatArray:
+        """Return β (genes, columns), with 0 for the other confounders."""
+        n = self.by_donor.shape[1]
+        observed = np.empty((n, len(counts.bounds)))
+        for gene, (start, stop) in enumerate(counts.bounds[:, [0, -1]].tolist()):
+            own = self.columns.take(counts.cells[start:stop])
+            observed[:, gene] = np.bincount(own, counts.counts[start:stop], n + 1)[:n]
+        molecules = np.ascontiguousarray((counts.molecules * counts.active).T, np.float64)
+        beta, factor = np.zeros_like(observed), np.ones_like(observed)
+        for _ in range(_SWEEPS):
+            rates = molecules / (self.by_donor @ factor + 1e-200)
             # At the fixed point, expected e^β + ridge β = observed. The ridge on both sides keeps
             # the step finite for a batch without molecules.
-            fitted = expected[j] * factor[j] + RIDGE
-            target = max(observed[j] + RIDGE * (1.0 - beta[j]), RIDGE)
-            beta[j] += log(target / fitted)
-            factor[j] = exp(beta[j])
+            target = np.maximum(observed + ridge * (1.0 - beta), ridge)
+            factor *= target / (self.by_column @ rates * factor + ridge)
+            beta = np.log(factor)
+        return np.ascontiguousarray(beta.T)
