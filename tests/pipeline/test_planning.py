@@ -76,3 +76,11 @@ def test_a_pilot_gives_back_the_genes_it_was_drawn_from(tmp_path):
     assert plan.best_split["cells"] < 40
     assert plan.best_split["donors"] * plan.best_split["cells"] <= 12_000
     assert varqtl.plot.power_curve(plan).get_xlabel() == "Donors"
+
+
+def test_a_solved_study_has_the_power_that_was_asked_for():
+    design = {"cells": 20, "molecules": 3, "donors": 60, "alpha": 1e-3}
+    plan = varqtl.power(**design, power=0.8)
+    assert plan.power_se is not None
+    assert plan.summary().splitlines()[1].startswith("Power 0.80")
+    assert varqtl.power(**design, effect=plan.effect, seed=1).power == pytest.approx(0.8, abs=0.09)

@@ -20,6 +20,7 @@ _REMEDIES = {
     "cells": "More cells cannot average out the differences between donors. Raise --donors.",
     "effect": "Raise --donors, --cells or --molecules.",
 }
+_NEAR_ENOUGH = 1e-6
 _AXES = {"donors": "Donors", "cells": "Cells per donor", "effect": "Effect per allele (log scale)"}
 
 
@@ -107,13 +108,13 @@ def plan_study(study: Study, target: float | None, name: str, seed: int) -> Plan
         return Plan(study, *predicted(study))
     if target <= study.alpha:
         raise InputError(f"--power {target:g} is no more than chance gives at --alpha. Raise it.")
-    study = refine(study, name, target, by_formula, lambda each: predicted(each).power)
-    if (most := predicted(study).power) < target:
+    study, tried, most = refine(study, name, target, by_formula, lambda each: predicted(each).power)
+    if most < target - _NEAR_ENOUGH:
         raise InputError(
             f"No value of --{name} up to {RANGES[name][1]:,} reaches a power of {target:g}; the "
             f"most is about {most:.2f}. " + " ".join([*_warnings(study), _REMEDIES[name]])
         )
-    return Plan(study, *predicted(study), name, target)
+    return Plan(study, most, predicted(tried).se, name, target)
 
 
 def _amount(study: Study, name: str) -> str:

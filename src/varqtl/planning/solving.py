@@ -12,8 +12,8 @@ Power = Callable[[Study], float]
 
 RANGES = {"donors": (20, 10_000_000), "cells": (10, 100_000), "effect": (1e-4, 3.0)}
 _ROUNDS = 7
-# Simulated power is accepted from the target up to this many normal quantiles above it.
-_WINDOW = 0.16
+# The formula is trusted to carry a simulated power over this many normal quantiles.
+_REACH = 0.2
 
 
 def varied(study: Study, name: str, value: float) -> Study:
@@ -38,25 +38,27 @@ def solve(study: Study, name: str, target: float, power: Power) -> Study:
     return high
 
 
-def refine(study: Study, name: str, target: float, formula: Power, measured: Power) -> Study:
-    """Do as `solve` does for a `measured` power that is slow and noisy, led by a `formula`."""
-    aim, gaps, tried = _quantile(target), [], {}
+def refine(
+    study: Study, name: str, target: float, formula: Power, measured: Power
+) -> tuple[Study, Study, float]:
+    """Do as `solve` does for a `measured` power that is slow and noisy, led by a `formula`.
+
+    Return the study, the one near it that was measured, and the power that follows for the first.
+    """
+    aim, gaps = _quantile(target), []
     found = solve(study, name, target, formula)
     for _ in range(_ROUNDS):
-        tried[found] = measured(found)
-        excess = _quantile(tried[found]) - aim
-        if 0 <= excess <= _WINDOW:
-            return found
-        gaps.append(_quantile(tried[found]) - _quantile(formula(found)))
-        # Until some study has reached the target, each round aims a little higher.
-        margin = _WINDOW / 2 * (1 if max(tried.values()) >= target else len(gaps))
-        found = solve(study, name, special.ndtr(aim + margin - np.mean(gaps[-2:])), formula)
-        if found in tried:
+        tried, power = found, measured(found)
+        if power == formula(tried):
+            return tried, tried, power
+        gaps.append(gap := _quantile(power) - _quantile(formula(tried)))
+        near = abs(_quantile(power) - aim) <= _REACH
+        found = solve(
+            study, name, special.ndtr(aim - (gap if near else np.mean(gaps[-2:]))), formula
+        )
+        if near or found == tried:
             break
-    reached = [each for each, power in tried.items() if power >= target]
-    if reached:
-        return min(reached, key=lambda each: getattr(each, name))
-    return max(tried, key=tried.__getitem__)
+    return found, tried, float(special.ndtr(_quantile(formula(found)) + gap))
 
 
 def _quantile(power: float) -> float:
