@@ -208,7 +208,8 @@ def test_fits_replace_a_scan_of_other_fits_only_when_asked(scanned, quick, fit_a
 
 
 def test_overwrite_writes_the_report_again_even_after_an_interruption(copy, quick, monkeypatch):
-    monkeypatch.setattr("varqtl.reporting.page.render", lambda results: results.summary())
+    title = "<title>results · varqtl report</title>"
+    monkeypatch.setattr("varqtl.reporting.page.render", lambda results: title + results.summary())
     report = copy / "report.html"
     varqtl.map(copy, **quick, overwrite=True)
     assert not report.exists()
@@ -220,8 +221,8 @@ def test_overwrite_writes_the_report_again_even_after_an_interruption(copy, quic
         patch.setattr("varqtl.pipeline.control._write_tables", None)
         with pytest.raises(TypeError):
             varqtl.control(copy, shuffles=2, threads=1, overwrite=True)
-    assert not report.exists()
-    varqtl.control(copy, shuffles=2, threads=1)
+    assert "of 2" in report.read_text("utf-8")
+    varqtl.control(copy, shuffles=2, threads=1, overwrite=True)
     assert "of 4" in report.read_text("utf-8")
     report.unlink()
     varqtl.control(copy, threads=1, overwrite=True)

@@ -2,6 +2,11 @@
 
 import errno
 import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -18,11 +23,25 @@ _REMEDIES = {
     errno.EROFS: "Choose an --out that can be written.",
     errno.ENOTDIR: "Check the path.",
     errno.EISDIR: "Name a file.",
+    errno.ENOENT: "If a results folder has lost it, copy that again, or use --overwrite.",
 }
 
 
 class _Refusal(click.ClickException):
     exit_code = 2
+
+
+@contextmanager
+def _ending_in_order() -> Iterator[None]:
+    """Let a batch system's SIGTERM unwind as Ctrl-C does, so that replaced results come back."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 class _Commands(click.Group):
@@ -36,10 +55,13 @@ class _Commands(click.Group):
         log.setLevel(logging.INFO)
         log.addHandler(handler)
         try:
-            return super().invoke(ctx)
+            with _ending_in_order():
+                return super().invoke(ctx)
         except InputError as error:
             raise _Refusal(str(error)) from error
         except OSError as error:
+            if isinstance(error, FileNotFoundError) and error.errno is None:  # Arrow's has none.
+                raise _Refusal(f"{error}: no such file. {_REMEDIES[errno.ENOENT]}") from error
             if error.errno not in _REMEDIES:
                 raise
             where = error.filename or "The results folder"

@@ -8,11 +8,11 @@ import pandas as pd
 from varqtl.association.negative_control import Pool, control_pvalues
 from varqtl.association.scan import WindowTest
 from varqtl.association.variants import Panel
-from varqtl.errors import InputError
 from varqtl.options import Arguments, ControlOptions, ScanOptions
 from varqtl.pipeline.contamination import settle
 from varqtl.pipeline.execution.executors import start_executor
 from varqtl.pipeline.report import with_current_report
+from varqtl.pipeline.scan.earlier import recorded_inputs
 from varqtl.pipeline.scan.inputs import INPUTS, ScanInputs, locate_fits, subjects_of
 from varqtl.pipeline.scan.plan import prepare_scan
 from varqtl.pipeline.scan.windows import panels, small_windows, window_of
@@ -42,7 +42,7 @@ def control(given: Arguments) -> Results:
     if _same_scan(earlier, options) and not given.keys() & INPUTS:
         fingerprints |= {name: each for name, each in earlier["inputs"].items() if name != "fits"}
     else:
-        files = {n: given[n] if n in given else _recorded(earlier, n) for n in INPUTS}
+        files = {n: given[n] for n in INPUTS} | recorded_inputs(source, INPUTS - given.keys())
         inputs = ScanInputs.for_cells(subjects_of(store), store.genes, files, options)
         inputs.check(store.options["confounders"])
         fingerprints = inputs.fingerprints | fingerprints
@@ -56,6 +56,7 @@ def control(given: Arguments) -> Results:
             if inputs is not None:
                 work = (Parts(step.work / name) for name in ("scan", "dropped"))
                 scan = prepare_scan(inputs, store, target, next(work), next(work), executor)
+            step.inputs_read()
             parts = Parts(step.work / "tests").start()
             # A scan that allows for less than the cells are likely to hold should fail.
             likely = settle(store, None, scan.genes).share
@@ -73,15 +74,6 @@ def _same_scan(earlier: dict[str, Any], options: ControlOptions) -> bool:
     before, now = ScanOptions.of(earlier["options"]).as_record(), options.as_record()
     same = all(before[name] == now[name] for name in before if name not in _OF_THE_TEST)
     return same and bool(earlier["inputs"])
-
-
-def _recorded(earlier: dict[str, Any], name: str) -> Any:
-    """Return the file that the earlier scan took for an input, if it took one."""
-    if (entry := earlier["inputs"].get(name)) is None:
-        return None
-    if not entry["paths"]:
-        raise InputError(f"The scan took its {name} from a data frame. Pass `{name}` again.")
-    return entry.get("given", entry["paths"][0])
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from varqtl.traits.records import enough_molecules
 
 def export(given: Arguments) -> pd.DataFrame:
     results = Results(folder_of(given["folder"]))
+    results.check_whole()
     group, out, genes, chr_prefix = (given[n] for n in ("group", "out", "genes", "chr_prefix"))
     scan = results.folder.finished("map")
     bulk = scan is not None and scan["method"] == "bulk"

@@ -4,8 +4,10 @@ from varqtl.options import Arguments
 from varqtl.pipeline.execution.executors import start_executor
 from varqtl.progress import log
 from varqtl.results.atomic import atomic
-from varqtl.results.folder import REPORT, REPORT_DUE, Folder
+from varqtl.results.folder import Folder
 from varqtl.results.opened import Results, folder_of
+from varqtl.results.ownership import REPORT, is_our_report
+from varqtl.results.record import REPORT_DUE
 
 
 def report(given: Arguments) -> Results:
@@ -18,6 +20,8 @@ def write_report(folder: Folder) -> Results:
 
     results = Results(folder)
     with results.folder.locked(), start_executor(threads=1):
+        folder.check_report()
+        results.check_whole()
         log.info("Writing the report")
         page = render(results)
         with atomic(results.path / REPORT) as temporary:
@@ -36,5 +40,6 @@ def asks_for_report(given: Arguments) -> bool:
 def with_current_report(folder: Folder, given: Arguments | None = None) -> Results:
     """Open the results, after writing their report if they have or had one, or it is asked for."""
     results = Results(folder)
-    had = (folder.path / REPORT).exists() or REPORT_DUE in results.record
+    due = REPORT_DUE in results.record and not (folder.path / REPORT).exists()
+    had = due or is_our_report(folder.path)
     return write_report(folder) if had or (given and asks_for_report(given)) else results

@@ -27,8 +27,8 @@ def run(given: Arguments) -> Results:
     inputs.check(opened.options.confounders)
     folder = Folder(given["out"])
     with start_executor(given["threads"], given["scheduler"]) as executor, folder.locked():
-        if not overwrite:
-            folder.check(MAP, settings, inputs.fingerprints)
+        folder.check(MAP, settings, inputs.fingerprints, overwrite)
+        folder.check_report()
         fit_step(opened, folder, executor, overwrite)
         store = Store(folder.path)
         # Cells that turn out to be empty can take a donor below --min-cells.

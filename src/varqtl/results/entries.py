@@ -27,6 +27,7 @@ def new_entry(kind: StepKind, options: Options, inputs: dict[str, Any]) -> dict[
         "seed": values.get("seed"),
         "options": values,
         "inputs": inputs,
+        "files": dict.fromkeys(kind.files(values)),
     }
 
 
@@ -46,7 +47,7 @@ def differences(kind: StepKind, old: dict[str, Any], new: dict[str, Any]) -> lis
         if old["options"].get(name) != value and name not in kind.options.late
     ]
     found += [
-        f"other {name.replace('_', ' ')}"
+        _other_input(name.replace("_", " "), name in old["inputs"], name in new["inputs"])
         for name in sorted({*old["inputs"], *new["inputs"]})
         if old["inputs"].get(name, {}).get("digest") != new["inputs"].get(name, {}).get("digest")
     ]
@@ -55,6 +56,10 @@ def differences(kind: StepKind, old: dict[str, Any], new: dict[str, Any]) -> lis
     elif not old["finished"] and old["varqtl_version"] != new["varqtl_version"]:
         found.append(f"an unfinished run of varqtl {old['varqtl_version']}")
     return found
+
+
+def _other_input(name: str, had: bool, has: bool) -> str:
+    return f"other {name}" if had and has else f"{name} (now none)" if had else f"no {name}"
 
 
 def _shown(value: Any) -> str:

@@ -1,6 +1,5 @@
-"""The results folder: its record in run.json, its lock, and which step owns which files."""
+"""The results folder, and the steps that it holds."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,21 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from varqtl.errors import InputError
 from varqtl.options import Options
-from varqtl.results.atomic import atomic, remove, unfinished
+from varqtl.progress import log
+from varqtl.results import ownership, replacing
+from varqtl.results.atomic import remove, unfinished
 from varqtl.results.entries import completed, differences, new_entry
+from varqtl.results.fingerprints import Fingerprint
+from varqtl.results.lock import holding
+from varqtl.results.record import RECORD as RECORD
+from varqtl.results.record import read_record, save_record
+from varqtl.results.replacing import PARKED, SHELF, with_dependents
 from varqtl.results.steps import STEPS
 from varqtl.results.steps.kind import StepKind
-from varqtl.version import __version__
-
-FORMAT_VERSION = 1
-RECORD = "run.json"
-REPORT = "report.html"
-# In the record from the removal of a report that was out of date until the next is written.
-REPORT_DUE = "report_due"
 
 _SCANS = [name for name, kind in STEPS.items() if kind.links]
 
@@ -35,18 +32,33 @@ class Step:
     name: str
     options: dict[str, Any]
     finished: bool  # with these very options
+    unread: list[Fingerprint]
 
     @property
     def work(self) -> Path:
         return self.folder.path / f".{self.name}-work"
 
+    def inputs_read(self) -> None:
+        """Check that no input has changed so far. From here on, they may."""
+        for each in self.unread:
+            each.verify()
+        self.unread.clear()
+
     def finish(self, **facts: Any) -> None:
         """Record that the step is complete, with what it used, dropped and found."""
-        self._record(finished=True, **facts)
+        self.inputs_read()
+        paths = (self.folder.path / name for name in self._files())
+        files = {p.name: ownership.measure(p) if p.is_dir() else None for p in paths if p.exists()}
+        self._record(finished=True, files=files, **facts)
 
     def reopen(self) -> None:
         """Call this before replacing tables that were made with other late options."""
-        self._record(finished=False)
+        self.inputs_read()
+        self._record(finished=False, files=dict.fromkeys(self._files()))
+
+    def _files(self) -> list[str]:
+        kind = STEPS[self.name]
+        return ownership.listed(kind, self.folder.record()[self.name]) + kind.files(self.options)
 
     def _record(self, **facts: Any) -> None:
         record = self.folder.record()
@@ -63,27 +75,10 @@ class Folder:
 
     def record(self) -> dict[str, Any]:
         """Return the content of run.json, or an empty record if there is none yet."""
-        file = self.path / RECORD
-        if not file.is_file():
-            return {"format_version": FORMAT_VERSION, "varqtl_version": __version__}
-        try:
-            record = json.loads(file.read_text(encoding="utf-8"))
-            version = int(record["format_version"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{file}: this is not a record that varqtl wrote, or it is damaged. Restore it, or "
-                "choose another folder."
-            ) from error
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{file}: the folder has format version {version}, and varqtl {__version__} reads "
-                f"up to {FORMAT_VERSION}. Upgrade varqtl."
-            )
-        return dict(record)
+        return read_record(self.path)
 
     def save(self, record: dict[str, Any]) -> None:
-        with atomic(self.path / RECORD) as temporary:
-            temporary.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+        save_record(self.path, record)
 
     def entry(self, name: str) -> dict[str, Any] | None:
         """Return the record of a step that has begun, with every option of today."""
@@ -99,6 +94,12 @@ class Folder:
         """Return the record of a finished step, or say how to get one."""
         if step := self.finished(name):
             return step
+        if name in self.record().get(SHELF, ()):
+            raise InputError(
+                f"{self.name}: a run with --overwrite is under way here, or was killed. The same "
+                f"command continues it, and `varqtl report {self.name}` brings back the old "
+                "results."
+            )
         if name in self.record():
             raise InputError(
                 f"{self.name}: its `{name}` step has not finished. Run the command that began it "
@@ -155,24 +156,45 @@ class Folder:
             "digest": self.require("fit")["id"],
         }
 
+    def check_whole(self, *files: str) -> None:
+        """Refuse a folder in which these tables, or any, have lost parts."""
+        for name in STEPS:
+            entry = self.finished(name) or {"files": {}}
+            for file in ownership.listed(STEPS[name], entry):
+                path, written = self.path / file, entry.get("files", {}).get(file)
+                if files and file not in files:
+                    continue
+                # Entries of 0.1.0 have no sizes, but any table in parts has at least one.
+                lost = "files" not in entry and path.is_dir() and not any(path.iterdir())
+                if lost or (written and ownership.measure(path) != written):
+                    raise InputError(
+                        f"{path}: parts of this are missing or cut short, as in a copy that did "
+                        f"not end. Copy the folder again, or run `varqtl {name}` with --overwrite."
+                    )
+
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold the folder against other runs. The system frees it when its process dies."""
+        """Hold the folder against other runs. What is replaced meanwhile is kept until the end."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.name}: this is a file. Give --out the name of a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path.resolve() / "run.lock", is_singleton=True)
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise InputError(
-                f"{self.name}: another run is writing this folder. Wait for it to end, or choose "
-                "another --out."
-            ) from error
-        try:
-            yield
-        finally:
-            lock.release()
+        with holding(self.path, self.name) as outermost:
+            if not outermost:
+                yield
+                return
+            replacing.roll_back(self.path)
+            try:
+                yield
+            except BaseException as error:
+                if SHELF in self.record():
+                    replacing.roll_back(self.path)
+                    log.info(f"The earlier results in {self.name} are kept.")
+                    if isinstance(error, InputError):
+                        replacing.drop(self.path, PARKED)
+                raise
+            if SHELF in self.record():
+                replacing.drop(self.path, SHELF)
+                replacing.drop(self.path, PARKED)
 
     @contextmanager
     def step(
@@ -180,23 +202,31 @@ class Folder:
     ) -> Iterator[Step]:
         """Begin a step, or continue it if the folder holds the same one but for late options."""
         name, entry = kind.name, new_entry(kind, options, inputs)
+        files = [each for each in inputs.values() if isinstance(each, Fingerprint)]
         with self.locked():
-            if kind.links:
-                self._check_source(name, inputs, overwrite)
-            if overwrite:
-                self._discard(name)
-            self.check(kind, options, inputs)
-            if name not in (record := self.record()):
-                self.save(record | {name: entry})
+            self.check(kind, options, inputs, overwrite)
+            old = self.entry(name)
+            if overwrite and (not old or self.finished(name) or differences(kind, old, entry)):
+                replacing.set_aside(self.path, name)
+            if name not in self.record() and not replacing.unpark(self.path, name, entry):
+                if overwrite:
+                    replacing.drop(self.path, PARKED)
+                self.save(self.record() | {name: entry})
             done = self.finished(name)
+            if done:
+                self.check_whole(*kind.files())
             same = done and all(done["options"][n] == entry["options"][n] for n in options.late)
-            step = Step(self, name, entry["options"], bool(same))
+            step = Step(self, name, entry["options"], bool(same), files)
             try:
-                yield step
+                try:
+                    yield step
+                except BaseException:
+                    step.inputs_read()  # A file that changes under a reader can cause any error.
+                    raise
             except InputError:
                 # The input has to change, so nothing made from it can be continued.
                 if not self.finished(name):
-                    self._discard(name)
+                    replacing.discard(self.path, name)
                 raise
             remove(step.work)
 
@@ -209,7 +239,7 @@ class Folder:
                 f"{self.name}: it holds fits of its own, so results from {given} cannot go there. "
                 "Choose another --out."
             )
-        replaced = (name, *_built_on(name))
+        replaced = with_dependents(name)
         for other in _SCANS:
             theirs = record.get(other, {}).get("inputs")
             if other == name or theirs is None or (overwrite and other in replaced):
@@ -221,51 +251,43 @@ class Folder:
                     + (", or add --overwrite to replace them." if other in replaced else ".")
                 )
 
-    def check(self, kind: StepKind, options: Options, inputs: dict[str, Any]) -> None:
+    def check(
+        self, kind: StepKind, options: Options, inputs: dict[str, Any], overwrite: bool = False
+    ) -> None:
         """Refuse a step that would mix with other results, or write over the user's files."""
-        name, record = kind.name, self.record()
+        name, record, new = kind.name, self.record(), new_entry(kind, options, inputs)
+        if kind.links:
+            self._check_source(name, inputs, overwrite)
+        old, others = self.entry(name), [n for n in with_dependents(name)[1:] if n in record]
         remedy = "Choose another --out, or add --overwrite to replace them."
-        if old := self.entry(name):
-            if found := differences(kind, old, new_entry(kind, options, inputs)):
-                raise InputError(
-                    f"{self.name}: it holds results of `{name}` from {'; '.join(found)}. {remedy}"
-                )
-            return
-        if not kind.built_on and (others := [step for step in _built_on(name) if step in record]):
+        if old and not overwrite and (found := differences(kind, old, new)):
+            raise InputError(
+                f"{self.name}: it holds results of `{name}` from {'; '.join(found)}. {remedy}"
+            )
+        if others and not (old or overwrite or kind.built_on):
             raise InputError(f"{self.name}: it holds results of another `{others[0]}`. {remedy}")
-        first = not any(step in record for step in STEPS)
-        for file in (*kind.files, *([REPORT] if first else [])):
-            for path in (self.path / file, unfinished(self.path / file)):
-                if path.exists():
-                    raise InputError(
-                        f"{path}: varqtl has no record of writing this, and would write over it. "
-                        "Move it, or choose another --out."
-                    )
+        for file in sorted(new["files"].keys() - (ownership.listed(kind, old) if old else ())):
+            ownership.refuse_if_present(self.path / file)
+            ownership.refuse_if_present(unfinished(self.path / file))
+        if not record.keys() & {*STEPS, SHELF}:
+            self.check_report()
+        if overwrite:
+            self._check_inputs_stay(with_dependents(name), inputs)
 
-    def _discard(self, name: str) -> None:
-        """Remove a step's files, and those of the steps built on it."""
-        for step in (*reversed(_built_on(name)), name):
-            record = self.record()
-            if step not in record:
-                continue
-            if record[step].get("finished") and (self.path / REPORT).exists():
-                record[REPORT_DUE] = True
-                remove(self.path / REPORT)
-            # Were the run killed while removing, no command may take the rest for its own.
-            self.save(record | {step: {"id": None}})
-            for file in (*STEPS[step].files, f".{step}-work"):
-                remove(self.path / file)
-            del record[step]
-            self.save(record)
+    def check_report(self) -> None:
+        """Refuse to write a report in the place of a page of the user's."""
+        if not ownership.is_our_report(self.path):
+            ownership.refuse_if_present(self.path / ownership.REPORT)
+
+    def _check_inputs_stay(self, replaced: list[str], inputs: dict[str, Any]) -> None:
+        going = {self.path.resolve() / file for name in replaced for file in STEPS[name].files()}
+        for path in (Path(path) for each in inputs.values() for path in each["paths"]):
+            if going & set(path.parents):
+                raise InputError(
+                    f"{path}: this input lies in a folder that --overwrite makes anew. Move it."
+                )
 
 
 def _outside_source(inputs: dict[str, Any]) -> str | None:
     """Return the digest of what a scan took its traits from, unless that is its own folder."""
     return next((inputs[name]["digest"] for name in ("fits", "phenotypes") if name in inputs), None)
-
-
-def _built_on(name: str) -> list[str]:
-    found = [name]
-    for kind in STEPS.values():
-        found += [kind.name] if set(kind.built_on) & set(found) else []
-    return found[1:]

@@ -13,11 +13,13 @@ import pyarrow.parquet as pq
 from varqtl.errors import InputError
 from varqtl.results import tables
 from varqtl.results.atomic import part_name
-from varqtl.results.folder import RECORD, REPORT, Folder
+from varqtl.results.folder import Folder
+from varqtl.results.ownership import REPORT
+from varqtl.results.record import RECORD
 from varqtl.results.scan import Scan
 from varqtl.results.steps import STEPS, TABLES
 from varqtl.results.steps.control import CONTROL_RATES
-from varqtl.results.steps.fit import CONFOUNDERS, FITS
+from varqtl.results.steps.fit import CONFOUNDERS, FIT, FITS
 from varqtl.results.steps.scan import NOMINAL
 from varqtl.results.store import Store
 
@@ -74,6 +76,12 @@ class Results:
     def record(self) -> dict[str, Any]:
         """The content of run.json."""
         return self.folder.record()
+
+    def check_whole(self) -> None:
+        """Refuse results that have lost parts, here or with their fits."""
+        self.folder.check_whole()
+        for folder in self.folder.linked_folders():
+            folder.check_whole(*FIT.files())
 
     def summary(self) -> str:
         """Say what was used, what was dropped and why, what was found, and where the files are."""
@@ -150,11 +158,13 @@ class Results:
         """Return the statistics of every variant, one row per group, gene, trait and variant."""
         self._check(pd.DataFrame(self.folder.require("map")["hits"]), group=group, trait=trait)
         genes = self._find(self.scan.genes, gene)
+        self.folder.check_whole(NOMINAL.file)
         return _read(self.path / NOMINAL.file, genes, "part", group=group, trait=trait)
 
     def _fitted(self, file: str, gene: Choice, **filters: Choice) -> pd.DataFrame:
         self._check(self.store.units, **filters)
         genes = self._find(self.store.genes, gene)
+        Folder(self.store.path).check_whole(file)
         return _read(self.store.path / file, genes, "partition", **filters)
 
     def _check(self, known: pd.DataFrame, **filters: Choice) -> None:

@@ -1,11 +1,15 @@
 """Run independent partitions on this machine's cores or on a Dask cluster."""
 
+import io
 import multiprocessing
 import os
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -70,13 +74,30 @@ class Executor:
     ) -> list[Result]:
         import distributed
 
-        futures = self.client.map(task, list(items), pure=False)
+        sent = partial(_run_packed, _packed(task))
+        futures = self.client.map(sent, [_packed(item) for item in items], pure=False)
         try:
             finished = distributed.as_completed(futures, self.client.loop, with_results=True)
             results = {future.key: result for future, result in track(finished, label, len(items))}
         finally:
             self.client.cancel(futures)
         return [results[future.key] for future in futures]
+
+
+class _AbsolutePaths(pickle.Pickler):
+    """A worker has a working directory of its own, where a relative path means another file."""
+
+    def reducer_override(self, value: Any) -> Any:
+        return (Path, (str(value.absolute()),)) if isinstance(value, Path) else NotImplemented
+
+
+def _packed(value: Any) -> bytes:
+    _AbsolutePaths(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def _run_packed(task: bytes, item: bytes) -> Any:
+    return pickle.loads(task)(pickle.loads(item))
 
 
 @contextmanager

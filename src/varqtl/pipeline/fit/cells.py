@@ -12,7 +12,7 @@ from varqtl.pipeline.fit.store import Layout, entries_per_task
 from varqtl.readers.cells import CellTable, describe_cells
 from varqtl.readers.counts import Counts, open_counts
 from varqtl.readers.counts.embeddings import embedding_blocks, embedding_columns
-from varqtl.results.fingerprints import describe_files, describe_objects
+from varqtl.results.fingerprints import Fingerprint, describe_files, describe_objects
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,13 @@ class Cells:
     options: FitOptions
     in_memory: bool
     named: dict[str, Any]  # the paths as they were given, for repeating the command
+    files: Fingerprint  # taken as they are opened, so that any later change shows
 
     @classmethod
     def open(cls, given: Arguments) -> "Cells":
         sources, options = paths_of(given["cells"]), FitOptions.of(given)
         counts = open_counts(sources, layer=options.layer, cell_metadata=given["cell_metadata"])
+        files = describe_files(counts.files)
         table = describe_cells(
             counts,
             donor=options.donor,
@@ -44,7 +46,7 @@ class Cells:
             "given": paths,
             "cell_metadata": given["cell_metadata"] and str(given["cell_metadata"]),
         }
-        return cls(counts, table, options, len(paths) < len(sources), named)
+        return cls(counts, table, options, len(paths) < len(sources), named, files)
 
     def expected_layout(self) -> Layout:
         """Return the store's layout, as far as it is known before the counts are read."""
@@ -54,7 +56,7 @@ class Cells:
     def fingerprint(self) -> dict[str, Any]:
         if self.in_memory:
             return describe_objects(self._contents(), self.counts.files) | self.named
-        return describe_files(self.counts.files) | self.named
+        return self.files | self.named
 
     def _contents(self) -> Iterator[Any]:
         yield self.counts.genes

@@ -45,6 +45,7 @@ def fit_step(cells: Cells, folder: Folder, executor: Executor, overwrite: bool =
         write_store(
             cells.counts, cells.table, options.min_cells, Parts(folder.path / "store"), executor
         )
+        step.inputs_read()
         store = Store(folder.path)
         fits, effects = (Parts(folder.path / table.file).start() for table in (FITS, CONFOUNDERS))
         if not any(design.terms for design in store.designs.values()):

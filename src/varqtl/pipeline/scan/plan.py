@@ -20,7 +20,7 @@ from varqtl.results import genotypes as genotype_copy
 from varqtl.results import tables
 from varqtl.results.atomic import Parts, atomic
 from varqtl.results.folder import Folder
-from varqtl.results.scan import Gene, Scan, ScanGroup, write_group
+from varqtl.results.scan import TRAIT_SUFFIX, Gene, Scan, ScanGroup, write_group
 from varqtl.results.store import Store
 from varqtl.traits.kinds import BULK, TRAITS
 from varqtl.traits.methods import DEFAULT_METHOD
@@ -51,7 +51,8 @@ def prepare_scan(
         # Traits belong with the fits, where later scans find them, but a run writes one folder
         # only.
         with_fits = Parts(source.path / "traits" / traits_key(source, options.method, share))
-        if with_fits.finished or source.path.samefile(folder.path):
+        whole = with_fits.finished and not with_fits.missing(source.n_partitions, TRAIT_SUFFIX)
+        if whole or source.path.samefile(folder.path):
             traits = with_fits
         write_cell_traits(source, options.method, share, traits, executor)
         genes = genes.merge(source.genes[["gene_id", "partition", "row"]], on="gene_id")

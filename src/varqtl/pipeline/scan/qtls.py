@@ -12,12 +12,14 @@ from varqtl.errors import InputError
 from varqtl.options import Arguments, MapOptions, flag
 from varqtl.pipeline.execution.executors import Executor, start_executor
 from varqtl.pipeline.report import with_current_report
+from varqtl.pipeline.scan.earlier import departures, with_earlier_scan
 from varqtl.pipeline.scan.genotype_copy import count_dropped_variants
 from varqtl.pipeline.scan.hits import follow_up
 from varqtl.pipeline.scan.inputs import ScanInputs, locate_fits, subjects_of
 from varqtl.pipeline.scan.nominal import PartScanner
 from varqtl.pipeline.scan.plan import prepare_scan
 from varqtl.pipeline.scan.windows import small_windows
+from varqtl.progress import log
 from varqtl.readers.phenotypes import Phenotypes, read_phenotypes
 from varqtl.results import tables
 from varqtl.results.atomic import Parts
@@ -34,6 +36,7 @@ from varqtl.wording import counted
 
 
 def map(given: Arguments) -> Results:
+    given = with_earlier_scan(given)
     options = MapOptions.of(given)
     source: Store | Phenotypes
     if "phenotypes" in given:
@@ -48,6 +51,9 @@ def map(given: Arguments) -> Results:
     else:
         raise InputError("There is nothing to scan. Name a folder of fits, or give --phenotypes.")
     inputs.check(source.options["confounders"] if isinstance(source, Store) else ())
+    for note in departures(given, options, inputs.fingerprints, target):
+        log.info(note)
+        inputs.notes.append(note)
     with start_executor(given["threads"], given["scheduler"]) as executor:
         map_step(inputs, options, source, target, executor, given["overwrite"])
     return with_current_report(target, given)
@@ -79,6 +85,7 @@ def map_step(
             return
         dropped = Parts(folder.path / DROPPED_VARIANTS.file).start()
         scan = prepare_scan(inputs, source, folder, Parts(folder.path / "scan"), dropped, executor)
+        step.inputs_read()
         if (scan.path / "qtls.parquet").exists():  # Only the follow-up can differ.
             qtls = pd.read_parquet(scan.path / "qtls.parquet")
         else:

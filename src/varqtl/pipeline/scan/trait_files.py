@@ -38,8 +38,6 @@ def write_cell_traits(
     store: Store, method: str, share: float, parts: Parts, executor: Executor
 ) -> None:
     """Write a method's traits and components, or whatever of them is still missing."""
-    if parts.finished:
-        return
     missing = parts.start().missing(store.n_partitions, TRAIT_SUFFIX)
     executor.run(
         partial(_write_partition, store, method, share, parts), missing, "Making the traits"

@@ -96,4 +96,15 @@ def _methods(step: Record) -> Iterator[str]:
         )
 
 
-FIT = StepKind("fit", FitOptions, (FITS, CONFOUNDERS), ("store", "traits"), _summary, _methods)
+_STORED = ("cells", "cell_columns", "donor_columns", "dropped_cells", "genes", "units")
+_INNER = (*(f"{name}.parquet" for name in _STORED), "embedding-###.parquet", "components-###.npz")
+FIT = StepKind(
+    "fit",
+    FitOptions,
+    (FITS, CONFOUNDERS),
+    ("store",),
+    _summary,
+    _methods,
+    inner=_INNER,
+    caches=("traits",),
+)

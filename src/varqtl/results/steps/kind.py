@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from varqtl.options import Options
@@ -24,10 +24,19 @@ class StepKind:
     links: bool = False  # it may take its traits from another folder, or from a bulk file
     # Raise it when the same options give other numbers, so that old and new are never mixed.
     edition: int = 1
+    # The files in its folders, other than parts and the tables' Parquet twins; # is a digit.
+    # Any other file there is taken for the user's, and is never removed.
+    inner: tuple[str, ...] = ()
+    caches: tuple[str, ...] = ()  # folders that later steps fill, and that go with this one
+    optional: Mapping[str, str] = field(default_factory=dict)  # the option that asks for a file
 
-    @property
-    def files(self) -> tuple[str, ...]:
-        return (*self.folders, *(table.file for table in self.tables))
+    def files(self, options: Record | None = None) -> list[str]:
+        """Return what it writes in the results folder: with these options, or with any."""
+        names = (*self.folders, *(table.file for table in self.tables))
+        unasked = {
+            file for file, name in self.optional.items() if options and not options.get(name)
+        }
+        return [name for name in names if name not in unasked]
 
 
 def tally(counts: Mapping[str, int]) -> str:

@@ -117,6 +117,24 @@ DROPPED_VARIANTS = Table(
 )
 
 _TABLES = (QTLS, NOMINAL, SIGNALS, DROPPED_VARIANTS)
+_INNER = (
+    "plan.json",
+    "genes.parquet",
+    "group-###.npz",
+    "batches.parquet",
+    "repeated_ids.parquet",
+    "samples.json",
+)
 MAP = StepKind(
-    "map", MapOptions, _TABLES, ("scan",), summary, methods, ("fit",), links=True, edition=2
+    "map",
+    MapOptions,
+    _TABLES,
+    ("scan",),
+    summary,
+    methods,
+    ("fit",),
+    links=True,
+    edition=2,
+    inner=_INNER,
+    optional={SIGNALS.file: "conditional"},
 )
