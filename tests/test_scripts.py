@@ -23,7 +23,17 @@ def test_a_check_fills_its_place_on_the_calibration_page(name, tmp_path, capsys)
 
 
 @pytest.mark.parametrize(
-    "name", ["fit_accuracy", "fit_peers", "fit_speed", "scale", "scan_speed", "vcf_speed"]
+    "name",
+    [
+        "first_run",
+        "fit_accuracy",
+        "fit_growth",
+        "fit_peers",
+        "fit_speed",
+        "scale",
+        "scan_speed",
+        "vcf_speed",
+    ],
 )
 def test_a_benchmark_prints_its_table(name, request):
     if name in ("fit_accuracy", "scan_speed", "vcf_speed"):

@@ -4,6 +4,7 @@ import io
 import multiprocessing
 import os
 import pickle
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ import pyarrow as pa
 import scipy.linalg  # noqa: F401  Its BLAS must be loaded before it can be limited.
 from threadpoolctl import threadpool_limits
 
+from varqtl import interrupts
 from varqtl.errors import InputError
 from varqtl.options import within
 from varqtl.pipeline.execution.processes import shared
@@ -60,12 +62,14 @@ class Executor:
         if processes > 1 and not multiprocessing.current_process().daemon:
             with shared(task, processes - 1) as anywhere:
                 return Executor(processes).run(anywhere, items, label)
-        pool = ThreadPoolExecutor(self.threads)
+        stopping = threading.Event()
+        pool = ThreadPoolExecutor(self.threads, initializer=interrupts.watch, initargs=(stopping,))
         try:
             futures = [pool.submit(task, item) for item in items]
             for future in track(as_completed(futures), label, len(items)):
                 future.result()
         finally:
+            stopping.set()
             pool.shutdown(cancel_futures=True)
         return [future.result() for future in futures]
 
