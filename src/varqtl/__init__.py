@@ -6,7 +6,7 @@ Each command is a function of the same name here. Those that write a folder retu
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from varqtl.api.analysis import control, fit, map, run
+from varqtl.api.analysis import coloc, control, fit, map, run
 from varqtl.api.handing_on import export, report
 from varqtl.api.studies import compare, demo, power, simulate
 from varqtl.errors import InputError
@@ -20,6 +20,7 @@ __all__ = [
     "InputError",
     "Results",
     "__version__",
+    "coloc",
     "compare",
     "control",
     "demo",

@@ -98,7 +98,7 @@ def fit(
     """
 
 
-@runs("scan.qtls")
+@runs("map")
 def map(
     folder: str | Path | Results | None = None,
     *,

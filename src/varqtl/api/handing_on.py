@@ -31,6 +31,7 @@ def export(
     out: str | Path | None = None,
     group: str | Sequence[str] | None = None,
     traits: Names | None = None,
+    gene: str | Sequence[str] | None = None,
     genes: TableSource | None = None,
     chr_prefix: bool | None = None,
     overwrite: bool = False,
@@ -38,5 +39,6 @@ def export(
     """Write fits, traits and statistics for other tools, and list the files.
 
     Fits go to AnnData (h5ad), traits to a phenotype BED file (tensorqtl, qtltools), nominal
-    statistics to indexed text for coloc (sumstats), and effects by group to mashr.
+    statistics to indexed text for coloc (sumstats), and effects by group to mashr. On request, each
+    hit's z scores go with their LD to susieR (ld).
     """

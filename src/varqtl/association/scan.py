@@ -172,3 +172,11 @@ def variant_t(null: NullModel, dosage: FloatArray, used: BoolArray) -> float:
         return np.nan
     effects = estimate_effects(null, regressors)
     return float(effects.beta[0] / effects.se[0])
+
+
+def variant_pvalue(trait: PreparedTrait | str, dosage: FloatArray) -> float:
+    """Return the nominal p-value of one variant, or 1 if it cannot be tested."""
+    if isinstance(trait, str):
+        return 1.0
+    regressors = Candidates.of(trait.null, dosage[None, :], trait.used).regressors
+    return float(nominal_pvalues(estimate_effects(trait.null, regressors).r2, trait.null.dof)[0])

@@ -10,6 +10,7 @@ import pandas as pd
 
 from varqtl.errors import InputError
 from varqtl.options import EXPORT_FORMATS, Arguments, choose, names_of
+from varqtl.pipeline.finemap.linkage import export_linkage
 from varqtl.progress import track
 from varqtl.readers.genes import locate_genes
 from varqtl.results.exports.destination import Destination, file_stems, with_prefix
@@ -31,6 +32,8 @@ def export(given: Arguments) -> pd.DataFrame:
     scan = results.folder.finished("map")
     bulk = scan is not None and scan["method"] == "bulk"
     formats = _formats(results, names_of(given["format"]), bulk, genes is not None)
+    if "gene" in given and formats != ["ld"]:
+        raise InputError("--gene chooses the hits of --format ld. Give that format alone.")
     known = (
         [each["name"] for each in scan["groups"]]
         if scan
@@ -69,6 +72,8 @@ def export(given: Arguments) -> pd.DataFrame:
             export_summary_statistics(results, stems, chosen, bool(chr_prefix), destination)
         if "mashr" in formats:
             export_mashr(results, groups, chosen, destination)
+        if "ld" in formats:
+            export_linkage(results, stems, chosen, given["gene"] or None, destination)
         if not destination.files:
             raise InputError(
                 f"{results.name}: no gene was tested for these groups and traits. Choose others."
@@ -82,7 +87,7 @@ def _formats(results: Results, asked: tuple[str, ...], bulk: bool, has_genes: bo
     if bulk:
         lacking = dict.fromkeys(("h5ad", *LAYOUTS), "needs fits, and this is a bulk scan")
     elif not scanned:
-        lacking = dict.fromkeys(("sumstats", "mashr"), "needs a scan; run `varqtl map` first")
+        lacking = dict.fromkeys(("sumstats", "mashr", "ld"), "needs a scan; run `varqtl map` first")
         if results.store.options["condition"] is not None:
             lacking |= dict.fromkeys(LAYOUTS, "needs one fit per donor; run `varqtl fit` with --by")
         elif not has_genes:
@@ -91,7 +96,8 @@ def _formats(results: Results, asked: tuple[str, ...], bulk: bool, has_genes: bo
         choose("format", name, EXPORT_FORMATS)
         if name in lacking:
             raise InputError(f"{results.name}: the format {name} {lacking[name]}.")
-    return list(asked) or [name for name in EXPORT_FORMATS if name not in lacking]
+    # A matrix for every hit is large, so it comes only on request.
+    return list(asked) or [name for name in EXPORT_FORMATS if name not in (*lacking, "ld")]
 
 
 def _positions(results: Results, genes: Any, chr_prefix: bool | None) -> pd.DataFrame:

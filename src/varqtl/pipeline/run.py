@@ -4,6 +4,7 @@ from varqtl.options import Arguments, MapOptions
 from varqtl.pipeline.execution.executors import start_executor
 from varqtl.pipeline.fit.cells import Cells
 from varqtl.pipeline.fit.fits import fit_step
+from varqtl.pipeline.follow_on import follow_on
 from varqtl.pipeline.report import write_report
 from varqtl.pipeline.scan.inputs import ScanInputs, Subjects, subjects_of
 from varqtl.pipeline.scan.qtls import map_step
@@ -35,4 +36,5 @@ def run(given: Arguments) -> Results:
         if not store.units["n_cells"].equals(layout.units["n_cells"]):
             inputs = open_inputs(subjects_of(store))
         map_step(inputs, settings, store, folder, executor, overwrite)
+        follow_on(given, inputs, folder, executor)
         return write_report(folder)

@@ -17,7 +17,7 @@ from varqtl.results.atomic import Parts, remove
 from varqtl.results.opened import Results
 from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.expression import FAMILIES
-from varqtl.simulation.files import FILES, write_cohort
+from varqtl.simulation.files import FILES, write_cohort, write_gwas
 from varqtl.simulation.recipe import Recipe
 from varqtl.wording import aligned, counted
 
@@ -33,6 +33,8 @@ class Simulation:
     genes: Path
     covariates: Path
     truth: pd.DataFrame  # gene_id, trait, variant, and effect per allele on the log scale
+    gwas: Path  # of a disease
+    gwas_truth: pd.DataFrame  # gene_id, its causal variant, and whether the gene's QTL `shared` it
 
     def summary(self) -> str:
         return (
@@ -40,7 +42,7 @@ class Simulation:
             f"{self.cells.with_name(FILES['truth'])}. To look for them:\n  varqtl run "
             f"{self.cells} --donor donor --size-factor total_molecules --confounders batch "
             f"--genotypes {self.genotypes} --genes {self.genes} --covariates {self.covariates} "
-            "--out results"
+            f"--out results\n  varqtl coloc results --gwas {self.gwas}"
         )
 
 
@@ -55,13 +57,15 @@ def _write(recipe: Recipe, folder: Path) -> Simulation:
             raise InputError(f"{folder}: this holds other files. Give --out a new or empty folder.")
         log.info(f"Simulating {counted(recipe.genes, 'gene')} in {counted(recipe.donors, 'donor')}")
         work = Parts(folder / "files").start()
-        write_cohort(simulate_cohort(recipe), work.path)
+        write_cohort(cohort := simulate_cohort(recipe), work.path)
+        write_gwas(cohort, recipe.seed, work.path)
         (work.path / _RECIPE).write_text(description)
         for file in sorted(work.path.iterdir(), key=lambda file: file.name == _RECIPE):
             file.rename(folder / file.name)
         remove(work.final)
     paths = {name: folder / file for name, file in FILES.items()}
-    return Simulation(truth=pd.read_csv(paths.pop("truth"), sep="\t"), **paths)
+    truths = {name: pd.read_csv(paths.pop(name), sep="\t") for name in ("truth", "gwas_truth")}
+    return Simulation(**truths, **paths)
 
 
 def _recipe_in(folder: Path) -> str | None:

@@ -5,6 +5,7 @@ the axes. `gene_page` and `save_gene_page` put a gene's plots together. `power_c
 """
 
 from varqtl.plot.comparison import by_condition, volcano
+from varqtl.plot.fine_mapping import colocalisation, credible_sets
 from varqtl.plot.gene import by_genotype, latent_distributions, observed_counts
 from varqtl.plot.genome import manhattan, negative_control, qq
 from varqtl.plot.page import gene_page, save_gene_page
@@ -17,13 +18,16 @@ from varqtl.plot.quality import (
     fit_statuses,
     goodness_of_fit,
 )
+from varqtl.plot.trans import trans_map
 from varqtl.plot.window import locus, signals
 
 __all__ = [
     "by_condition",
     "by_genotype",
     "cells_per_donor",
+    "colocalisation",
     "confounder_effects",
+    "credible_sets",
     "depth_per_donor",
     "dispersion_against_mean",
     "fit_statuses",
@@ -39,5 +43,6 @@ __all__ = [
     "save_gene_page",
     "save_power_curve",
     "signals",
+    "trans_map",
     "volcano",
 ]

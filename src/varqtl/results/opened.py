@@ -17,7 +17,7 @@ from varqtl.results.folder import Folder
 from varqtl.results.ownership import REPORT
 from varqtl.results.record import RECORD
 from varqtl.results.scan import Scan
-from varqtl.results.steps import STEPS, TABLES
+from varqtl.results.steps import STEPS, TABLES, coloc, finemap, trans
 from varqtl.results.steps.control import CONTROL_RATES
 from varqtl.results.steps.fit import CONFOUNDERS, FIT, FITS
 from varqtl.results.steps.scan import NOMINAL
@@ -130,6 +130,54 @@ class Results:
                 f"{self.name}: it has no signals. Run `varqtl map` with --conditional."
             )
         return tables.to_frame(pq.read_table(self.scan.path / "signals.parquet"))
+
+    @property
+    def credible_sets(self) -> pd.DataFrame:
+        """The variants of each hit's 95% credible sets."""
+        return tables.read_own(finemap.CREDIBLE_SETS, self._added("finemap") / finemap.FOLDER)
+
+    @property
+    def finemapped(self) -> pd.DataFrame:
+        """How many credible sets each hit has, or why it has none."""
+        return tables.read_own(finemap.FINEMAPPED, self._added("finemap") / finemap.FOLDER)
+
+    @property
+    def coloc(self) -> pd.DataFrame:
+        """Each credible set against each GWAS."""
+        self.folder.require("coloc")
+        return tables.read_own(coloc.COLOC, self.path / coloc.FOLDER)
+
+    @property
+    def trans(self) -> pd.DataFrame:
+        """The loci in trans that pass the scan's threshold. The hits are those of low `qvalue`."""
+        return tables.read_own(trans.LOCI, self._added("trans") / trans.FOLDER)
+
+    def gwas(self, name: str) -> pd.DataFrame:
+        """Return a GWAS's effects per copy of ALT, in the windows that have a credible set."""
+        files = {each["name"]: each["file"] for each in self.folder.require("coloc")["studies"]}
+        return pd.read_parquet(
+            self.path / coloc.FOLDER / files[self.choose("GWAS", name, [*files])]
+        )
+
+    def pips(self, group: Choice = None, gene: Choice = None, trait: Choice = None) -> pd.DataFrame:
+        """Return every variant of the hits' windows, with its PIP and each set's Bayes factor."""
+        self._check(pd.DataFrame(self.folder.require("map")["hits"]), group=group, trait=trait)
+        path, genes = self._added("finemap") / finemap.PIPS.file, self._find(self.scan.genes, gene)
+        return _read(path, genes, "part", group=group, trait=trait)
+
+    def gene_ids(self, gene: Choice = None) -> list[str]:
+        """Return the ids of some of the scan's genes, or of all."""
+        genes = self._find(self.scan.genes, gene)
+        return list((self.scan.genes if genes is None else genes)["gene_id"])
+
+    def _added(self, step: str) -> Path:
+        """Return the folder, if it has the step that `map` takes for an option of that name."""
+        if step not in self.record:
+            raise InputError(
+                f"{self.name}: it has no such results. Run `varqtl map` with --{step}."
+            )
+        self.folder.require(step)
+        return self.path
 
     @property
     def control(self) -> pd.DataFrame:

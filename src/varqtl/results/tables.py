@@ -118,3 +118,14 @@ def write_tsv(rows: pa.Table, path: Path) -> None:
         for start in range(0, max(len(rows), 1), _TSV_ROWS):
             frame = to_frame(as_inert_text(rows.slice(start, _TSV_ROWS)))
             frame.to_csv(file, sep="\t", index=False, header=start == 0, lineterminator="\n")
+
+
+def write_both(table: Table, rows: pa.Table, folder: Path, own: Path) -> None:
+    """Write a table as text for people, and in a step's `own` folder with exact ids and types."""
+    own.mkdir(exist_ok=True)
+    write_parquet(rows, (own / table.file).with_suffix(".parquet"))
+    write_tsv(rows, folder / table.file)
+
+
+def read_own(table: Table, own: Path) -> pd.DataFrame:
+    return to_frame(pq.read_table((own / table.file).with_suffix(".parquet")))

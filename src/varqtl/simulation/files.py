@@ -10,6 +10,7 @@ import pysam
 
 from varqtl.arrays import IntArray
 from varqtl.simulation.cohort import Cohort
+from varqtl.simulation.gwas import simulate_gwas
 
 FILES = {
     "cells": "counts.h5ad",
@@ -17,6 +18,8 @@ FILES = {
     "genes": "genes.tsv",
     "covariates": "covariates.tsv",
     "truth": "truth.tsv",
+    "gwas": "gwas.tsv",
+    "gwas_truth": "gwas_truth.tsv",
 }
 _CALLS = np.array([b"\t0/0", b"\t0/1", b"\t1/1", b"\t./."], "S4")
 
@@ -41,6 +44,11 @@ def write_cohort(cohort: Cohort, folder: Path) -> None:
     cohort.genes.drop(columns="tss").to_csv(folder / FILES["genes"], sep="\t", index=False)
     cohort.covariates.to_csv(folder / FILES["covariates"], sep="\t")
     cohort.truth.to_csv(folder / FILES["truth"], sep="\t", index=False)
+
+
+def write_gwas(cohort: Cohort, seed: int, folder: Path) -> None:
+    for name, table in zip(("gwas", "gwas_truth"), simulate_gwas(cohort, seed), strict=True):
+        table.to_csv(folder / FILES[name], sep="\t", index=False, float_format="%.6g")
 
 
 def write_vcf(

@@ -118,6 +118,7 @@ class ScanInputs:
             str(Path(p).absolute()) for p in expand(paths_of(genotype_files))
         ]
         fingerprints["genotypes"]["chr_prefix"] = genotypes.parts[0].chr_prefix
+        fingerprints["genotypes"]["build"] = genotypes.build or annotation.build
 
         covariates = subjects.covariates(files["covariates"], options)
         if tables := list_tables(files["covariates"]):

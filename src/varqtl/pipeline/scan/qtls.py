@@ -1,6 +1,5 @@
 """Run the scan's parts, and write the QTL table."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,67 +7,24 @@ import pandas as pd
 
 from varqtl.association.pvalues import qvalues
 from varqtl.association.scan import WindowTest
-from varqtl.errors import InputError
-from varqtl.options import Arguments, MapOptions, flag
-from varqtl.pipeline.execution.executors import Executor, start_executor
-from varqtl.pipeline.report import with_current_report
-from varqtl.pipeline.scan.earlier import departures, with_earlier_scan
+from varqtl.options import MapOptions
+from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.genotype_copy import count_dropped_variants
 from varqtl.pipeline.scan.hits import follow_up
-from varqtl.pipeline.scan.inputs import ScanInputs, locate_fits, subjects_of
+from varqtl.pipeline.scan.inputs import ScanInputs
 from varqtl.pipeline.scan.nominal import PartScanner
 from varqtl.pipeline.scan.plan import prepare_scan
 from varqtl.pipeline.scan.windows import small_windows
-from varqtl.progress import log
-from varqtl.readers.phenotypes import Phenotypes, read_phenotypes
+from varqtl.readers.phenotypes import Phenotypes
 from varqtl.results import tables
 from varqtl.results.atomic import Parts
-from varqtl.results.columns import Table
-from varqtl.results.fingerprints import describe_files
 from varqtl.results.folder import Folder, Step
-from varqtl.results.opened import Results
 from varqtl.results.scan import Scan
 from varqtl.results.steps.scan import DROPPED_VARIANTS, KEY, MAP, NOMINAL, QTLS, SIGNALS
 from varqtl.results.store import Store
 from varqtl.traits.kinds import BULK
 from varqtl.traits.methods import METHODS
 from varqtl.wording import counted
-
-
-def map(given: Arguments) -> Results:
-    given = with_earlier_scan(given)
-    options = MapOptions.of(given)
-    source: Store | Phenotypes
-    if "phenotypes" in given:
-        _check_bulk_usage(given, options)
-        source, target = read_phenotypes(given["phenotypes"]), Folder(given["out"])
-        inputs = ScanInputs.for_bulk(source, given, options)
-        inputs.fingerprints["phenotypes"] = describe_files([Path(given["phenotypes"])])
-    elif "folder" in given:
-        source, target, link = locate_fits(given["folder"], given["out"])
-        inputs = ScanInputs.for_cells(subjects_of(source), source.genes, given, options)
-        inputs.fingerprints.update(link)
-    else:
-        raise InputError("There is nothing to scan. Name a folder of fits, or give --phenotypes.")
-    inputs.check(source.options["confounders"] if isinstance(source, Store) else ())
-    for note in departures(given, options, inputs.fingerprints, target):
-        log.info(note)
-        inputs.notes.append(note)
-    with start_executor(given["threads"], given["scheduler"]) as executor:
-        map_step(inputs, options, source, target, executor, given["overwrite"])
-    return with_current_report(target, given)
-
-
-def _check_bulk_usage(given: Arguments, options: MapOptions) -> None:
-    if "out" not in given:
-        raise InputError("--phenotypes needs --out, the folder to write.")
-    spare = [
-        what for n, what in (("folder", "a folder of fits"), ("genes", "--genes")) if n in given
-    ]
-    for name in ("method", "traits", "donor_covariates", "contamination"):
-        spare += [flag(name)] if getattr(options, name) != getattr(MapOptions, name) else []
-    if spare:
-        raise InputError(f"--phenotypes brings its own values and positions. Leave out {spare[0]}.")
 
 
 def map_step(
@@ -92,9 +48,9 @@ def map_step(
             qtls = _scan_parts(scan, source, options, dropped, step, executor)
         qtls, signals, states = follow_up(qtls, scan, options, step, executor)
         step.reopen()
-        _write(QTLS, qtls, scan, folder)
+        tables.write_both(QTLS, tables.build(QTLS, qtls), folder.path, scan.path)
         if options.conditional:
-            _write(SIGNALS, signals, scan, folder)
+            tables.write_both(SIGNALS, tables.build(SIGNALS, signals), folder.path, scan.path)
         step.finish(**_facts(inputs, options.fdr, scan, qtls, dropped), states=states)
 
 
@@ -118,13 +74,6 @@ def _scan_parts(
         parts.finish()
     found = tables.read_parts(QTLS, leads).to_pandas()
     return _all_rows(scan, _all_genes(scan, source), traits, found)
-
-
-def _write(table: Table, frame: pd.DataFrame, scan: Scan, folder: Folder) -> None:
-    """Write a table as text for people, and in the scan's folder with its exact ids and types."""
-    rows = tables.build(table, frame)
-    tables.write_parquet(rows, (scan.path / table.file).with_suffix(".parquet"))
-    tables.write_tsv(rows, folder.path / table.file)
 
 
 def _all_genes(scan: Scan, source: Store | Phenotypes) -> pd.DataFrame:

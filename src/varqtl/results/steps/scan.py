@@ -21,6 +21,12 @@ from varqtl.results.steps.scan_methods import methods
 from varqtl.results.steps.scan_summary import summary
 
 KEY = ["group", "gene_id", "trait"]
+SHARED_WITH_MEAN = Column(
+    "pp_shared_with_mean",
+    FLOAT,
+    "On dispersion hits of `--finemap`, the highest probability that one of their credible sets "
+    "has the causal variant of one of the mean's; null unless both have a set.",
+)
 # What the follow-up adds to a hit.
 ANSWERS = (
     Column(
@@ -55,6 +61,7 @@ ANSWERS = (
         "The lead variant's nominal p-value with `mean_variant` as a covariate; null if the "
         "two cannot be told apart.",
     ),
+    SHARED_WITH_MEAN,
 )
 QTLS = Table(
     "qtls.tsv",

@@ -1,0 +1,1 @@
+"""From hits to variants: credible sets, colocalisation, and the LD behind them."""

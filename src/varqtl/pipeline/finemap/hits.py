@@ -1,0 +1,72 @@
+"""Walk through the hits of a folder, each with its window and its trait as they were scanned."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from varqtl.association.fine_mapping import Given
+from varqtl.association.prepared import PreparedTrait, prepare_trait
+from varqtl.association.variants import Panel
+from varqtl.errors import InputError
+from varqtl.pipeline.scan.windows import panels, window_of
+from varqtl.results.genotypes import Stretch
+from varqtl.results.opened import Results
+from varqtl.results.scan import Gene, Scan, ScanGroup
+from varqtl.results.steps import MAP
+from varqtl.results.steps.finemap import HIT
+from varqtl.traits.kinds import KINDS
+
+_NAMES = [column.name for column in HIT]
+
+
+@dataclass(frozen=True)
+class Hit:
+    key: dict[str, Any]  # the columns of HIT
+    stretch: Stretch
+    window: Panel
+    given: Given
+
+
+@dataclass(frozen=True)
+class Hits:
+    """What is needed to prepare any hit again. It travels to a worker as paths."""
+
+    scan: Scan
+
+    @classmethod
+    def of(cls, results: Results) -> tuple["Hits", list[tuple[int, pd.DataFrame]]]:
+        """Also return the hits, by part of the scan."""
+        entry = results.folder.require(MAP.name)
+        if entry["edition"] != MAP.edition:
+            raise InputError(
+                f"{results.name}: it was scanned by varqtl {entry['varqtl_version']}, whose test "
+                "gives other numbers. Run `varqtl map` on it again, with --overwrite."
+            )
+        rows = results.hits.reindex(columns=_NAMES).astype(object)
+        rows = rows.where(rows.notna(), None)
+        parts = rows["gene_id"].map(results.scan.genes.set_index("gene_id")["part"])
+        return cls(results.scan), [(int(part), own) for part, own in rows.groupby(parts)]
+
+    def walk(self, part: int, rows: pd.DataFrame) -> Iterator[list[Hit]]:
+        """Yield the hits of each gene in each group."""
+        genes = [gene for gene in self.scan.parts[part] if gene.gene_id in set(rows["gene_id"])]
+        stretch, keys = self.scan.stretch(genes), rows.to_dict("records")
+        for group, panel in panels(self.scan, stretch, set(rows["group"])):
+            for gene in genes:
+                own = [k for k in keys if (k["group"], k["gene_id"]) == (group.name, gene.gene_id)]
+                window = window_of(self.scan, stretch, panel, gene)
+                yield [
+                    Hit(key, stretch, window, partial(self._main, gene, group, key, window))
+                    for key in own
+                ]
+
+    def _main(
+        self, gene: Gene, group: ScanGroup, key: dict[str, Any], window: Panel, rows: list[int]
+    ) -> PreparedTrait | str:
+        adjustment = group.adjustments[key["trait"]]
+        if rows:
+            adjustment = adjustment.given(window.dosages_of(rows))
+        return prepare_trait(self.scan.records(gene)[group.units], KINDS[key["trait"]], adjustment)

@@ -1,0 +1,1 @@
+"""`--trans`: every common variant against every gene that is far from it."""

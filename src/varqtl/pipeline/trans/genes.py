@@ -1,0 +1,93 @@
+"""Put each gene's null model in the form that the screen takes, a chunk of genes to a file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from varqtl.arrays import FloatArray
+from varqtl.association.prepared import Adjustment, PreparedTrait, prepare_trait
+from varqtl.association.trans import CIS_LEVEL, N_PROBES, adjusted, screen_rows
+from varqtl.association.variants import Panel, centre
+from varqtl.results.atomic import atomic
+from varqtl.results.scan import Gene, Scan, ScanGroup
+from varqtl.traits.kinds import KINDS
+
+GENES_PER_CHUNK = 512
+# A gene needs no variant in its own window.
+_TESTABLE = ("tested", "no_variants", "collinear_variants")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Genes of one group and trait, with the columns of `Gene` and the `cis_lead` of a QTL."""
+
+    group: str
+    trait: str
+    genes: pd.DataFrame
+    path: Path
+
+    def gene(self, index: int) -> Gene:
+        return Gene(*self.genes.iloc[index][list(Gene._fields)])
+
+
+@dataclass(frozen=True)
+class Nulls:
+    """Makes the null models of the trans scan."""
+
+    scan: Scan
+    components: bool
+    threshold: float
+
+    def adjustment(self, group: ScanGroup, trait: str) -> Adjustment:
+        own = group.adjustments[trait]
+        return own if self.components else replace(own, basis=group.covariates)
+
+    def prepare(
+        self, chunk: Chunk, gene: Gene, given: FloatArray | None = None
+    ) -> PreparedTrait | str:
+        group = self.scan.group(chunk.group)
+        adjustment = self.adjustment(group, chunk.trait)
+        adjustment = adjustment if given is None else adjustment.given(given)
+        return prepare_trait(self.scan.records(gene)[group.units], KINDS[chunk.trait], adjustment)
+
+    def write(self, chunk: Chunk) -> None:
+        """Save the genes' `screen_rows`, (2, genes, donors). A declined gene has no scores."""
+        group = self.scan.group(chunk.group)
+        adjustment = self.adjustment(group, chunk.trait)
+        probes = adjusted(self._probes(group), adjustment.basis)
+        rows = np.zeros((2, len(chunk.genes), len(group.units)), np.float32)
+        rows[1] = 1
+        for partition, own in chunk.genes.groupby("partition")["row"]:
+            records = self.scan.partition(partition)[own.to_numpy()][:, group.units]
+            for index, each in zip(own.index, records, strict=True):
+                prepared = prepare_trait(each, KINDS[chunk.trait], adjustment)
+                if not isinstance(prepared, str):
+                    rows[:, index] = screen_rows(prepared, probes, self.threshold)
+        with atomic(chunk.path) as temporary, temporary.open("wb") as file:
+            np.save(file, rows)
+
+    def _probes(self, group: ScanGroup) -> FloatArray:
+        """Return the centred dosages of a few variants from several places."""
+        copy = self.scan.genotypes
+        places = copy.batches.iloc[:: len(copy.batches) // 4 + 1]
+        found = []
+        for place in places.itertuples():
+            dosages = copy.read(place.chromosome, place.start, place.end).dosages
+            some = np.ascontiguousarray(dosages[:: len(dosages) * len(places) // N_PROBES + 1])
+            found.append(Panel.of(some, group.columns, self.scan.plan["maf"]).dosages)
+        return centre(np.vstack(found), np.ones(len(group.units), bool))[0]
+
+
+def plan_chunks(scan: Scan, qtls: pd.DataFrame, work: Path) -> list[Chunk]:
+    rows = qtls[qtls["status"].isin(_TESTABLE)]
+    rows = rows[["group", "trait", "gene_id"]].assign(
+        cis_lead=rows["variant"].where(rows["p_beta"] <= CIS_LEVEL)
+    )
+    chunks: list[Chunk] = []
+    for (group, trait), own in rows.merge(scan.genes).groupby(["group", "trait"], sort=False):
+        for first in range(0, len(own), GENES_PER_CHUNK):
+            genes = own.iloc[first : first + GENES_PER_CHUNK].reset_index(drop=True)
+            chunks.append(Chunk(group, trait, genes, work / f"genes-{len(chunks):05d}.npy"))
+    return chunks
