@@ -6,11 +6,13 @@ from scipy import special
 from varqtl.arrays import FloatArray
 from varqtl.association.interval import move_scores
 from varqtl.planning.study import DEPTH_SD, Study
+from varqtl.traits.foreign import felt_shares
 from varqtl.traits.records import MIN_EXPRESSING_DONORS, MIN_MEDIAN_MOLECULES
 
 # A standard normal distribution, as points with chances.
 _POINTS, _CHANCES = special.roots_hermitenorm(5)
 _CHANCES = _CHANCES / _CHANCES.sum()
+_DEPTHS = np.exp(DEPTH_SD * special.ndtri(np.arange(0.5, 16) / 16) - DEPTH_SD**2 / 2)
 
 
 def paper_power(b: float, donors: float, noise_ratio: float, alpha: float) -> float:
@@ -77,15 +79,17 @@ def _moved(
     study: Study, means: FloatArray, levels: FloatArray, shares: FloatArray, weights: FloatArray
 ) -> FloatArray:
     """Take from the genotypes' dispersions the slope that the test puts down to foreign RNA."""
-    weights, r, rho = weights * shares, levels / _mean(levels, shares), study.contamination
+    weights, level = weights * shares, _mean(levels, shares)
     x, p = np.arange(3.0) - _mean(np.arange(3.0), weights), _mean(means, weights)
-    soup = (1 - np.minimum(rho, 0.9 * r.min(axis=1, keepdims=True)) / r) ** 2
+    r, felt = levels / level, felt_shares(level * _DEPTHS, level, p)
+    loose, second = (study.contamination * each for each in felt)
+    soup = (1 - np.minimum(loose, 0.9 * r.min(axis=1, keepdims=True)) / r) ** 2
     soup /= _mean(soup, weights)
-    cells = rho * ((1 + p) * _mean(r * r, shares) - 2 * r + r * r) / r**2
+    cells = second * ((1 + p) * _mean(r * r, shares) - 2 * r + r * r) / r**2
     cells *= p / np.maximum(_mean(cells, weights), p)
     curves = np.array([means, p * soup, cells + (p - _mean(cells, weights)) * soup])
     slope, *bounds = _mean(x * curves, weights) / _mean(x * x, weights)
-    noise = _noise("mean", study.cells, _mean(levels, shares), p) + study.donor_sd**2
+    noise = _noise("mean", study.cells, level, p) + study.donor_sd**2
     t2 = study.donors * _mean(x * x, weights) * study.mean_effect**2 / noise
     return means + (move_scores(slope, np.array(bounds), t2) - slope) * x
 

@@ -13,6 +13,8 @@ from varqtl.sparse import GeneCounts
 
 _DEPTHS = (np.arange(16) + 0.5) / 16
 _TINY = 1e-12
+# A cell of another donor alone in its droplet counts in full, and there are always a few.
+_LEAST_SECOND = 0.5
 _CURVES = ("dispersion_soup", "dispersion_doublets", "variance_doublets")
 
 
@@ -57,29 +59,39 @@ def _curves(foreign: Foreign, own: Mapping[str, FloatArray], sizes: FloatArray) 
     p = np.maximum(_average(np.nan_to_num(own["dispersion"]), weights), 0)
     r, step = _steadied(own["mean"], own["mean_noise"], own["molecules"])
 
-    # A droplet holds as much soup whatever its cell, and shallow cells count most in deep genes.
-    depths = np.quantile(sizes, _DEPTHS)
-    loose = _average(max(foreign.depth, sizes.mean()) / depths, (1 / (rate * depths) + p) ** -2)
-    floor = np.minimum(foreign.share * loose * f, np.quantile(r, 0.1, axis=1, keepdims=True))
+    depths = rate * np.quantile(sizes, _DEPTHS), rate * max(foreign.depth, sizes.mean())
+    loose, second = (foreign.share * each for each in felt_shares(*depths, p))
+    floor = np.minimum(loose * f, np.quantile(r, 0.1, axis=1, keepdims=True))
     left = np.maximum(1 - floor / r, 0)
     soup = left * (left + 2 * (1 - left) * step)
     soup /= np.maximum(_average(soup, weights), _TINY)
 
-    cells = foreign.share * (m / r**2 * (1 - 2 * step) - 2 * f / r * (1 - step) + 1)
+    cells = second * (m / r**2 * (1 - 2 * step) - 2 * f / r * (1 - step) + 1)
     # Second cells cannot have brought more dispersion than there is.
     most = np.maximum(_average(cells, weights), _TINY)
     brought = np.minimum(most, p)
 
     # Where cells have variance of their own, any mean effect changes it: the hit is true.
     seen = np.maximum(np.nan_to_num(own["variance"]).mean(axis=1, keepdims=True), 0)
-    possible = foreign.share * (m - 2 * f * r + r * r).mean(axis=1, keepdims=True)
+    possible = second * (m - 2 * f * r + r * r).mean(axis=1, keepdims=True)
     part = np.where(seen < possible, seen / np.maximum(possible, _TINY), 0)
 
     return [
         p * soup,
         brought / most * cells + (p - brought) * soup,
-        part * foreign.share * (r - f) * (r - f + 2 * r * step),
+        part * second * (r - f) * (r - f + 2 * r * step),
     ]
+
+
+def felt_shares(own: FloatArray, other: FloatArray, p: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return how much of a share of soup, and of doublets, reaches the weighted dispersion.
+
+    `own` (genes, depths) holds the counts expected in equally likely cells, and `other` in a
+    foreign cell. A droplet takes as much foreign RNA whatever the depth of its own cell.
+    """
+    alone, joined = ((1 / each + p) ** -2 for each in (own, own + other))
+    second = _average((other / (own + other)) ** 2 * joined / alone, alone)
+    return _average(other / own, alone), np.maximum(second, _LEAST_SECOND)
 
 
 def _average(values: FloatArray, weights: FloatArray) -> FloatArray:
