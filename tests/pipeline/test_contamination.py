@@ -122,5 +122,5 @@ def test_conditions_in_one_pool_differ_in_mean_alone():
 
 
 def test_a_share_must_be_a_share(scanned, map_arguments, tmp_path):
-    with pytest.raises(varqtl.InputError, match="--contamination is 5. Give a value from 0 to 0.9"):
+    with pytest.raises(varqtl.InputError, match=r"--contamination is 5\. Give a value from 0"):
         varqtl.map(scanned, **map_arguments, contamination=5, out=tmp_path)

@@ -3,6 +3,7 @@ import pytest
 
 from varqtl.simulation.droplets import Droplets
 from varqtl.sparse import GeneCounts
+from varqtl.traits.contamination import MARGIN
 from varqtl.traits.foreign import Foreign
 from varqtl.traits.weighted import weighted_traits
 
@@ -31,12 +32,12 @@ def test_dispersion_in_soup_follows_the_soup_curve(molecules):
 
 
 @pytest.mark.parametrize("molecules", [0.5, 3, 30])
-def test_the_doublet_curve_bounds_what_doublets_do_and_not_by_far(molecules):
-    found = _by_class(0, 0.04, 0.04, molecules)
+def test_the_doublet_curve_of_the_least_margin_bounds_what_doublets_do_and_not_by_far(molecules):
+    found = _by_class(0, 0.04, 0.04 * MARGIN, molecules)
     seen, bound = (
         found[name][0] - found[name][2] for name in ("dispersion", "dispersion_doublets")
     )
-    assert bound / 8 < seen < bound
+    assert bound / 3 < seen < bound
 
 
 def test_a_gene_with_variance_of_its_own_needs_no_curve_for_it():

@@ -89,8 +89,11 @@ def felt_shares(own: FloatArray, other: FloatArray, p: FloatArray) -> tuple[Floa
     `own` (genes, depths) holds the counts expected in equally likely cells, and `other` in a
     foreign cell. A droplet takes as much foreign RNA whatever the depth of its own cell.
     """
-    alone, joined = ((1 / each + p) ** -2 for each in (own, own + other))
-    second = _average((other / (own + other)) ** 2 * joined / alone, alone)
+    alone = (1 / own + p) ** -2
+    # Second cells differ in depth as the first do. This is their part squared, times the weight.
+    guests = (own * other / own.mean(axis=1, keepdims=True))[:, None, :]
+    joined = ((guests / (1 + p[..., None] * (own[..., None] + guests))) ** 2).mean(axis=2)
+    second = _average(joined / alone, alone)
     return _average(other / own, alone), np.maximum(second, _LEAST_SECOND)
 
 
