@@ -1,28 +1,21 @@
 """`export`: hand fits, traits and statistics on to other tools."""
 
-import tempfile
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from varqtl.errors import InputError
 from varqtl.options import EXPORT_FORMATS, Arguments, choose, names_of
+from varqtl.pipeline.exported_traits import TraitExport
 from varqtl.pipeline.finemap.linkage import export_linkage
 from varqtl.progress import track
-from varqtl.readers.genes import locate_genes
-from varqtl.results.exports.destination import Destination, file_stems, with_prefix
+from varqtl.results.exports.destination import Destination, file_stems, work_folder
 from varqtl.results.exports.fits import export_fits
 from varqtl.results.exports.mashr import export_mashr
-from varqtl.results.exports.phenotypes import LAYOUTS, export_phenotypes
+from varqtl.results.exports.phenotypes import LAYOUTS
 from varqtl.results.exports.summary_statistics import export_summary_statistics
 from varqtl.results.opened import Results, folder_of
-from varqtl.results.store import Group
-from varqtl.traits.kinds import BULK, KINDS, TRAITS
-from varqtl.traits.methods import DEFAULT_METHOD, METHODS
-from varqtl.traits.records import enough_molecules
+from varqtl.traits.kinds import BULK, TRAITS
 
 
 def export(given: Arguments) -> pd.DataFrame:
@@ -50,24 +43,19 @@ def export(given: Arguments) -> pd.DataFrame:
     # A relative name no longer holds once the working directory has changed.
     home = Path(results.name) if Path(results.name).absolute() == results.path else results.path
     path = home / "export" if out is None else Path(out)
-    if path.exists() and not path.is_dir():
-        raise InputError(f"{path}: this is a file. Give --out the name of a folder.")
-    path.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=path) as work:
+    with work_folder(path) as work:
         destination = Destination(
-            path, Path(work), results.folder.fits_id(), scan["id"] if scan else None
+            path, work, results.folder.fits_id(), scan["id"] if scan else None
         )
         layouts = [name for name in LAYOUTS if name in formats]
         if "h5ad" in formats or layouts:
-            positions = _positions(results, genes, chr_prefix) if layouts else None
+            beds = TraitExport.of(results, genes, chr_prefix) if layouts else None
             own = [each for each in results.store.groups if each.name in stems]
             for each in track(own, "Exporting fits and traits", len(own)):
                 if "h5ad" in formats:
                     export_fits(results.store, each, stems[each.name], destination)
-                if positions is not None:
-                    _export_traits(
-                        results, each, stems[each.name], positions, chosen, layouts, destination
-                    )
+                if beds:
+                    beds.write(each, stems[each.name], chosen, layouts, destination)
         if "sumstats" in formats:
             export_summary_statistics(results, stems, chosen, bool(chr_prefix), destination)
         if "mashr" in formats:
@@ -98,47 +86,3 @@ def _formats(results: Results, asked: tuple[str, ...], bulk: bool, has_genes: bo
             raise InputError(f"{results.name}: the format {name} {lacking[name]}.")
     # A matrix for every hit is large, so it comes only on request.
     return list(asked) or [name for name in EXPORT_FORMATS if name not in (*lacking, "ld")]
-
-
-def _positions(results: Results, genes: Any, chr_prefix: bool | None) -> pd.DataFrame:
-    """Return the positions of the store's genes, in its order."""
-    ids = results.store.genes[["gene_id", "symbol"]]
-    table = (
-        locate_genes(genes, ids).table
-        if genes is not None
-        else ids[["gene_id"]].merge(results.scan.genes)
-    )
-    if chr_prefix is None:
-        scan = results.folder.finished("map")
-        chr_prefix = bool(scan and scan["inputs"]["genotypes"]["chr_prefix"])
-    return table.assign(chromosome=with_prefix(table["chromosome"])) if chr_prefix else table
-
-
-def _export_traits(
-    results: Results,
-    group: Group,
-    stem: str,
-    positions: pd.DataFrame,
-    traits: Sequence[str],
-    layouts: Sequence[str],
-    destination: Destination,
-) -> None:
-    """Write a group's traits as they were scanned or, with no scan, as they would be by default."""
-    store, partitions = results.store, range(results.store.n_partitions)
-    if results.folder.finished("map"):
-        units = results.scan.group(group.name).units
-        blocks = [results.scan.partition(index)[:, units] for index in partitions]
-    else:
-        units = group.units.start + np.flatnonzero(group.usable)
-        cells = (next(store.expression(index, groups=[group])) for index in partitions)
-        blocks = [METHODS[DEFAULT_METHOD](each)[:, group.usable] for each in cells]
-    if not len(units):
-        return
-    records, donors = np.vstack(blocks), list(store.units["donor"].iloc[units])
-    for trait in traits:
-        testable = enough_molecules(records, KINDS[trait])
-        values = np.where(testable[:, None], records[trait], np.nan)
-        for layout in layouts:
-            export_phenotypes(
-                positions, donors, values, layout, (stem, group.name, trait), destination
-            )

@@ -2,7 +2,10 @@
 
 import filecmp
 import json
+import os
 import re
+import tempfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,12 +21,17 @@ import pysam
 import xxhash
 
 from varqtl.errors import InputError
+from varqtl.readers.files import BGZF_END, BGZF_MAGIC
 from varqtl.results.atomic import atomic
 from varqtl.results.fingerprints import describe_files
 from varqtl.results.tables import as_inert_text, write_tsv
 
 _MANIFEST = "files.tsv"
 _LEDGER = "varqtl-export.json"
+_LISTED = ["file", "format", "group", "trait", "note", "individual_level"]
+# The formats that have a value for each donor.
+_INDIVIDUAL_LEVEL = ("h5ad", "tensorqtl", "qtltools", "covariates")
+_BLOCK = 0xFF00
 _PLAIN = pa.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
 
 
@@ -57,9 +65,8 @@ class Destination:
     files: list[dict[str, Any]] = field(default_factory=list)
 
     def new(self, name: str, kind: str, group: str | None = None, trait: str | None = None) -> Path:
-        self.files.append(
-            {"file": name, "format": kind, "group": group, "trait": trait, "note": None}
-        )
+        row = (name, kind, group, trait, None, kind in _INDIVIDUAL_LEVEL)
+        self.files.append(dict(zip(_LISTED, row, strict=True)))
         return self.work / name
 
     def note(self, file: Path, text: str) -> None:
@@ -67,8 +74,9 @@ class Destination:
 
     def publish(self, overwrite: bool) -> pd.DataFrame:
         """Move the files into place, remove those of other results, and return the list."""
-        listing = pd.DataFrame(self.files, columns=["file", "format", "group", "trait", "note"])
-        manifest = f"{'+'.join(listing['format'].unique())}.{_MANIFEST}"
+        listing = pd.DataFrame(self.files, columns=_LISTED)
+        formats = [name for name in listing["format"].unique() if name != "covariates"]
+        manifest = f"{'+'.join(formats)}.{_MANIFEST}"
         write_tsv(pa.Table.from_pandas(listing), self.work / manifest)
         made = sorted(self.work.iterdir())
         for file in made:
@@ -125,6 +133,29 @@ class Destination:
             ) from error
 
 
+@contextmanager
+def work_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder for the files of an export to `path`, and remove it afterwards."""
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path}: this is a file. Give --out the name of a folder.")
+    path.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=path) as work:
+        try:
+            yield Path(work)
+        except OSError as error:
+            # htslib does not say why an index could not be written. One more write does.
+            try:
+                largest = max(Path(work).iterdir(), key=os.path.getsize, default=Path(work, "x"))
+                with largest.open("ab") as file:
+                    file.write(bytes(1 << 20))
+            except OSError as cause:
+                raise InputError(
+                    f"{path}: {cause.strerror}, so nothing was exported. Make room, or choose "
+                    "another --out."
+                ) from error
+            raise
+
+
 def _digest(file: Path) -> str:
     return str(describe_files([file])["digest"])
 
@@ -134,16 +165,24 @@ def indexed_text(
     path: Path, header: Sequence[str], **index: Any
 ) -> Iterator[Callable[[pa.Table], None]]:
     """Yield a function that appends sorted rows; `index` is how tabix finds their positions."""
-    with pysam.BGZFile(str(path), "wb", None) as file:
+    with path.open("wb") as file:
 
         def write(rows: pa.Table) -> None:
             sink = pa.BufferOutputStream()
             pa.csv.write_csv(_unquoted(as_inert_text(rows)), sink, _PLAIN)
-            file.write(sink.getvalue().to_pybytes())
+            file.writelines(_bgzf_blocks(memoryview(sink.getvalue())))
 
         write(pa.Table.from_arrays([pa.array([name]) for name in header], names=list(header)))
         yield write
+        file.write(BGZF_END)
     pysam.tabix_index(str(path), force=True, **index)
+
+
+def _bgzf_blocks(data: memoryview) -> Iterator[bytes]:
+    # pysam's writer crashes the process when the disk is full.
+    for start in range(0, len(data), _BLOCK):
+        body = zlib.compress(data[start : start + _BLOCK], wbits=31)[10:]  # Less gzip's own header.
+        yield BGZF_MAGIC + (len(BGZF_MAGIC) + len(body) + 1).to_bytes(2, "little") + body
 
 
 def _unquoted(rows: pa.Table) -> pa.Table:

@@ -1,5 +1,7 @@
 """Fits as AnnData: donors × genes, with one layer per quantity."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -15,6 +17,7 @@ _LABELS = ("group", "gene_id", "donor", "condition", "n_cells")
 
 def export_fits(store: Store, group: Group, stem: str, destination: Destination) -> None:
     import anndata
+    import h5py
 
     units = store.units.iloc[group.units].drop(columns="usable")
     layers: dict[str, np.ndarray] = {}
@@ -32,10 +35,16 @@ def export_fits(store: Store, group: Group, stem: str, destination: Destination)
             layers[name][:, genes] = values.reshape(len(genes), -1).T
     names = units["donor"] + " " + units["condition"] if "condition" in units else units["donor"]
     genes = store.genes.set_index("gene_id")
-    anndata.AnnData(
+    fits = anndata.AnnData(
         layers["mean"],
         obs=units.set_axis(pd.Index(list(names), dtype=object)),
         var=genes[["symbol"]].fillna("").astype(object).set_axis(genes.index.astype(object)),
-        layers=layers,
         uns={"statuses": list(STATUSES)},
-    ).write_h5ad(destination.new(f"{stem}.fits.h5ad", "h5ad", group.name))
+    )
+    fits.strings_to_categoricals()
+    # HDF5 crashes on a full disk, so the file is made in memory, where it takes the layers' place.
+    with h5py.File(image := io.BytesIO(), "w") as file:
+        anndata.io.write_elem(file, "/", fits)
+        for name in list(layers):
+            anndata.io.write_elem(file["layers"], name, layers.pop(name))
+    destination.new(f"{stem}.fits.h5ad", "h5ad", group.name).write_bytes(image.getbuffer())

@@ -1,4 +1,4 @@
-"""Traits as a phenotype BED file, in the layout of tensorQTL or of QTLtools."""
+"""Traits as a phenotype BED file, and their covariates, as tensorQTL and QTLtools take them."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,9 @@ import pandas as pd
 import pyarrow as pa
 
 from varqtl.arrays import FloatArray
+from varqtl.association.least_squares import covariate_basis
 from varqtl.results.exports.destination import Destination, indexed_text
+from varqtl.results.tables import write_tsv
 from varqtl.wording import counted
 
 LAYOUTS = ("tensorqtl", "qtltools")
@@ -15,13 +17,14 @@ LAYOUTS = ("tensorqtl", "qtltools")
 
 def export_phenotypes(
     genes: pd.DataFrame,
-    donors: Sequence[str],
+    samples: Sequence[str],
     values: FloatArray,
     layout: str,
     labels: tuple[str, str, str],
     destination: Destination,
+    remark: str = "",
 ) -> None:
-    """Write `values` (genes, donors). `labels` are the file's stem, the group and the trait."""
+    """Write `values` (genes, samples). `labels` are the file's stem, the group and the trait."""
     stem, group, trait = labels
     path = destination.new(f"{stem}.{trait}.{layout}.bed.gz", layout, group, trait)
     missing = np.isnan(values)
@@ -44,7 +47,7 @@ def export_phenotypes(
             "gene_id": genes["gene_id"],
             "strand": genes["strand"].where(genes["strand"] == "-", "+"),
         }
-    header = [*leading, *donors]
+    header = [*leading, *samples]
     columns = [pa.array(column) for column in (*leading.values(), *values.T)]
     with indexed_text(path, header, preset="bed") as write:
         write(pa.Table.from_arrays(columns, names=header))
@@ -53,4 +56,22 @@ def export_phenotypes(
         note += f" Left out: {', '.join(left_out)}."
     if missing.any():
         note += f" The gene's mean stands in for {counted(int(missing.sum()), 'missing value')}."
-    destination.note(path, note)
+    destination.note(path, f"{note} {remark}".rstrip())
+
+
+def export_covariates(
+    samples: Sequence[str],
+    basis: FloatArray,
+    labels: tuple[str, str, str],
+    destination: Destination,
+) -> None:
+    """Write the covariates of an orthonormal `basis` (samples, rank) that holds the intercept."""
+    # Both tools add an intercept of their own, and refuse or mistreat a second one.
+    covariates = covariate_basis(basis)[:, 1:] * np.sqrt(len(samples))
+    if not (count := covariates.shape[1]):
+        return
+    stem, group, trait = labels
+    path = destination.new(f"{stem}.{trait}.covariates.tsv", "covariates", group, trait)
+    names = pa.array([f"covariate{number + 1}" for number in range(count)])
+    write_tsv(pa.Table.from_arrays([names, *map(pa.array, covariates)], ["id", *samples]), path)
+    destination.note(path, f"The span of the scan's {counted(count, 'covariate')}.")

@@ -1,8 +1,11 @@
 """Nominal statistics as indexed text, with the eQTL Catalogue's columns and what coloc needs."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import lru_cache
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -102,9 +105,21 @@ def _in_genome_order(
         yield rows[rows["position"] < reach]
 
 
+@lru_cache(maxsize=4096)
+def variant_type(ref: str, alt: str) -> str:
+    """Return SNP, INDEL or OTHER, by what is left once the bases at both ends are matched."""
+    ref, alt = ref.upper(), alt.upper()
+    if not set(ref + alt) <= set("ACGTN"):
+        return "OTHER"
+    if len(ref) == len(alt):
+        return "SNP" if sum(map(operator.ne, ref, alt)) == 1 else "OTHER"
+    short, long = sorted((ref, alt), key=len)
+    shared = sum(takewhile(bool, map(operator.eq, short, long)))
+    return "INDEL" if long.endswith(short[shared:]) else "OTHER"
+
+
 def _catalogue_rows(rows: pd.DataFrame, spreads: pd.Series, chr_prefix: bool) -> pa.Table:
     site = rows["chromosome"].str.cat(rows[_SITE[:3]].astype(str), sep="_")
-    single = (rows["ref"].str.len() == 1) & (rows["alt"].str.len() == 1)
     rows = rows.assign(
         molecular_trait_id=rows["gene_id"],
         molecular_trait_object_id=rows["gene_id"],
@@ -112,7 +127,7 @@ def _catalogue_rows(rows: pd.DataFrame, spreads: pd.Series, chr_prefix: bool) ->
         variant="chr" + site,
         rsid=rows["variant"],
         maf=np.minimum(rows["af"], 1 - rows["af"]),
-        type=np.where(single, "SNP", "INDEL"),
+        type=list(map(variant_type, rows["ref"].tolist(), rows["alt"].tolist())),
         ac=np.rint(2 * rows["n"] * rows["af"]).astype(int),
         an=2 * rows["n"],
         sd_y=rows["gene_id"].map(spreads),
