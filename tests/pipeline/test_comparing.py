@@ -20,7 +20,11 @@ def test_planted_differences_are_found_under_their_trait(design):
     assert tests.loc["third", "mean"]["beta"].mean() == pytest.approx(np.log(1 / 3), abs=0.1)
     assert (tests.loc["third", "mean"]["qvalue"] <= 0.05).all()
     assert (tests.loc["noisier", "dispersion"]["beta"] > 0).mean() > 0.9
-    assert tests.loc["noisier", "dispersion"]["pvalue"].median() < 0.01
+    plain = compared(study(design, 16), traits="dispersion", contamination=0)
+    plain = plain.query("kind == 'noisier'")["pvalue"].to_numpy()
+    assert np.median(plain) < 0.01
+    # Foreign RNA is allowed for only where the means differ too, which here is by chance.
+    assert np.isclose(tests.loc["noisier", "dispersion"]["pvalue"], plain).mean() >= 0.9
     for null in [("third", "dispersion"), ("noisier", "mean"), ("same", "variance")]:
         assert tests.loc[null]["pvalue"].median() > 0.2
 

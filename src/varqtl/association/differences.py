@@ -11,7 +11,7 @@ from varqtl.association.interval import move_scores
 from varqtl.association.large_effects import covering_se
 from varqtl.association.moderation import moderate
 from varqtl.association.pvalues import SMALLEST
-from varqtl.traits.kinds import DISPERSION, VARIANCE, Trait
+from varqtl.traits.kinds import DISPERSION, MEAN, VARIANCE, Trait
 from varqtl.traits.records import MIN_EXPRESSING_DONORS, Records, enough_molecules, foreign_rows
 
 MIN_DONORS_PER_CONDITION = 2
@@ -49,8 +49,10 @@ def compare_genes(
     fewest = np.minimum(known[:, treated].sum(axis=1), known[:, ~treated].sum(axis=1))
     genes = np.flatnonzero(deep & (fewest >= MIN_DONORS_PER_CONDITION))
     values, noise, features, scales = _inputs(records[genes], trait, n_cells)
-    foreign = foreign_rows(records[genes], trait)
-    interval = None if foreign is None else (foreign, records["mean_noise"][genes])
+    interval = None
+    if (foreign := foreign_rows(records[genes], trait)) is not None:
+        means = _moderated_tests(contrast, *_inputs(records[genes], MEAN, n_cells), shared_errors)
+        interval = foreign[1:], np.nan_to_num((means.beta / means.se) ** 2)
     tests = _moderated_tests(contrast, values, noise, features, scales, shared_errors, interval)
     if trait.flattens:
         values, noise = (records[name][genes].astype(float) for name in ("size", "size_noise"))
@@ -110,7 +112,7 @@ def _moderated_tests(
 
     Genes with like `features` (genes, k) share information. A gene's units also have errors in
     common, which residuals cannot show: its `shared_scales` times L L', with L `shared_errors`.
-    `interval` holds the ln means with the curves of foreign RNA, and the means' sampling variances.
+    `interval` holds the curves of foreign RNA, and the squared t of the difference in mean.
     """
     n_blocks = 1 + len(values) * contrast.design.size // _ENTRIES_PER_BLOCK
     blocks = [
@@ -128,9 +130,7 @@ def _moderated_tests(
     variance += shared_scales * ((coefficients @ shared_errors) ** 2).sum(axis=1)
     se = np.where(ok, np.sqrt(variance), np.nan)
     if interval is not None:
-        shifts = (interval[0] * coefficients).sum(axis=2)
-        t2 = shifts[0] ** 2 / np.where(ok, (interval[1] * coefficients**2).sum(axis=1), np.nan)
-        beta = move_scores(beta, shifts[1:], t2)
+        beta = move_scores(beta, (interval[0] * coefficients).sum(axis=2), interval[1])
     pvalues = np.maximum(2 * special.stdtr(dof, -np.abs(beta / se)), SMALLEST)
     known = np.isfinite(values)
     paired = (np.any if len(contrast.singles) else np.all)(known[:, contrast.pairs], axis=1)
