@@ -79,7 +79,7 @@ def test_a_pilot_gives_back_the_genes_it_was_drawn_from(tmp_path):
 
 
 def test_a_solved_study_has_the_power_that_was_asked_for():
-    design = {"cells": 20, "molecules": 3, "donors": 60, "alpha": 1e-3}
+    design = {"cells": 50, "molecules": 2, "donors": 200, "alpha": 1e-3}
     plan = varqtl.power(**design, power=0.8)
     assert plan.power_se is not None
     assert plan.summary().splitlines()[1].startswith("Power 0.80")
