@@ -35,6 +35,7 @@ def trans_step(
         if "scans" in entry:  # Only the count of hits can differ.
             facts = {name: entry[name] for name in _FACTS}
         else:
+            step.unread.append(inputs.fingerprints["genotypes"])
             facts = _scan(inputs, options, step, executor)
         loci = tables.read_own(LOCI, folder.path / FOLDER)
         hits = loci[loci["qvalue"] <= options.fdr].value_counts(["group", "trait"])
