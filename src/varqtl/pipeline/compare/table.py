@@ -57,8 +57,9 @@ def compare(given: Arguments) -> Results:
     inputs = {"covariates": describe_tables(covariates)} if covariates else {}
     folder = Folder(given["out"])
     with start_executor(given["threads"], given["scheduler"]) as executor, folder.locked():
-        if not overwrite:
-            folder.check(COMPARE, settings, inputs)
+        folder.check(COMPARE, settings, inputs, overwrite)
+        if not given["no_report"]:
+            folder.check_report()
         fit_step(opened, folder, executor, overwrite)
         with folder.step(COMPARE, settings, inputs, overwrite) as step:
             if not step.finished:

@@ -87,6 +87,7 @@ def coloc_step(folder: Folder, studies: list[Study], p12: float) -> None:
             if study.get("read_for") == sets:
                 continue
             if "read_for" not in study or _unchanged(study):
+                step.unread.append(describe_files([Path(study["path"])]))
                 study |= _read(study, sites, path) | {"read_for": sets}
             else:
                 notes.append(
