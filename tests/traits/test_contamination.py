@@ -27,13 +27,19 @@ def test_the_genes_of_sex_give_a_share_that_covers_the_true_one(soup, seed):
     found = _measured({Y_GENES: 2.0 * men, "XIST": 1.0 * ~men}, soup, seed)
     assert (found.source, found.witnesses) == ("measured", ("XIST", Y_GENES))
     assert found.seen == pytest.approx(soup, rel=0.25)
-    assert soup <= found.share <= 1.5 * soup + 0.01
+    assert soup <= found.share <= 1.5 * soup + 0.02
 
 
 def test_a_deletion_alone_shows_soup_and_doublets():
     copies = np.random.default_rng(0).binomial(2, 0.35, 200)
     found = _measured({"GSTM1": copies * 1.0}, 0.1, 0, doublets=0.04)
     assert found.seen == pytest.approx(0.13, abs=0.02)
+
+
+def test_only_the_genes_of_sex_can_lower_the_share():
+    has = 2.0 * (np.arange(120) % 2)
+    assert _measured({"HLA-DRB5": has}, 0.02, 0).share == ASSUMED
+    assert _measured({"XIST": has}, 0.02, 0).share < ASSUMED / 2
 
 
 @pytest.mark.parametrize("n", [3, 4, 8, 20, 200])

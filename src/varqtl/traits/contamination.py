@@ -60,11 +60,14 @@ def measure(molecules: Mapping[str, FloatArray], exposures: FloatArray) -> Conta
     if not lacking:
         return Contamination(ASSUMED, "assumed")
     levels = [_level(molecules[name][low], expected[name][low]) for name, low in lacking.items()]
-    seen, upper = np.median(levels, axis=0)
+    # Of two in the middle the higher counts, as soup is poor in nuclear RNA such as XIST.
+    seen, upper = np.quantile(levels, 0.5, axis=0, method="higher")
     evidence = round(float(seen), 4), tuple(sorted(lacking))
     if seen < UNPOOLED:
         return Contamination(ASSUMED, "assumed", *evidence)
-    share = np.ceil(200 * np.clip(MARGIN * upper, LEAST, MOST) - 1e-9) / 200
+    # The other witnesses differ between cell types, and the input may hold only the richest.
+    least = LEAST if lacking.keys() & {Y_GENES, "XIST"} else ASSUMED
+    share = np.ceil(200 * np.clip(MARGIN * upper, least, MOST) - 1e-9) / 200
     return Contamination(float(share), "measured", *evidence)
 
 
