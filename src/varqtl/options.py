@@ -123,6 +123,8 @@ class ScanOptions(Options):
     """What `map` and `control` share."""
 
     donor_covariates: Names = ()
+    # "auto", "none" or "file". The file itself is one of the inputs.
+    kinship: str = added("auto", before="none")
     window: int = 100_000
     maf: float = 0.05
     min_r2: float = added(0.3, before=0.0)
@@ -143,6 +145,7 @@ class ScanOptions(Options):
     def __post_init__(self) -> None:
         self.donor_covariates = names_of(self.donor_covariates)
         self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
+        self.kinship = {None: "auto", "auto": "auto", "none": "none"}.get(self.kinship, "file")
         self.gene_list = _gene_names(self.gene_list)
         # A group's name may hold commas, so only the study can say which pieces belong together.
         pieces = ",".join(map(str, paths_of(self.group))).split(",")

@@ -146,8 +146,8 @@ class Unmixing:
         return flat.reshape(rows.shape)
 
     def transposed(self, rows: FloatArray) -> FloatArray:
-        terms = (self.sources, self.targets, self.inverse)
-        flat = _added(rows, *(each[::-1].copy() for each in terms))
+        back = np.arange(len(self.inverse))[::-1]
+        flat = _added(rows, self.sources[back], self.targets[back], self.inverse[back])
         for order, scales, upper in self.large:
             flat[:, order] = _solve(upper, flat.take(order, axis=1), "N") / scales
         return flat.reshape(rows.shape)

@@ -28,6 +28,12 @@ HELP: dict[str, tuple[str, ...]] = {
     "phenotypes": ("FILE", "Scan this bulk BED file in place of fits."),
     "genotypes": ("FILE...", "VCF, BCF, PLINK or BGEN: one file, or such as chr*.vcf.gz."),
     "genes": ("FILE", "Gene positions: GTF, GFF3, BED or a table."),
+    "donor_map": ("FILE|COL", "Each donor's genotype sample; several may share one.", "its id"),
+    "kinship": (
+        "FILE|none",
+        "A table of pairs or a matrix; none turns off kinship and ancestry.",
+        "found from the genotypes",
+    ),
     "covariates": ("FILE", "A table of donor covariates; repeat it to join several."),
     "donor_covariates": ("A,B", "Columns of the cells that are constant within donors."),
     "traits": ("A,B", "The traits to test."),

@@ -56,6 +56,8 @@ def read_donor_map(
         frame = table.frame()
     ours, theirs = _two_columns(frame, set(donors), set(samples), name)
     rows = pd.DataFrame({"donor": ours, "sample": theirs}).drop_duplicates()
+    # varqtl's own tables put an apostrophe before an id that a spreadsheet would run.
+    rows = rows.replace(r"^'(?=[-=+@])", "", regex=True)
     rows = rows[rows["donor"].isin(donors)]
     if len(twice := rows[rows["donor"].duplicated(keep=False)].sort_values("donor")):
         raise InputError(

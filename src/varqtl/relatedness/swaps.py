@@ -15,9 +15,23 @@ LEVEL = 0.05
 FEWEST_EQTLS = 10
 # No one gene may speak for more than a value this many standard deviations beyond all genotypes.
 _REACH = 2.0
-_DONORS_AT_ONCE = 512
+_DONORS_AT_ONCE = 128
 _SEX_GAP, _OTHER_SEX = 5.0, 0.75
 _FEWEST_OF_A_SEX = 3
+
+
+def filled(rows: FloatArray) -> FloatArray:
+    """Put each row's mean in place of NaN."""
+    present = np.isfinite(rows)
+    totals = np.sum(rows, axis=1, where=present, keepdims=True, dtype=float)
+    return np.where(present, rows, totals / np.maximum(present.sum(axis=1, keepdims=True), 1))
+
+
+def without_covariates(values: FloatArray, dosages: FloatArray, basis: FloatArray) -> FloatArray:
+    """Take from eQTLs' values (eQTLs, donors) the effects of covariates, but not of the dosages."""
+    y, x = (rows - rows @ basis @ basis.T for rows in (filled(values), dosages))
+    effects = ((x * y).sum(axis=1) / np.maximum((x * x).sum(axis=1), 1e-9))[:, None]
+    return np.where(np.isfinite(values), y + effects * (dosages - x), np.nan)
 
 
 @dataclass(frozen=True)
@@ -42,7 +56,7 @@ class Evidence:
             return np.mean(rows, axis=1, where=present, keepdims=True)
 
         centred = dosages - mean(dosages)
-        effects = mean(centred * values) / mean(centred**2)
+        effects = mean(centred * values) / np.maximum(mean(centred**2), 1e-9)
         values = values - mean(values - effects * dosages)
         total = mean((values - effects * dosages) ** 2)
         variances = noise + np.maximum(total - mean(noise), 0.1 * total + 1e-12)
@@ -68,9 +82,9 @@ class Evidence:
         return self._likelihood(own), average, np.maximum(average, drawn)
 
     def doubted(self) -> BoolArray:
-        """Tell whose cells fit a stranger better than their own sample."""
-        own, _, stranger = self._likelihoods
-        return own < stranger
+        """Tell whose cells fit the average genotype far better than their own sample."""
+        own, average, _ = self._likelihoods
+        return average - own > np.log(len(own))
 
     def verdicts(self, samples: FloatArray, own: IntArray) -> tuple[IntArray, BoolArray]:
         """Return each donor's better match or −1, and who fits no sample at all.
@@ -80,14 +94,18 @@ class Evidence:
         n_donors, n_samples = len(own), samples.shape[1]
         labelled, average, stranger = self._likelihoods
         predicted = self.effects[:, None] * samples
-        best, least = np.empty(n_donors, int), np.empty(n_donors)
-        for first in range(0, n_donors, _DONORS_AT_ONCE):
-            some = slice(first, first + _DONORS_AT_ONCE)
+        best, likeliest = own.copy(), labelled.copy()
+        # No sample can be clearly better for a donor whose own already picks them out.
+        open_cases = np.flatnonzero(labelled - stranger < np.log(n_samples / LEVEL))
+        least = np.zeros(n_donors)
+        for first in range(0, len(open_cases), _DONORS_AT_ONCE):
+            some = open_cases[first : first + _DONORS_AT_ONCE]
             weights, values = self.weights[:, some] * self.shares[:, None], self.values[:, some]
             misfits = weights.T @ predicted**2 - 2 * (weights * values).T @ predicted
             best[some] = misfits.argmin(axis=1)
             least[some] = misfits.min(axis=1) + (weights * values**2).sum(axis=0)
-        gains, known = self._likelihood(least) - labelled, self._likelihood(least) - stranger
+        likeliest[open_cases] = self._likelihood(least)[open_cases]
+        gains, known = likeliest - labelled, likeliest - stranger
         # A likelihood ratio passes T with a chance of at most 1 / T (Markov).
         limit = np.log(n_donors * n_samples / LEVEL)
         named = (gains > limit) & (known > np.log(n_samples / LEVEL))

@@ -147,6 +147,23 @@ class GenotypeCopy:
         variants = self._with_unique_ids(variants.take(order).combine_chunks())
         return Stretch(variants, variants["position"].to_numpy(), np.concatenate(dosages)[order])
 
+    def dosages_at(self, sites: pd.DataFrame) -> FloatArray:
+        """Return the dosages of some variants, by `chromosome`, `position`, `ref` and `alt`."""
+        found: dict[tuple, FloatArray] = {}
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        positions = {
+            name: own.to_numpy(int) for name, own in sites.groupby("chromosome")["position"]
+        }
+        for each in self.batches.itertuples():
+            wanted = positions.get(each.chromosome, np.empty(0))
+            if ((each.start <= wanted) & (wanted <= each.end)).any():
+                with pa.OSFile(str(self.path / each.file)) as source:
+                    batch = pa.ipc.open_file(source, options=options).get_batch(each.batch)
+                rows = np.flatnonzero(np.isin(batch["position"].to_numpy(), wanted))
+                keys = zip(*(batch[name].take(rows).to_pylist() for name in sites), strict=True)
+                found |= zip(keys, self._as_floats(_bytes_of(batch["dosages"])[rows]), strict=True)
+        return np.array([found[site] for site in sites.itertuples(index=False)])
+
     def _as_floats(self, packed: IntArray) -> FloatArray:
         if packed.shape[1] > len(self.samples):
             return packed.view(np.float32)

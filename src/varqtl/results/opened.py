@@ -180,6 +180,16 @@ class Results:
         return self.path
 
     @property
+    def donors(self) -> pd.DataFrame:
+        """One row per donor: their sample, whether they were used, their family, any doubt."""
+        if not (file := self.scan.path / "donors.parquet").is_file():
+            raise InputError(
+                f"{self.name}: its scan is from a version that wrote no table of donors. Run "
+                "`varqtl map` again, with --out or --overwrite."
+            )
+        return tables.to_frame(pq.read_table(file))
+
+    @property
     def control(self) -> pd.DataFrame:
         """Each method's false positive rate in the negative control."""
         return tables.to_frame(

@@ -12,6 +12,7 @@ import pandas as pd
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.covariance import DonorCovariance
+from varqtl.association.families import Families
 from varqtl.association.prepared import Adjustment
 from varqtl.errors import InputError
 from varqtl.results.atomic import atomic, part_name
@@ -61,11 +62,17 @@ def write_group(group: ScanGroup, folder: Path, index: int) -> dict[str, Any]:
     arrays: dict[str, Any] = {"units": group.units, "columns": group.columns}
     for trait, adjustment in group.adjustments.items():
         arrays["covariates"] = group.covariates
-        fields = {"basis": adjustment.basis} | vars(adjustment.covariance)
+        fields = {"basis": adjustment.basis} | vars(adjustment.covariance) | {"families": None}
+        if families := adjustment.covariance.families:  # All traits have the same.
+            arrays |= {f"families.{name}": each for name, each in families.arrays().items()}
         arrays |= {f"{trait}.{name}": each for name, each in fields.items() if each is not None}
     with atomic(folder / f"group-{index:03d}.npz") as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
     return {"name": group.name, "status": group.status, "traits": list(group.adjustments)}
+
+
+def _under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+    return {k.split(".")[1]: v for k, v in arrays.items() if k.startswith(f"{prefix}.")}
 
 
 class Scan(FolderView):
@@ -94,6 +101,11 @@ class Scan(FolderView):
         return pd.read_parquet(self.path / "genes.parquet")
 
     @cached_property
+    def donors(self) -> pd.DataFrame:
+        """Each genotyped donor's `family` (0 for none) and `x_sex`, in the genotypes' order."""
+        return pd.read_parquet(self.path / "relatives.parquet").set_index("donor")
+
+    @cached_property
     def parts(self) -> list[list[Gene]]:
         """Runs of neighbouring genes: the units of work."""
         parts: list[list[Gene]] = [[] for _ in range(int(self.genes["part"].max()) + 1)]
@@ -107,9 +119,11 @@ class Scan(FolderView):
         for index, entry in enumerate(self.plan["groups"]):
             with np.load(self.path / f"group-{index:03d}.npz") as file:
                 arrays = dict(file)
-            adjustments = {}
+            adjustments, related = {}, _under("families", arrays)
+            families = Families(**related) if related else None
             for trait in entry["traits"]:
-                own = {k.split(".")[1]: v for k, v in arrays.items() if k.startswith(f"{trait}.")}
+                own = _under(trait, arrays)
+                own["families"] = families
                 adjustments[trait] = Adjustment(
                     own.pop("basis"), DonorCovariance(**own), arrays.get("covariates")
                 )

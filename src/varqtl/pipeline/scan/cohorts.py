@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from varqtl.arrays import FloatArray, IntArray
+from varqtl.association.components import Components
 from varqtl.association.covariance import INDEPENDENT, DonorCovariance
 from varqtl.association.covariates import (
     MIN_DOF,
@@ -18,14 +18,17 @@ from varqtl.association.covariates import (
     with_components,
     with_confounders,
 )
+from varqtl.association.families import Families
 from varqtl.association.least_squares import covariate_basis
 from varqtl.association.prepared import Adjustment
+from varqtl.association.related_donors import above_families, with_ancestry, with_families
 from varqtl.errors import InputError
 from varqtl.model import Design
 from varqtl.options import ScanOptions
-from varqtl.pipeline.scan.trait_files import read_components
+from varqtl.pipeline.scan.trait_files import read_components, some_genes
 from varqtl.readers.covariates import Covariates, of_group
 from varqtl.readers.files import examples
+from varqtl.results.atomic import Parts
 from varqtl.traits.kinds import KINDS
 
 
@@ -150,23 +153,33 @@ def adjust(
     design: Design | None,
     first_unit: int,
     traits: Sequence[str],
-    components: Path | None,
+    files: Parts,
     pcs: int | None,
+    ancestry: FloatArray,
+    families: Families | None,
 ) -> tuple[dict[str, Adjustment], dict[str, Any]]:
     """Return each trait's adjustment for the group numbered `index`, and a record of it."""
     own = cohort.units - first_unit
     aliased = {name: each[own] for name, each in design.donor_covariates.items()} if design else {}
     basis, taken, left = with_confounders(covariate_basis(cohort.covariates), aliased, pcs or 0)
+    n_covariates = basis.shape[1] - 1
+    basis, n_ancestry = with_ancestry(basis, ancestry, pcs or 0)
     adjustments, counts = {}, {}
     for trait in traits:
-        found: tuple[FloatArray, int] = (basis[:, :0], 0)
-        if components is not None:
-            found = read_components(components, index, trait, cohort.units)
-        wider, counts[trait] = with_components(basis, *found, pcs)
+        found = Components(basis[:, :0], 0, np.empty(0))
+        if design or pcs:  # A bulk file has components only if they are asked for.
+            found = read_components(files.path, index, trait, cohort.units)
+        k = found.above_noise
+        if families:
+            genes = some_genes(files, trait, cohort.units)
+            k = above_families(families, genes[trait], found.vectors[:, :k], found.strengths[:k])
+        wider, counts[trait] = with_components(basis, found.vectors, k, pcs)
         covariance = INDEPENDENT
         if design and KINDS[trait].shares_errors:
             n_cells = np.diff(design.offsets)[own].astype(float)
             covariance = DonorCovariance.of_batches(design.shared_errors()[own], n_cells)
         adjustments[trait] = Adjustment(wider, covariance, basis)
+        if families:
+            adjustments[trait] = with_families(adjustments[trait], families, genes, KINDS[trait])
     facts = {"confounders_as_covariates": taken, "confounders_left_out": left, "pcs": counts}
-    return adjustments, facts | {"covariates": basis.shape[1] - 1}
+    return adjustments, facts | {"covariates": n_covariates, "ancestry": n_ancestry}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from varqtl.arrays import IntArray
+from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.covariates import MIN_DONORS
 from varqtl.association.variants import USABLE, screen
 from varqtl.association.windows import merged_windows
@@ -24,21 +24,25 @@ from varqtl.readers.covariates import (
     list_tables,
     read_covariates,
 )
+from varqtl.readers.donor_map import DonorMap, map_from_column, names_a_file, read_donor_map
 from varqtl.readers.files import expand
 from varqtl.readers.genes import GeneLocations, locate_genes
 from varqtl.readers.genotypes import Genotypes, open_genotypes
 from varqtl.readers.genotypes.overlaps import refuse_overlaps
 from varqtl.readers.genotypes.ploidy import with_men_doubled
 from varqtl.readers.genotypes.reference_calls import refuse_lost_reference_calls
+from varqtl.readers.kinship import read_kinship
 from varqtl.readers.matching import check_builds, match_donors
 from varqtl.readers.phenotypes import Phenotypes
+from varqtl.readers.sexes import stated_sexes
+from varqtl.relatedness.kinship import Kinship
 from varqtl.results.fingerprints import describe_files, describe_objects, describe_table
 from varqtl.results.folder import Folder
 from varqtl.results.opened import Results, folder_of
 from varqtl.results.store import Store
 
 # The arguments that name a scan's inputs. Each has its fingerprint under the same name.
-INPUTS = ("genotypes", "genes", "covariates")
+INPUTS = ("genotypes", "genes", "covariates", "kinship", "donor_map")
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,26 @@ class Subjects:
     def donors(self) -> list[str]:
         return sorted(set(self.units["donor"]))
 
+    @property
+    def columns(self) -> pd.DataFrame:
+        return self.donor_columns.set_axis(self.donors)
+
+    def donor_map(self, source: Any, genotypes: Genotypes) -> tuple[DonorMap | None, dict]:
+        """Return the map of a table or of a column of the cells, if any, and its fingerprint."""
+        if source is None:
+            return None, {}
+        if names_a_file(source, self.donor_columns.columns):
+            found = read_donor_map(source, self.donors, {*genotypes.samples, *genotypes.aliases})
+            return found, describe_table(source)
+        found = map_from_column(self.columns, source, self.name)
+        return found, describe_table(pd.DataFrame(found.samples.items())) | {"given": source}
+
     def covariates(self, tables: Any, options: ScanOptions | CompareOptions) -> list[Covariates]:
         """Return the covariates of any tables, and those among the cells' columns."""
         stated: dict[str, Any] = {"categorical": options.categorical, "numeric": options.numeric}
         found = read_covariates(tables, self.donors, list(self.units["group"].unique()), **stated)
         if names := options.donor_covariates:
-            columns = self.donor_columns.set_axis(self.donors)
-            found.append(covariates_from_columns(columns, names, source=self.name, **stated))
+            found.append(covariates_from_columns(self.columns, names, source=self.name, **stated))
         return found
 
 
@@ -74,6 +91,9 @@ class ScanInputs:
     cohorts: list[Cohort]
     notes: list[str]
     fingerprints: dict[str, Any]
+    donors: list[str]  # all of them, with genotypes or not
+    kinship: Kinship | None  # from a file, of the distinct samples
+    sexes: dict[str, FloatArray]  # as each source states them, in the order of `samples`
 
     @classmethod
     def for_cells(
@@ -111,7 +131,15 @@ class ScanInputs:
             min_r2=options.min_r2,
             keep_filtered=options.keep_filtered,
         )
-        samples = match_donors(subjects.donors, genotypes, source=subjects.name, minimum=MIN_DONORS)
+        donor_map, mapped = subjects.donor_map(files["donor_map"], genotypes)
+        samples = match_donors(
+            subjects.donors,
+            genotypes,
+            source=subjects.name,
+            minimum=MIN_DONORS,
+            donor_map=donor_map,
+        )
+        samples = dict(sorted(samples.items()))
         notes = [*annotation.notes, check_builds(annotation, genotypes)]
         fingerprints = {"genotypes": describe_files(genotypes.files)}
         fingerprints["genotypes"]["given"] = [
@@ -119,6 +147,16 @@ class ScanInputs:
         ]
         fingerprints["genotypes"]["chr_prefix"] = genotypes.parts[0].chr_prefix
         fingerprints["genotypes"]["build"] = genotypes.build or annotation.build
+
+        kinship = None
+        if donor_map:
+            fingerprints["donor_map"] = mapped
+            notes += donor_map.notes
+        if options.kinship == "file":
+            read = read_kinship(files["kinship"], samples, genotypes)
+            kinship, fingerprints["kinship"] = read.kinship, describe_files(read.files)
+            fingerprints["kinship"]["given"] = str(read.files[0].resolve())
+            notes += read.notes
 
         covariates = subjects.covariates(files["covariates"], options)
         if tables := list_tables(files["covariates"]):
@@ -128,16 +166,14 @@ class ScanInputs:
         genes = select_genes(
             genes.sort_values("gene_id", ignore_index=True), options, annotation.name
         )
-        samples = dict(sorted(samples.items()))
+        known = [*(each.table for each in covariates if each.group is None), subjects.columns]
         if (genes["chromosome"][genes["problem"].isna()] == "X").any():
-            known = [each.table for each in covariates if each.group is None]
-            known.append(subjects.donor_columns.set_axis(subjects.donors))
             genotypes = with_men_doubled(genotypes, samples, known)
         notes = [*genotypes.notes, *notes]
         names = [str(column) for each in covariates for column in each.table]
-        return cls(
-            options, genotypes, samples, genes, annotation.name, names, cohorts, notes, fingerprints
-        )
+        sexes = stated_sexes(samples, genotypes, known)
+        found = (names, cohorts, notes, fingerprints, subjects.donors, kinship, sexes)
+        return cls(options, genotypes, samples, genes, annotation.name, *found)
 
     def regions(self) -> dict[str, IntArray]:
         """Return the stretches of each chromosome that the cis windows cover."""

@@ -14,6 +14,7 @@ from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.cohorts import adjust
 from varqtl.pipeline.scan.genotype_copy import write_genotype_copy
 from varqtl.pipeline.scan.inputs import ScanInputs
+from varqtl.pipeline.scan.relatives import Relatives, find_relatives
 from varqtl.pipeline.scan.trait_files import traits_key, write_bulk_traits, write_cell_traits
 from varqtl.readers.phenotypes import Phenotypes
 from varqtl.results import genotypes as genotype_copy
@@ -61,7 +62,10 @@ def prepare_scan(
         rows = pd.Index(source.genes["gene_id"]).get_indexer(genes["gene_id"])
         genes = genes.assign(partition=0, row=rows)
     tables.write_frame(_plan_parts(genes, copy, options.window), path / "genes.parquet")
-    groups = _write_groups(inputs, source if isinstance(source, Store) else None, traits.path, path)
+    store = source if isinstance(source, Store) else None
+    (relatives,) = executor.local.run(find_relatives, [inputs], "Looking for relatives")
+    tables.write_frame(relatives.table(list(inputs.samples)), path / "relatives.parquet")
+    groups = _write_groups(inputs, store, relatives, traits, path)
     plan = {
         "results_folder": os.path.relpath(folder.path, path),
         "method": options.method if isinstance(source, Store) else "bulk",
@@ -71,6 +75,7 @@ def prepare_scan(
         "maf": options.maf,
         "contamination": share,
         "foreign_rna": foreign_rna,
+        "relatedness": relatives.facts,
         "groups": groups,
     }
     with atomic(path / "plan.json") as temporary:
@@ -99,21 +104,21 @@ def _plan_parts(genes: pd.DataFrame, copy: genotype_copy.GenotypeCopy, window: i
 
 
 def _write_groups(
-    inputs: ScanInputs, store: Store | None, traits: Path, path: Path
+    inputs: ScanInputs, store: Store | None, relatives: Relatives, traits: Parts, path: Path
 ) -> list[dict[str, Any]]:
     donors, pcs = pd.Index(list(inputs.samples)), inputs.options.pcs
     entries = []
     for index, cohort in enumerate(inputs.cohorts):
         adjustments: dict = {}
         facts: dict = {}
-        if cohort.status is None and store is None:
-            adjustments, facts = adjust(
-                cohort, index, None, 0, [BULK.name], traits if pcs else None, pcs
-            )
-        elif cohort.status is None and store is not None:
-            design, first = store.designs[cohort.group], store.groups[index].units.start
-            adjustments, facts = adjust(cohort, index, design, first, TRAITS, traits, pcs)
         columns = donors.get_indexer(cohort.donors)
+        if cohort.status is None:
+            design, first, names = None, 0, [BULK.name]
+            if store is not None:
+                design, first = store.designs[cohort.group], store.groups[index].units.start
+                names = list(TRAITS)
+            related = relatives.among(columns)
+            adjustments, facts = adjust(cohort, index, design, first, names, traits, pcs, *related)
         group = ScanGroup(cohort.group, cohort.status, cohort.units, columns, adjustments)
         entries.append(write_group(group, path, index) | {"donors": len(cohort.donors)} | facts)
     return entries

@@ -9,6 +9,7 @@ from varqtl.association.pvalues import qvalues
 from varqtl.association.scan import WindowTest
 from varqtl.options import MapOptions
 from varqtl.pipeline.execution.executors import Executor
+from varqtl.pipeline.scan.donors import donor_table
 from varqtl.pipeline.scan.genotype_copy import count_dropped_variants
 from varqtl.pipeline.scan.hits import follow_up
 from varqtl.pipeline.scan.inputs import ScanInputs
@@ -21,6 +22,7 @@ from varqtl.results.atomic import Parts
 from varqtl.results.folder import Folder, Step
 from varqtl.results.scan import Scan
 from varqtl.results.steps.scan import DROPPED_VARIANTS, KEY, MAP, NOMINAL, QTLS, SIGNALS
+from varqtl.results.steps.scan_donors import DONORS
 from varqtl.results.store import Store
 from varqtl.traits.kinds import BULK
 from varqtl.traits.methods import METHODS
@@ -47,11 +49,14 @@ def map_step(
         else:
             qtls = _scan_parts(scan, source, options, dropped, step, executor)
         qtls, signals, states = follow_up(qtls, scan, options, step, executor)
+        donors, labels = donor_table(inputs, scan, qtls, folder)
         step.reopen()
+        tables.write_both(DONORS, tables.build(DONORS, donors), folder.path, scan.path)
         tables.write_both(QTLS, tables.build(QTLS, qtls), folder.path, scan.path)
         if options.conditional:
             tables.write_both(SIGNALS, tables.build(SIGNALS, signals), folder.path, scan.path)
-        step.finish(**_facts(inputs, options.fdr, scan, qtls, dropped), states=states)
+        facts = _facts(inputs, options.fdr, scan, qtls, dropped)
+        step.finish(**facts, states=states, labels=labels)
 
 
 def _scan_parts(
@@ -113,6 +118,7 @@ def _facts(
     tally = qtls.assign(tested=tested, hits=qtls["qvalue"] <= fdr)
     tally = tally.groupby(["group", "trait"], sort=False)[["tested", "hits"]].sum().reset_index()
     untested = qtls[~tested].groupby("trait", sort=False)["status"]
+    spare = {*inputs.genotypes.samples} - {*inputs.samples.values()}
     caveat = METHODS[inputs.options.method].caveat
     return {
         "method": method,
@@ -122,6 +128,7 @@ def _facts(
             "genes": len(scan.genes),
         },
         "groups": scan.plan["groups"],
+        "relatedness": scan.plan["relatedness"],
         "contamination": scan.plan.get("foreign_rna"),
         "dropped": {
             "donors": [
@@ -129,7 +136,7 @@ def _facts(
                 for cohort in inputs.cohorts
                 for donor, reason in cohort.dropped.items()
             ],
-            "samples_without_a_donor": len(inputs.genotypes.samples) - len(inputs.samples),
+            "samples_without_a_donor": len(spare),
             "variants": count_dropped_variants(dropped),
             "genes": {trait: statuses.value_counts().to_dict() for trait, statuses in untested},
         },

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.association.components import principal_components
+from varqtl.association.components import Components, principal_components
 from varqtl.association.covariates import MIN_DONORS
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.results.atomic import Parts, atomic
@@ -20,6 +20,8 @@ from varqtl.traits.methods import METHODS
 from varqtl.traits.records import Records, enough_molecules, pack
 
 _PACKAGE = Path(__file__).parents[2]
+
+_SOME_GENES = 500
 
 
 def traits_key(store: Store, method: str, share: float) -> str:
@@ -99,9 +101,24 @@ def tested_values(
         yield own[trait][enough_molecules(own, KINDS[trait])]
 
 
-def read_components(
-    folder: Path, group: int, trait: str, units: IntArray
-) -> tuple[FloatArray, int]:
-    """Return a trait's components for some units, and how many of them stand above noise."""
+def read_components(folder: Path, group: int, trait: str, units: IntArray) -> Components:
+    """Return a trait's components for some units."""
     with np.load(_components_file(folder, group)) as file:
-        return file[trait][np.searchsorted(file["units"], units)], int(file[f"{trait}.above_noise"])
+        vectors = file[trait][np.searchsorted(file["units"], units)]
+        return Components(vectors, int(file[f"{trait}.above_noise"]), file[f"{trait}.strengths"])
+
+
+def some_genes(parts: Parts, trait: str, units: IntArray) -> Records:
+    """Return a trait in some units, for the testable ones among evenly spaced genes."""
+    files = sorted(parts.path.glob(f"part-*{TRAIT_SUFFIX}"))
+    step = sum(len(np.load(file, mmap_mode="r")) for file in files) // _SOME_GENES + 1
+    found, first = [], 0
+    for file in files:
+        records = np.load(file, mmap_mode="r")
+        names = {trait, f"{trait}_noise", "molecules"} & {*records.dtype.names}
+        found.append(
+            pack({n: records[first::step][n][:, units] for n in sorted(names)}, np.float64)
+        )
+        first = (first - len(records)) % step
+    genes = np.vstack(found)
+    return genes[enough_molecules(genes, KINDS[trait])]

@@ -54,6 +54,7 @@ class GenotypeFile:
     notes: list[str] = field(default_factory=list)
     lengths: dict[str, int] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
+    sexes: dict[str, str] = field(default_factory=dict)  # as the file codes them, if it does
     chr_prefix: bool = False
     shows_ploidy: bool = True
     # The chromosome and the first and last position, of a file that is known to have only one.

@@ -104,7 +104,7 @@ def open_plink(path: Path) -> GenotypeFile:
     old = path.suffix == ".bed"
     variant_file = _beside(path, [".bim"] if old else [".pvar", ".pvar.zst", ".bim"])
     sample_file = _beside(path, [".fam"] if old else [".psam", ".fam"])
-    people = pd.concat(list(_read_table(sample_file, _FAM, ["FID", "IID"])))
+    people = pd.concat(list(_read_table(sample_file, _FAM, ["FID", "IID", "SEX"])))
     with reading(sample_file, "PLINK's table of samples"):
         samples, aliases = name_samples(people.get("FID"), people["IID"])
 
@@ -129,7 +129,8 @@ def open_plink(path: Path) -> GenotypeFile:
     prefixed = first.startswith("chr")
     described = GenotypeFile(files, samples, pieces, chromosomes, build, notes, aliases=aliases)
     spread = partial(_spread, path, variant_file, samples, alleles)
-    return replace(described, chr_prefix=prefixed, spread=spread)
+    sexes = dict(zip(samples, people.get("SEX", []), strict=False))
+    return replace(described, sexes=sexes, chr_prefix=prefixed, spread=spread)
 
 
 def _beside(path: Path, suffixes: list[str]) -> Path:

@@ -30,7 +30,7 @@ def with_men_doubled(
         return genotypes
     evidence = "along X"
     if doubt > _DOUBT:
-        sexes = (as_ids(t[c].reindex(list(samples))) for t in tables if (c := _sex_column(t)))
+        sexes = (as_ids(t[c].reindex(list(samples))) for t in tables if (c := sex_column(t)))
         if (sex := next(sexes, None)) is None:
             note = (
                 "The dosages on X show no ploidy, and are read as they are. If men's run from 0 "
@@ -51,7 +51,7 @@ def with_men_doubled(
     return replace(genotypes, parts=parts, notes=[*genotypes.notes, note])
 
 
-def _sex_column(table: pd.DataFrame) -> str | None:
+def sex_column(table: pd.DataFrame) -> str | None:
     return first_column(table, ["sex", "gender", "donor_sex", "genetic_sex", "male", "female"])
 
 

@@ -17,6 +17,7 @@ from varqtl.results.columns import (
     Table,
 )
 from varqtl.results.steps.kind import StepKind
+from varqtl.results.steps.scan_donors import DONORS
 from varqtl.results.steps.scan_methods import methods
 from varqtl.results.steps.scan_summary import summary
 
@@ -123,7 +124,7 @@ DROPPED_VARIANTS = Table(
     ),
 )
 
-_TABLES = (QTLS, NOMINAL, SIGNALS, DROPPED_VARIANTS)
+_TABLES = (QTLS, NOMINAL, SIGNALS, DROPPED_VARIANTS, DONORS)
 _INNER = (
     "plan.json",
     "genes.parquet",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from varqtl.association.covariates import MIN_DONORS
 from varqtl.results.steps.contamination import foreign_methods
 from varqtl.results.steps.kind import Record
+from varqtl.results.steps.scan_donors import relatedness_methods
 from varqtl.traits.records import MIN_EXPRESSING_DONORS, MIN_MEDIAN_MOLECULES
 from varqtl.wording import counted, joined
 
@@ -66,6 +67,7 @@ def methods(step: Record) -> Iterator[str]:
             "variance and of dispersion (variance / mean²) needed a median of "
             f"{MIN_MEDIAN_MOLECULES} molecules per donor."
         )
+    yield from relatedness_methods(step)
     yield from _covariates(step, groups, traits)
     yield from foreign_methods(step)
     strata = " within strata of donor weight" if method == "weighted" else ""
@@ -95,6 +97,8 @@ def _covariates(step: Record, groups: list[Record], traits: list[str]) -> Iterat
         named.append(name if everywhere else f"{name} (in some groups)")
     if "covariates" in step["inputs"]:
         named.append("the supplied donor covariates")
+    if any(ancestry := [group.get("ancestry", 0) for group in groups]):
+        named.append(f"genotype principal components ({_span(ancestry)})")
     components = [
         f"{_span(numbers)} for {trait}"
         for trait in traits

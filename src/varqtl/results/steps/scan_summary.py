@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from varqtl.results.steps.contamination import foreign_summary
 from varqtl.results.steps.kind import Record, dropped_donors, notes, tally
+from varqtl.results.steps.scan_donors import relatedness_summary, swap_summary
 from varqtl.wording import aligned, counted
 
 
@@ -29,6 +30,7 @@ def summary(step: Record) -> Iterator[str]:
     for trait, statuses in dropped["genes"].items():
         yield f"  Not tested for {trait}: {tally(statuses)}"
     yield from _adjustments(step["groups"])
+    yield from (f"  {line}" for line in relatedness_summary(step))
     yield from foreign_summary(step)
     yield ""
     yield f"Hits at a false discovery rate of {options['fdr']:g}, of the genes tested:"
@@ -44,6 +46,7 @@ def summary(step: Record) -> Iterator[str]:
         for group in step["groups"]
     ]
     yield from aligned(["group", "donors", "PCs", *traits], rows)
+    yield from swap_summary(step)
     yield from _states(step.get("states", ()))
 
 

@@ -1,0 +1,101 @@
+"""Find the donors' kinship and ancestry, from markers in all the genotype files or from a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.arrays import FloatArray, IntArray
+from varqtl.association.families import Families
+from varqtl.pipeline.scan.inputs import ScanInputs
+from varqtl.readers.genotypes import Genotypes
+from varqtl.relatedness.kinship import Kinship
+from varqtl.relatedness.markers import FEWEST, WANTED, Markers, are_common, as_calls
+from varqtl.relatedness.structure import Structure, find_structure
+from varqtl.relatedness.swaps import sex_from_heterozygosity
+
+_NOT_AUTOSOMES = ["X", "Y", "MT", "Z", "W", "0"]
+# Records are read in proportion to how few are common, up to this many times the first number.
+_MOST_REPEATS = 30
+
+
+@dataclass(frozen=True)
+class Relatives:
+    """One row per genotyped donor, in the order of `ScanInputs.samples`."""
+
+    kinship: Kinship
+    components: FloatArray
+    x_sex: FloatArray  # 1 for two X chromosomes, 0 for one, or NaN
+    facts: dict[str, Any]
+
+    def among(self, rows: IntArray) -> tuple[FloatArray, Families | None]:
+        """Return the genotype components and the families of a group's donors."""
+        kinship = self.kinship.among(rows)
+        relationship = kinship.close if kinship.dense is None else kinship.dense
+        return self.components[rows], Families.of(relationship)
+
+    def table(self, donors: list[str]) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"donor": donors, "family": self.kinship.families(), "x_sex": self.x_sex}
+        )
+
+
+def find_relatives(inputs: ScanInputs) -> Relatives:
+    rows, samples = pd.factorize(np.array(list(inputs.samples.values()), object))
+    n, given, source = len(samples), inputs.kinship, inputs.options.kinship
+    structure = Structure.without_components("nothing", Kinship.unrelated(n))
+    n_markers, x_sex = 0, np.full(n, np.nan)
+    if source != "none" and (given is None or given.dense is None):
+        calls, chromosomes = _common_variants(inputs.genotypes, list(samples))
+        x_sex = sex_from_heterozygosity(calls[chromosomes == "X"])
+        kept = np.flatnonzero(~chromosomes.isin(_NOT_AUTOSOMES))
+        if (n_markers := min(len(kept), WANTED)) >= FEWEST:
+            kept = kept[np.arange(n_markers) * len(kept) // n_markers]
+            structure = find_structure(Markers.of(calls[kept], chromosomes[kept].factorize()[0]))
+    kinship = (given or structure.kinship).among(rows)
+    if source == "none":
+        kinship = Kinship.unrelated(len(rows))
+    families = kinship.families()
+    facts = {
+        "source": source,
+        "markers": n_markers,
+        "checked": structure.checked,
+        "components": structure.components.shape[1],
+        "dense": kinship.dense is not None,
+        "pairs": kinship.count_pairs(),
+        "families": int(families.max()),
+        "related_donors": int(np.count_nonzero(families)),
+        "repeated_samples": int((np.bincount(rows) > 1).sum()),
+    }
+    return Relatives(kinship, structure.components[rows], x_sex[rows], facts)
+
+
+def _common_variants(genotypes: Genotypes, samples: Sequence[str]) -> tuple[IntArray, pd.Index]:
+    """Return calls (variants, samples) and chromosomes in genome order, whatever the files'."""
+    records = 6 * WANTED // 5
+    calls, sites, n_read = _read(genotypes, samples, records)
+    if len(calls) < WANTED / 2 and n_read > 0.8 * records:
+        records *= min(-(-WANTED // max(len(calls), 1)), _MOST_REPEATS)
+        calls, sites, _ = _read(genotypes, samples, records)
+    sites = sites.drop_duplicates().sort_values(["chromosome", "position"])
+    return calls[sites.index], pd.Index(sites["chromosome"])
+
+
+def _read(
+    genotypes: Genotypes, samples: Sequence[str], records: int
+) -> tuple[IntArray, pd.DataFrame, int]:
+    calls: list[IntArray] = [np.empty((0, len(samples)), np.uint8)]
+    chromosomes: list[str] = []
+    positions: list[int] = []
+    n_read = 0
+    for piece in genotypes.spread(records):
+        for block in piece.read(samples):
+            n_read += len(block.variants) + len(block.skipped)
+            common = are_common(own := as_calls(block.dosages))
+            calls.append(own[common])
+            chromosomes += block.variants["chromosome"].to_numpy()[common].tolist()
+            positions += block.variants["position"].to_numpy()[common].tolist()
+    sites = pd.DataFrame({"chromosome": chromosomes, "position": positions}, dtype=object)
+    return np.vstack(calls), sites, n_read
