@@ -16,7 +16,11 @@ CHECKS = (
     "constant_expression",
     "log_variance",
     "real_cells",
+    "foreign_rna",
+    "foreign_real",
+    "foreign_heavy",
     "dispersion_power",
+    "foreign_power",
     "mean_power",
     "effect_sizes",
     "large_effects",
@@ -25,6 +29,7 @@ CHECKS = (
     "cell_numbers",
     "follow_up",
     "conditions",
+    "foreign_conditions",
     "power_predictions",
 )
 
