@@ -115,6 +115,8 @@ def _eliminate(
             inverse = 1.0 / matrix[start]
             for p in range(start + _ONE, stop):
                 variable, factor = variables[p], inverse * matrix[p]
+                if factor == 0.0:  # as wherever a gene has no molecule
+                    continue
                 shift = place[variable, variable] - p
                 if place[variable, variables[stop - _ONE]] - shift == stop - _ONE:
                     # The other column starts with the same variables, so this can be vectorised.

@@ -29,10 +29,8 @@ _RESTARTS = (3.0, -3.0)
 
 def fit_jointly(design: Design, counts: Counts, inflated: bool) -> tuple[np.ndarray, FloatArray]:
     """Return FIT records for an average cell, and β (genes, columns), NaN where not informed."""
-    table = design.layout.table
-    start = (
-        table.rake(counts, RIDGE) if table else np.zeros((len(counts.active), len(design.units)))
-    )
+    table, shape = design.layout.table, (len(counts.active), len(design.units))
+    start = table.rake(counts, RIDGE) if table else np.zeros(shape)
     first = _Search(design, counts, inflated, start)
     fits, beta, best = first.run(), first.beta, first.value
     few = np.flatnonzero((first.n_positive > 0) & (first.n_positive <= _FEW_CELLS))
@@ -50,22 +48,17 @@ class _Search:
     """One search for each gene of a batch. Every array has a row for each gene."""
 
     def __init__(self, design: Design, counts: Counts, inflated: bool, start: FloatArray) -> None:
-        self.design, self.layout, self.counts, self.inflated = (
-            design,
-            design.layout,
-            counts,
-            inflated,
-        )
+        self.design, self.layout = design, design.layout
+        self.counts, self.inflated = counts, inflated
         n_genes, n_donors = counts.active.shape
         self.n_positive = (np.diff(counts.bounds) * counts.active).sum(axis=1)
         # A column is informed if it varies within an active donor.
         self.informed = (self.layout.varies @ counts.active.T).T
         self.penalty = np.where(self.informed, RIDGE, PINNED)
-        self.beta = np.ascontiguousarray(
-            np.where(self.informed, start, 0.0)
-        )  # where the donors were last fitted
+        self.beta = np.where(self.informed, start, 0.0).copy("C")  # that of the donors' last fits
         self.origin, self.step = self.beta.copy(), np.zeros_like(self.beta)  # from the best so far
         self.length = np.zeros(n_genes)  # the share of the step to try next
+        self.gain = np.zeros(n_genes)  # what the step promises
         self.tolerance = np.full(n_genes, _LOOSEST_TOLERANCE)  # that of the donors' fits
         self.value, self.converged = np.full(n_genes, -np.inf), np.zeros(n_genes, np.bool_)
         self.softened = np.zeros(n_genes, np.bool_)
@@ -147,16 +140,25 @@ class _Search:
         scores = np.empty((len(genes), len(pattern.place)))
         scores[:, :n], scores[:, n:] = -RIDGE * beta, -(self.layout.aliased @ beta.T).T
         failed = self._factorise(genes, level, sums, scores)
+        creeping = self.softened[genes]
         self.softened[genes] = False
         if len(failed):
             self._soften(failed, level, sums)
             self.matrices[self._factorise(failed, level, sums, scores[: len(failed)] * 0)] = np.nan
         steps = scores.copy()
         pattern.solve(self.matrices, genes, steps)
-        steps = steps[:, :n]
-        self.origin[genes], self.step[genes] = beta, np.where(np.isnan(steps), 0.0, steps)
-        self.length[genes] = _LONGEST_STEP / np.fmax(np.abs(steps).max(axis=1), _LONGEST_STEP)
-        return 0.5 * (scores[:, :n] * steps).sum(axis=1)
+        gain = 0.5 * (scores * steps)[:, :n].sum(axis=1)
+        steps, moved = (
+            np.where(np.isnan(gain)[:, None], 0.0, steps[:, :n]),
+            beta - self.origin[genes],
+        )
+        # Softened steps leave a saddle slowly, so each builds on the last (conjugate gradients).
+        creeping &= self.softened[genes] & ((moved * steps).sum(axis=1) > 0.0)
+        ratios = gain[creeping] / np.maximum(self.gain[genes], gain)[creeping]
+        steps[creeping] += ratios[:, None] * moved[creeping]
+        self.origin[genes], self.step[genes], self.gain[genes] = beta, steps, gain
+        self.length[genes] = _LONGEST_STEP / np.maximum(np.abs(steps).max(axis=1), _LONGEST_STEP)
+        return gain
 
     def _factorise(
         self, genes: IntArray, level: Level, sums: FloatArray, scores: FloatArray
