@@ -5,10 +5,25 @@ import pytest
 from scipy import stats
 
 from tests.reference.permutations import permute, window_statistics
-from varqtl.association import permutations
 from varqtl.association.evidence import Evidence
 from varqtl.association.least_squares import covariate_basis
-from varqtl.association.regression import Regressors, estimate_effects, fit_null
+from varqtl.association.linkage import Steps
+from varqtl.association.permutations import Permutations
+from varqtl.association.regression import estimate_effects, fit_null
+from varqtl.association.shuffles import Strata
+from varqtl.association.variants import centre
+from varqtl.simulation.linkage import linked_dosages
+
+
+def permuted_statistics(null, regressors, evidence, observed, most, rng, linked=None):
+    return Permutations(null, regressors, evidence, rng, linked).run(observed, most)
+
+
+def dealt(strata, size, rng):
+    draws, normals = strata.draw(size, rng)
+    permuted = np.empty((len(strata.donors), strata.width(len(draws))), np.float32)
+    strata.deal(draws, normals, permuted)
+    return permuted.T[:size].astype(float)
 
 
 def problem(guarded, weighted=True, n=40, n_variants=30):
@@ -16,7 +31,7 @@ def problem(guarded, weighted=True, n=40, n_variants=30):
     basis = covariate_basis(rng.normal(size=(n, 4)))
     noise = rng.uniform(0.1, 1, n) if weighted else None
     null = fit_null(rng.standard_t(2, n), basis, noise, guarded=guarded)
-    return null, null.regressors(rng.binomial(2, 0.15, (n_variants, n)) - 0.3).units
+    return null, null.regressors(rng.binomial(2, 0.15, (n_variants, n)) - 0.3)
 
 
 def evidence_of(test, null, n_variants):
@@ -30,10 +45,13 @@ def evidence_of(test, null, n_variants):
 @pytest.mark.parametrize("test", ["summed", "best"])
 @pytest.mark.parametrize(("guarded", "weighted"), [(False, False), (False, True), (True, True)])
 def test_statistics_follow_a_plain_permutation_test(guarded, weighted, test):
-    null, units = problem(guarded, weighted)
-    rng, (evidence, distances) = np.random.default_rng(1), evidence_of(test, null, len(units))
-    plain = window_statistics(permute(null, 10_000, rng), null, units, distances)
-    ours = permutations.permuted_statistics(null, units, evidence, 1.0, 50_000, rng)
+    null, regressors = problem(guarded, weighted)
+    rng, (evidence, distances) = (
+        np.random.default_rng(1),
+        evidence_of(test, null, len(regressors.units)),
+    )
+    plain = window_statistics(permute(null, 10_000, rng), null, regressors.units, distances)
+    ours = permuted_statistics(null, regressors, evidence, 1.0, 50_000, rng)
     assert stats.ks_2samp(ours, plain).pvalue > 0.001
 
 
@@ -41,30 +59,64 @@ def test_statistics_follow_a_plain_permutation_test(guarded, weighted, test):
 @pytest.mark.parametrize("guarded", [False, True])
 @pytest.mark.parametrize(("n", "n_variants"), [(12, 1), (41, 64), (3000, 130)])
 def test_each_statistic_equals_that_of_the_reference(n, n_variants, guarded, test):
-    null, units = problem(guarded, n=n, n_variants=n_variants)
+    null, regressors = problem(guarded, n=n, n_variants=n_variants)
     evidence, distances = evidence_of(test, null, n_variants)
-    ours = permutations.permuted_statistics(null, units, evidence, 1, 77, np.random.default_rng(1))
-    rng, permuted = np.random.default_rng(1), np.empty((77, n))
-    strata = permutations._Strata.of(null.residuals, null.whitening.roots, rng)
-    permuted[:, strata.donors] = strata.draw(77, rng)
-    expected = window_statistics(permuted, null, units, distances)
+    ours = permuted_statistics(null, regressors, evidence, 1, 77, np.random.default_rng(1))
+    rng = np.random.default_rng(1)
+    strata = Strata.of(null.residuals, null.whitening.roots, rng)
+    permuted = dealt(strata, 77, rng)
+    expected = window_statistics(permuted, null, regressors.units, distances)
     np.testing.assert_allclose(ours, expected, rtol=2e-5, atol=2e-7)
 
 
 @pytest.mark.parametrize("test", ["summed", "best"])
 @pytest.mark.parametrize("effect", [0, 1000])
 def test_the_observed_statistic_is_that_of_the_permutations(effect, test):
-    null, units = problem(guarded=True, n=3000)
-    null = dataclasses.replace(null, residuals=null.residuals + effect * units[7])
-    evidence, distances = evidence_of(test, null, len(units))
-    effects = estimate_effects(null, Regressors(units, np.ones(30), np.ones(30, bool)))
-    expected = window_statistics(null.residuals[None, :], null, units, distances)
+    null, regressors = problem(guarded=True, n=3000)
+    null = dataclasses.replace(null, residuals=null.residuals + effect * regressors.units[7])
+    evidence, distances = evidence_of(test, null, len(regressors.units))
+    effects = estimate_effects(null, regressors)
+    expected = window_statistics(null.residuals[None, :], null, regressors.units, distances)
     assert evidence.statistic(effects.r2, effects.guard) == pytest.approx(expected[0], rel=1e-9)
+
+
+@pytest.mark.parametrize("test", ["summed", "best"])
+@pytest.mark.parametrize("guarded", [False, True])
+def test_steps_between_linked_variants_give_the_same_statistics(guarded, test):
+    rng = np.random.default_rng(0)
+    dosages = linked_dosages(np.full(500, 0.3), 201, rng, 0.995).astype(np.float32)
+    dosages[::3], dosages[5::7, 11] = 2 - dosages[::3], 0.613
+    used = rng.random(201) < 0.9
+    basis = covariate_basis(np.column_stack([dosages[9, used], rng.normal(size=used.sum())]))
+    values, noise = rng.standard_t(3, used.sum()), rng.uniform(0.1, 1, used.sum())
+    null = fit_null(values, basis, noise, guarded=guarded)
+    regressors, steps = null.regressors(centre(dosages, used)[0]), Steps.of(dosages)
+    assert not regressors.testable[9]
+    assert steps.bounds[-1] < 0.15 * dosages.size
+    scan = null, regressors, evidence_of(test, null, 500)[0], 1.0, 450
+    plain, stepped = (
+        permuted_statistics(*scan, np.random.default_rng(1), linked)
+        for linked in (None, (steps, used))
+    )
+    assert (stepped != plain).any()
+    np.testing.assert_allclose(stepped, plain, rtol=3e-5)
+
+
+def test_dosages_that_all_differ_have_no_steps():
+    assert Steps.of(np.random.default_rng(0).uniform(0, 2, (20, 50)).astype(np.float32)) is None
+
+
+def test_strata_are_equal_runs_of_the_donors_by_weight_also_where_weights_tie():
+    rng = np.random.default_rng(0)
+    weights = rng.integers(1, 4, 40).astype(float)
+    found = Strata.of(rng.normal(size=40), weights, rng).donors
+    expected = np.argsort(weights, kind="stable")
+    assert (np.sort(found.reshape(4, 10)) == np.sort(expected.reshape(4, 10))).all()
 
 
 def test_every_order_is_equally_likely():
     rng = np.random.default_rng(2)
-    shuffled = permutations._Strata.of(np.arange(4.0), np.ones(4), rng).draw(96_000, rng)
+    shuffled = dealt(Strata.of(np.arange(4.0), np.ones(4), rng), 96_000, rng)
     for turn in range(4):
         orders, counts = np.unique(shuffled[turn::4], axis=0, return_counts=True)
         assert len(orders) == 24
@@ -74,8 +126,8 @@ def test_every_order_is_equally_likely():
 def test_rotations_count_as_independent_where_neighbouring_donors_are_alike():
     rng, n = np.random.default_rng(0), 200
     null = fit_null(rng.normal(size=n), np.ones((n, 1)))
-    units = null.regressors(np.repeat([[-1.0, 1.0]], n // 2, axis=1)).units
-    found = permutations.permuted_statistics(null, units, Evidence(), 1.0, 40_000, rng)
+    regressors = null.regressors(np.repeat([[-1.0, 1.0]], n // 2, axis=1))
+    found = permuted_statistics(null, regressors, Evidence(), 1.0, 40_000, rng)
     counts = (found > np.quantile(found, 0.9)).reshape(-1, 100).sum(axis=1)
     assert counts.var() < 1.2 * 100 * 0.1 * 0.9
 
@@ -87,7 +139,7 @@ def rejections(cohorts, rng):
         null = fit_null(values, np.ones((len(values), 1)), noise, guarded=True)
         regressors = null.regressors(dosages - dosages.mean(axis=1, keepdims=True))
         best = estimate_effects(null, regressors).r2.max()
-        maxima = permutations.permuted_statistics(null, regressors.units, Evidence(), best, 99, rng)
+        maxima = permuted_statistics(null, regressors, Evidence(), best, 99, rng)
         found.append(np.sum(maxima >= best) < 5)
     return np.mean(found)
 
@@ -110,11 +162,11 @@ def test_an_effect_is_found_where_the_weights_follow_genotype():
 
 
 def test_only_a_clearly_null_gene_stops_early():
-    null, units = problem(guarded=False)
+    null, regressors = problem(guarded=False)
 
     def run(observed):
         rng = np.random.default_rng(3)
-        return permutations.permuted_statistics(null, units, Evidence(), observed, 1000, rng)
+        return permuted_statistics(null, regressors, Evidence(), observed, 1000, rng)
 
     maxima = run(1.0)
     assert len(run(np.quantile(maxima, 0.92))) == 1000

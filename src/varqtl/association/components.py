@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
+from varqtl import interrupts
 from varqtl.arrays import FloatArray
 
 MAX_COMPONENTS = 100
@@ -58,6 +59,7 @@ def principal_components(blocks: Iterable[FloatArray], n_donors: int) -> Compone
 
 def _standardise(values: FloatArray) -> FloatArray:
     """Give NaN the gene's mean, and pass over flat genes."""
+    interrupts.check()
     present = ~np.isnan(values)
     filled = np.where(present, values, 0.0)
     means = filled.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
@@ -79,6 +81,7 @@ def _leading(matrix: FloatArray, scales: FloatArray, k: int) -> tuple[FloatArray
     def slabs() -> Iterator[FloatArray]:
         step = max(_VALUES_PER_PRODUCT // side, 1)
         for start in range(0, max(n_genes, n_donors), step):
+            interrupts.check()
             part = slice(start, start + step)
             yield matrix[part] / scales if side == n_donors else (matrix[:, part] / scales[part]).T
 

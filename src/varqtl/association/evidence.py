@@ -1,6 +1,6 @@
 """A window's evidence as one number: its best variant, or the sum over all of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,7 +20,7 @@ POWER_BITS = 15
 class Evidence:
     """How the r² of a window's distinct variants make its statistic, which is itself an r²."""
 
-    weights: FloatArray | float = 0.0  # which sum to 1
+    weights: FloatArray = field(default_factory=lambda: np.empty(0))  # which sum to 1
     # A variant's Bayes factor is (1 − r²) to minus this power. At 0, only the best counts.
     power: int = 0
     # The guard lowers no r² below this.

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,11 @@ class Adjustment:
     covariance: DonorCovariance = INDEPENDENT
     without_components: FloatArray | None = None  # `basis`, but for the trait's own components
 
+    @cached_property
+    def by_column(self) -> FloatArray:
+        """The basis, laid out so that weighting its donors is fast."""
+        return np.asfortranarray(self.basis)
+
     def given(self, dosages: FloatArray) -> "Adjustment":
         """Return the adjustment with some variants (variants, donors) as further covariates."""
         centred = dosages.T - dosages.mean(axis=1, dtype=float)
@@ -40,7 +46,8 @@ class PreparedTrait:
 
     @property
     def sd(self) -> float:
-        return float(self.values.std(ddof=1)) / self.null.scale
+        centred = self.values - self.values.sum() / len(self.values)
+        return float(centred @ centred / (len(centred) - 1)) ** 0.5 / self.null.scale
 
     def factors(self, dosage: FloatArray, beta: float, se: float) -> tuple[float, float]:
         """Return what multiplies each `beta` and `se` of a window, given its lead variant's."""
@@ -74,11 +81,13 @@ def regress_trait(records: Records, trait: Trait, adjustment: Adjustment) -> Pre
     """Do as `prepare_trait` does, however few the molecules."""
     used = np.isfinite(records[trait.name])
     # A gene that is expressed well enough has a value in half of the smallest group.
-    if used.sum() < MIN_DONORS // 2:
+    if (n_used := np.count_nonzero(used)) < MIN_DONORS // 2:
         return "too_few_donors"
-    records = records[used]
+    covariates = adjustment.by_column
+    if n_used < len(used):
+        records, covariates = records.compress(used), covariates.T.compress(used, axis=1).T
     values, noise = records[trait.name].astype(np.float64), field(records, f"{trait.name}_noise")
-    covariates, slopes = adjustment.basis[used], field(records, f"{trait.name}_slope")
+    slopes = field(records, f"{trait.name}_slope")
     null = fit_null(
         values,
         covariates,

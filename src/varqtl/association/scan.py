@@ -1,13 +1,15 @@
 """One gene's scan: nominal statistics across its window, and the gene-level p-value."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.association.evidence import Evidence
-from varqtl.association.permutations import permuted_statistics
+from varqtl.association.large_effects import is_large
+from varqtl.association.permutations import Permutations
 from varqtl.association.prepared import PreparedTrait
 from varqtl.association.pvalues import (
     best_pvalues,
@@ -17,6 +19,8 @@ from varqtl.association.pvalues import (
 )
 from varqtl.association.regression import NullModel, Regressors, clip, estimate_effects
 from varqtl.association.variants import Panel, centre
+
+_DOSAGES_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,21 @@ class WindowScan:
         if trait.flattened is None:
             return self
         beta, se = self.statistics["beta"], self.statistics["se"]
+        if not is_large(beta[self.lead], se[self.lead]):
+            return self
         (dosage,) = window.dosages_of([self.rows[self.lead]])
         stretch, widening = trait.factors(dosage, beta[self.lead], se[self.lead])
         sized = {"beta": beta * stretch, "se": se * widening}
         return replace(self, statistics=self.statistics | sized, stretch=stretch)
+
+
+class Job(NamedTuple):
+    """One test, of a trait or of the status that declines it."""
+
+    trait: PreparedTrait | str
+    window: Panel
+    rng: np.random.Generator
+    shared: SharedWork | None = None
 
 
 @dataclass(frozen=True)
@@ -92,66 +107,90 @@ class WindowTest:
         shared: SharedWork | None = None,
     ) -> WindowScan | str:
         """Test each variant of a window, or return the status that says why none can be tested."""
-        if not len(window.rows):
-            return "no_variants"
-        if isinstance(trait, str):
-            return trait
-        candidates = shared.candidates(trait, window) if shared else None
-        candidates = candidates or Candidates.of(
-            trait.null, window.dosages, trait.used, window.called
-        )
-        found = _scan(trait.null, window, candidates, self, rng)
-        return found if isinstance(found, str) else found.rescaled(trait, window)
+        return next(self.scan_all([Job(trait, window, rng, shared)]))
+
+    def scan_all(self, jobs: Sequence[Job]) -> Iterator[WindowScan | str]:
+        """Yield the scan of each job.
+
+        Small windows go through each stage together. A stage on a whole window empties the
+        processor's caches, and the many short steps between would each take several times as long.
+        """
+        start = held = 0
+        for stop, job in enumerate(jobs, 1):
+            held += len(job.window.held) * job.window.pool.shape[1]
+            if held >= _DOSAGES_AT_ONCE or stop == len(jobs):
+                own, start, held = jobs[start:stop], stop, 0
+                made = [_candidates(each) for each in own]
+                tests = [
+                    c if isinstance(c, str) else _Test(each, c, self.name)
+                    for each, c in zip(own, made, strict=True)
+                ]
+                for test in tests:
+                    if not isinstance(test, str):
+                        test.permute(self.permutations)
+                yield from [test if isinstance(test, str) else test.result() for test in tests]
 
 
-def _scan(
-    null: NullModel,
-    panel: Panel,
-    candidates: Candidates,
-    test: WindowTest,
-    rng: np.random.Generator,
-) -> WindowScan | str:
-    regressors = candidates.regressors
-    testable = regressors.testable[panel.patterns]
-    if not testable.any():
-        return "collinear_variants"
-    patterns = panel.patterns[testable]
-    effects = estimate_effects(null, regressors)
-    pvalues = nominal_pvalues(effects.r2, null.dof)
-    distinct: dict[str, FloatArray | IntArray] = {
-        "af": candidates.frequencies,
-        "ma_samples": candidates.carriers,
-        "n": np.full(len(pvalues), len(null.residuals)),
-        "beta": effects.beta,
-        "se": effects.se,
-        "pvalue": pvalues,
-        "neg_log_pvalue": neg_log_pvalues(pvalues, effects.r2, null.dof),
-    }
-    if test.name == "summed":
-        assert panel.distances is not None
-        evidence = Evidence.summed(panel.distances[testable], patterns, len(pvalues), null.dof)
-        judged = effects
-        if null.unweighted:
-            null = replace(null, residuals=clip(null.residuals, null.basis))
-            judged = estimate_effects(null, regressors)
-        gene_pvalues = partial(summed_pvalues, guarded=null.guarded)
-    else:
-        evidence, judged, gene_pvalues = Evidence(), effects, partial(best_pvalues)
-    observed = evidence.statistic(judged.r2, judged.guard)
-    permuted = permuted_statistics(
-        null, regressors.units, evidence, observed, test.permutations, rng
-    )
-    p_perm, p_beta = gene_pvalues(observed, permuted, null.dof)
-    lead = _leader(effects.r2[patterns])
-    return WindowScan(
-        panel.rows[testable],
-        {name: values[patterns] for name, values in distinct.items()},
-        panel.rows[~testable],
-        lead,
-        p_perm,
-        max(p_beta, float(pvalues[patterns[lead]])),
-        len(permuted),
-    )
+def _candidates(job: Job) -> Candidates | str:
+    trait, window = job.trait, job.window
+    if not len(window.rows):
+        return "no_variants"
+    if isinstance(trait, str):
+        return trait
+    found = job.shared.candidates(trait, window) if job.shared else None
+    found = found or Candidates.of(trait.null, window.dosages, trait.used, window.called)
+    return found if found.regressors.testable.any() else "collinear_variants"
+
+
+class _Test:
+    """One window's test on its way: the observed statistics, then the permuted, then the result."""
+
+    def __init__(self, job: Job, candidates: Candidates, name: str) -> None:
+        assert not isinstance(job.trait, str)
+        self.trait, self.window, self.candidates = job.trait, job.window, candidates
+        null, window, regressors = job.trait.null, job.window, candidates.regressors
+        self.testable = regressors.testable[window.patterns]
+        self.patterns = window.patterns[self.testable]
+        self.effects = judged = estimate_effects(null, regressors)
+        self.summed = name == "summed"
+        if self.summed:
+            assert window.distances is not None
+            distances = window.distances[self.testable]
+            evidence = Evidence.summed(distances, self.patterns, len(judged.r2), null.dof)
+            if null.unweighted:
+                null = replace(null, residuals=clip(null.residuals, null.basis))
+                judged = estimate_effects(null, regressors)
+        else:
+            evidence = Evidence()
+        self.observed = evidence.statistic(judged.r2, judged.guard)
+        steps = None if regressors.roots is None else window.steps
+        linked = (steps, job.trait.used) if steps else None
+        self.permutations = Permutations(null, regressors, evidence, job.rng, linked)
+
+    def permute(self, most: int) -> None:
+        self.permuted = self.permutations.run(self.observed, most)
+
+    def result(self) -> WindowScan:
+        null, effects, patterns = self.trait.null, self.effects, self.patterns
+        pvalues = nominal_pvalues(effects.r2, null.dof)
+        statistics: dict[str, FloatArray | IntArray] = {
+            "af": self.candidates.frequencies[patterns],
+            "ma_samples": self.candidates.carriers[patterns],
+            "n": np.full(len(patterns), len(null.residuals)),
+            "beta": effects.beta[patterns],
+            "se": effects.se[patterns],
+            "pvalue": pvalues[patterns],
+            "neg_log_pvalue": neg_log_pvalues(pvalues, effects.r2, null.dof)[patterns],
+        }
+        if self.summed:
+            p_perm, p_beta = summed_pvalues(self.observed, self.permuted, null.dof, null.guarded)
+        else:
+            p_perm, p_beta = best_pvalues(self.observed, self.permuted, null.dof)
+        lead, rows = _leader(effects.r2[patterns]), self.window.rows
+        p_beta = max(p_beta, float(statistics["pvalue"][lead]))
+        tested, collinear = rows[self.testable], rows[~self.testable]
+        found = WindowScan(tested, statistics, collinear, lead, p_perm, p_beta, len(self.permuted))
+        return found.rescaled(self.trait, self.window)
 
 
 def _leader(r2: FloatArray) -> int:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.association.linkage import Steps
 from varqtl.jit import kernel
 
 # What `screen` returns, by code.
@@ -59,6 +60,10 @@ class Panel:
     @cached_property
     def called(self) -> BoolArray:
         return self.pool_called[self._held]
+
+    @cached_property
+    def steps(self) -> Steps | None:
+        return Steps.of(self.dosages)
 
     @property
     def _held(self) -> IntArray | slice:

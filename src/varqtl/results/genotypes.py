@@ -63,7 +63,11 @@ class Stretch:
     dosages: FloatArray
 
     def describe(self, row: int) -> dict:
-        return dict(self.variants.slice(row, 1).to_pylist()[0])
+        return {name: column[row].as_py() for name, column in self._columns.items()}
+
+    @cached_property
+    def _columns(self) -> dict[str, pa.ChunkedArray]:
+        return dict(zip(self.variants.column_names, self.variants.columns, strict=True))
 
     def row_of(self, variant: str) -> int:
         return int(pc.index(self.variants["variant"], variant).as_py())
@@ -112,6 +116,10 @@ class GenotypeCopy:
         return pd.read_parquet(self.path / "batches.parquet")
 
     @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {str(name): column.to_numpy() for name, column in self.batches.items()}
+
+    @cached_property
     def _repeated(self) -> IntArray:
         return pd.read_parquet(self.path / "repeated_ids.parquet")["hash"].to_numpy()
 
@@ -127,25 +135,29 @@ class GenotypeCopy:
 
     def read(self, chromosome: str, start: int, end: int) -> Stretch:
         """Return the variants from `start` to `end`, both included."""
-        near = self.batches
-        near = near[
-            (near["chromosome"] == chromosome) & (near["start"] <= end) & (near["end"] >= start)
-        ]
+        batches = self._columns
+        near = (batches["start"] <= end) & (batches["end"] >= start)
+        near[near] = batches["chromosome"][near] == chromosome
         tables = [_SCHEMA.empty_table().select(_NAMES)]
-        dosages: list[FloatArray] = [np.empty((0, len(self.samples)), np.float32)]
+        packed = []
         options = pa.ipc.IpcReadOptions(use_threads=False)
-        for file, number in zip(near["file"], near["batch"], strict=True):
+        for file, number in zip(batches["file"][near], batches["batch"][near], strict=True):
             with pa.OSFile(str(self.path / file)) as source:
                 batch = pa.ipc.open_file(source, options=options).get_batch(number)
             positions = batch["position"].to_numpy()
             inside = (positions >= start) & (positions <= end)
             tables.append(pa.table(batch.select(_NAMES).filter(inside)))
-            dosages.append(self._as_floats(_bytes_of(batch["dosages"])[inside]))
+            packed.append(_bytes_of(batch["dosages"])[inside])
         variants = pa.concat_tables(tables)
         keys = [(name, "ascending") for name in ("position", "ref", "alt", "variant")]
         order = pc.sort_indices(variants, sort_keys=keys).to_numpy()
         variants = self._with_unique_ids(variants.take(order).combine_chunks())
-        return Stretch(variants, variants["position"].to_numpy(), np.concatenate(dosages)[order])
+        dosages, start = np.empty((len(order), len(self.samples)), np.float32), 0
+        for rows in packed:
+            start += len(self._as_floats(rows, dosages[start:]))
+        if (np.diff(order.astype(np.int64)) != 1).any():
+            dosages = dosages[order]
+        return Stretch(variants, variants["position"].to_numpy(), dosages)
 
     def dosages_at(self, sites: pd.DataFrame) -> FloatArray:
         """Return the dosages of some variants, by `chromosome`, `position`, `ref` and `alt`."""
@@ -164,12 +176,14 @@ class GenotypeCopy:
                 found |= zip(keys, self._as_floats(_bytes_of(batch["dosages"])[rows]), strict=True)
         return np.array([found[site] for site in sites.itertuples(index=False)])
 
-    def _as_floats(self, packed: IntArray) -> FloatArray:
-        if packed.shape[1] > len(self.samples):
-            return packed.view(np.float32)
-        calls = packed.astype(np.float32)
-        calls[packed == 3] = np.nan
-        return calls
+    def _as_floats(self, packed: IntArray, room: FloatArray | None = None) -> FloatArray:
+        shape = len(packed), len(self.samples)
+        dosages = np.empty(shape, np.float32) if room is None else room[: len(packed)]
+        as_calls = packed.shape == shape
+        dosages[:] = packed if as_calls else packed.view(np.float32)
+        if as_calls and packed.max(initial=0) == 3:
+            dosages[packed == 3] = np.nan
+        return dosages
 
     def _with_unique_ids(self, variants: pa.Table) -> pa.Table:
         if not len(self._repeated) or not len(variants):

@@ -155,6 +155,11 @@ class Scan(FolderView):
         """Return a gene's traits for every unit of every group."""
         return np.array(self.partition(gene.partition)[gene.row])
 
+    def records_of(self, genes: list[Gene]) -> list[Records]:
+        """Do as `records` does for several genes, opening each file once."""
+        files = {index: self.partition(index) for index in {gene.partition for gene in genes}}
+        return [np.array(files[gene.partition][gene.row]) for gene in genes]
+
     def partition(self, index: int) -> Records:
         """Return the traits (genes, units) of a partition of the store, without reading them."""
         file = self._traits / part_name(index, TRAIT_SUFFIX)

@@ -41,10 +41,10 @@ def foreign_rows(records: Records, trait: Trait) -> FloatArray | None:
     """Return the gate and then the curves of foreign RNA, or None if the trait has none."""
     names, gate = records.dtype.names or (), f"{trait.name}_gate"
     kinds = f"{trait.name}_soup", f"{trait.name}_doublets"
-    curves = [records[name] for name in names if name.startswith(kinds)]
-    if not any(curve.any() for curve in curves):
+    if not (curves := [records[name] for name in names if name.startswith(kinds)]):
         return None
-    return np.array([records[gate if gate in names else "mean"], *curves], np.float64)
+    rows = np.array([records[gate if gate in names else "mean"], *curves], np.float64)
+    return rows if rows[1:].any() else None
 
 
 def enough_molecules(records: Records, trait: Trait) -> BoolArray:
@@ -52,5 +52,9 @@ def enough_molecules(records: Records, trait: Trait) -> BoolArray:
     if (molecules := field(records, "molecules")) is None:
         return np.ones(records.shape[:-1], bool)
     if trait.of_spread:
+        if molecules.ndim == 1:  # A count nearly always tells, in a tenth of a median's time.
+            excess = 2 * np.count_nonzero(molecules >= MIN_MEDIAN_MOLECULES) - len(molecules)
+            if excess:
+                return np.asarray(excess > 0)
         return np.asarray(np.median(molecules, axis=-1) >= MIN_MEDIAN_MOLECULES)
     return np.asarray(np.count_nonzero(molecules, axis=-1) >= MIN_EXPRESSING_DONORS)

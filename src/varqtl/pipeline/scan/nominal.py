@@ -1,6 +1,6 @@
 """Write one part's nominal statistics and leads: a run of genes, in every group and trait."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,18 +8,22 @@ import numpy as np
 import pyarrow as pa
 
 from varqtl.association.prepared import PreparedTrait, prepare_trait
-from varqtl.association.scan import SharedWork, WindowScan, WindowTest
+from varqtl.association.scan import Job, SharedWork, WindowScan, WindowTest
+from varqtl.association.variants import Panel
 from varqtl.pipeline.scan.windows import panels, window_of
 from varqtl.results import tables
 from varqtl.results.atomic import Parts
 from varqtl.results.columns import Table
 from varqtl.results.genotypes import Stretch
-from varqtl.results.scan import Gene, Scan
+from varqtl.results.scan import Gene, Scan, ScanGroup
 from varqtl.results.steps.scan import DROPPED_VARIANTS, NOMINAL, QTLS
 from varqtl.seeds import generator
 from varqtl.traits.kinds import KINDS
+from varqtl.traits.records import Records
 
 _ROWS_PER_WRITE = 200_000
+# With fewer dosages a gene than this, so many genes go through each stage together.
+_SMALL, _GENES_AT_ONCE = 200_000, 8
 
 Key = Mapping[str, str | None]
 
@@ -45,23 +49,16 @@ class PartScanner:
         """Write the part's nominal statistics and then, as the mark that it is done, its leads."""
         genes = self.scan.parts[part]
         stretch = self.scan.stretch(genes)
-        records = [self.scan.records(gene) for gene in genes]
+        records = self.scan.records_of(genes)
         leads, collinear = [], []
         with tables.parquet_writer(NOMINAL, self.nominal.part(part)) as write:
             nominal = NominalRows(stretch, write)
             for group, panel in panels(self.scan, stretch):
-                shared = {trait: SharedWork(panel) for trait in self.traits}
-                for gene, everyone in zip(genes, records, strict=True):
-                    window, own = window_of(self.scan, stretch, panel, gene), everyone[group.units]
-                    for trait in self.traits:
-                        key = {"group": group.name, "gene_id": gene.gene_id, "trait": trait}
-                        prepared = prepare_trait(own, KINDS[trait], group.adjustments[trait])
-                        rng = generator(self.seed, gene.gene_id, group.name, trait)
-                        result = self.test.scan(prepared, window, rng, shared[trait])
-                        leads.append(key | outcome(result, prepared, stretch, gene))
-                        if not isinstance(result, str):
-                            nominal.add(key, result)
-                            collinear += [key | stretch.describe(row) for row in result.collinear]
+                for key, gene, trait, result in self._scans(genes, records, stretch, group, panel):
+                    leads.append(key | outcome(result, trait, stretch, gene))
+                    if not isinstance(result, str):
+                        nominal.add(key, result)
+                        collinear += [key | stretch.describe(row) for row in result.collinear]
             nominal.flush()
         if collinear:
             rows = tables.from_rows(
@@ -69,6 +66,33 @@ class PartScanner:
             )
             tables.write_parquet(rows, self.dropped.part(part, "-collinear.parquet"))
         tables.write_parquet(tables.from_rows(QTLS, leads), self.leads.part(part))
+
+    def _scans(
+        self,
+        genes: list[Gene],
+        records: list[Records],
+        stretch: Stretch,
+        group: ScanGroup,
+        panel: Panel,
+    ) -> Iterator[tuple[dict[str, str], Gene, PreparedTrait | str, WindowScan | str]]:
+        """Yield the tests of one group."""
+        shared = {trait: SharedWork(panel) for trait in self.traits}
+        small = len(panel.held) * len(group.units) < _SMALL * len(genes)
+        # With relatives, each trait's whitening can be as large as a matrix of donors by donors.
+        related = any(each.covariance.families for each in group.adjustments.values())
+        step = _GENES_AT_ONCE if small and not related else 1
+        for start in range(0, len(genes), step):
+            tests, jobs = [], []
+            for gene, everyone in zip(genes[start : start + step], records[start:], strict=False):
+                window, own = window_of(self.scan, stretch, panel, gene), everyone.take(group.units)
+                for trait in self.traits:
+                    prepared = prepare_trait(own, KINDS[trait], group.adjustments[trait])
+                    rng = generator(self.seed, gene.gene_id, group.name, trait)
+                    key = {"group": group.name, "gene_id": gene.gene_id, "trait": trait}
+                    tests.append((key, gene, prepared))
+                    jobs.append(Job(prepared, window, rng, shared[trait]))
+            for test, result in zip(tests, list(self.test.scan_all(jobs)), strict=True):
+                yield *test, result
 
 
 def outcome(
