@@ -100,8 +100,11 @@ class DonorCovariance:
             shared = self.shared_errors * np.sqrt(np.median(noise * self.n_cells))
         if self.families is not None and tau2 > 0:
             likelihoods = self._likelihoods(values, weights, tau2, covariates)
-            heritable = heritability.posterior_mean(likelihoods, self.prior) * tau2 * weights
-            if heritable.max() > _NEGLIGIBLE_HERITABLE:
+            # With no noise to hide it, a gene says enough of its own h.
+            h = heritability.GRID[likelihoods.argmax()]
+            if noise is not None:
+                h = heritability.posterior_mean(likelihoods, self.prior)
+            if (heritable := h * tau2 * weights).max() > _NEGLIGIBLE_HERITABLE:
                 relatives = self.families.unmixing(self._used(values), np.sqrt(heritable))
         return Whitening.of(weights, shared, relatives)
 
@@ -120,10 +123,8 @@ class DonorCovariance:
         assert self.families is not None
         roots = np.sqrt(weights)
         basis = orthonormal_basis(covariates * roots[:, None])
-        residuals, share = (
-            project_out(values * roots, basis),
-            tau2 * (roots.sum() / len(roots)) ** 2,
-        )
+        residuals = project_out(values * roots, basis)
+        share = tau2 * (roots.sum() / len(roots)) ** 2
         return heritability.likelihoods(self.families, self._used(values), residuals, basis, share)
 
 

@@ -1,12 +1,13 @@
-"""h, the share of the variance between donors that follows kinship, shrunk across genes."""
+"""h, the share of the variance between donors that follows kinship."""
 
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray
 from varqtl.association.families import Families
 
-# At 1, two samples of one person would have to agree exactly in a bulk phenotype.
-GRID = np.minimum(np.linspace(0, 1, 21), 0.99).astype(np.float32)
+# The steps are finest at the ends, where h matters most. At 1, two samples of one person
+# would have to agree exactly in a bulk phenotype.
+GRID = (0.99 * np.sin(np.linspace(0, np.pi / 2, 21)) ** 2).astype(np.float32)
 _FLAT = np.full(len(GRID), 1 / len(GRID))
 # The prior is flat with the weight of this many genes, so that no value of h is ruled out.
 _FLAT_GENES = 2

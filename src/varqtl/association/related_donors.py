@@ -55,6 +55,8 @@ def with_families(
 ) -> Adjustment:
     """Add the kinship, with a prior for heritability from some testable genes (genes, donors)."""
     covariance, genes = replace(adjustment.covariance, families=families), []
+    if field(records, f"{trait.name}_noise") is None:
+        return replace(adjustment, covariance=covariance)
     for own in records[:: len(records) // _GENES_FOR_THE_PRIOR or 1]:
         used = np.isfinite(own[trait.name])
         values, noise = own[trait.name][used].astype(float), field(own[used], f"{trait.name}_noise")
