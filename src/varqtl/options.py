@@ -204,6 +204,24 @@ class TransOptions(Options):
 
 
 @dataclass
+class ContextOptions(Options):
+    late = ("context", "fdr")
+
+    context: Names = ()
+    reference: Any = None
+    fdr: float = MapOptions.fdr
+    categorical: Names = ()
+    numeric: Names = ()
+
+    def __post_init__(self) -> None:
+        self.context = names_of(self.context)
+        self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
+        if self.reference is not None:
+            listed = isinstance(self.reference, list | tuple)
+            self.reference = ",".join(map(str, self.reference)) if listed else str(self.reference)
+
+
+@dataclass
 class ControlOptions(ScanOptions):
     shuffles: int = 1
 

@@ -43,6 +43,9 @@ def _power(function: Callable[..., Any], as_json: bool, plot: str = "", **given:
 @click.option(
     "--variant", metavar="ID|CHR:POS", help="Sort donors by this variant, such as a GWAS SNP."
 )
+@click.option(
+    "--context", metavar="NAME", help="Show the gene across this context, or the --by column."
+)
 @click.option("--trait", metavar="TRAIT", help="The trait that a --figure shows.")
 @click.option("--gwas", metavar="NAME", help="The GWAS that a --figure shows.")
 @click.option("--level", metavar="LEVEL", help="The condition that a --figure shows.")

@@ -11,8 +11,8 @@ HELP: dict[str, tuple[str, ...]] = {
     "threads": ("N", "Threads in all.", "every core"),
     "scheduler": ("ADDRESS", "Run the partitions on this Dask scheduler."),
     "overwrite": ("", "Replace results that the folder holds from other inputs or options."),
-    "categorical": ("A,B", "Confounders and covariates to read as categories."),
-    "numeric": ("A,B", "Confounders and covariates to read as numbers."),
+    "categorical": ("A,B", "Confounders, covariates and contexts to read as categories."),
+    "numeric": ("A,B", "Confounders, covariates and contexts to read as numbers."),
     # fit
     "donor": ("COL", "The column of the cells that names their donor."),
     "cell_metadata": ("FILE", "A table that adds columns to the cells, by barcode."),
@@ -56,6 +56,11 @@ HELP: dict[str, tuple[str, ...]] = {
     "finemap": ("", "Also find each hit's credible sets. A finished scan is not repeated."),
     "trans": ("", "Also test variants on other chromosomes, or over 5 Mb away."),
     "trans_pcs": ("", "Adjust the trans tests for the scan's principal components too."),
+    "context": ("A,B", "Also test genotype × each of these columns; X_pca:1 is an embedding's."),
+    **dict.fromkeys(
+        ("map.reference", "run.reference"),
+        ("LEVEL", "The level of a context to compare with.", "the first of two, or all others"),
+    ),
     "region": ("CHR[:FROM-TO]", "Scan only the genes whose TSS is there."),
     "gene_list": ("FILE|A,B", "Scan only these genes, by id or symbol."),
     "bgen_effect_allele": ("first|second", "The allele to count."),

@@ -1,9 +1,12 @@
 """`map`: check the inputs, scan them, and take the steps that build on the scan."""
 
+from functools import partial
 from pathlib import Path
 
 from varqtl.errors import InputError
 from varqtl.options import Arguments, MapOptions, flag
+from varqtl.pipeline.contexts.interactions import contexts_step
+from varqtl.pipeline.contexts.kinds import Columns, define_contexts
 from varqtl.pipeline.execution.executors import start_executor
 from varqtl.pipeline.follow_on import follow_on
 from varqtl.pipeline.report import with_current_report
@@ -33,12 +36,14 @@ def map(given: Arguments) -> Results:
         inputs.fingerprints.update(link)
     else:
         raise InputError("There is nothing to scan. Name a folder of fits, or give --phenotypes.")
+    contexts = define_contexts(given, partial(Columns.of, source), inputs)
     inputs.check(source.options["confounders"] if isinstance(source, Store) else ())
     for note in departures(given, options, inputs.fingerprints, target):
         log.info(note)
         inputs.notes.append(note)
     with start_executor(given["threads"], given["scheduler"]) as executor:
         map_step(inputs, options, source, target, executor, given["overwrite"])
+        contexts_step(contexts, options.fdr, inputs, target, executor)
         follow_on(given, inputs, target, executor)
     return with_current_report(target, given)
 

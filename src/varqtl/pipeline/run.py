@@ -1,6 +1,10 @@
 """`run`: fit, map and report, with everything checked that can be before the fit."""
 
+from functools import partial
+
 from varqtl.options import Arguments, MapOptions
+from varqtl.pipeline.contexts.interactions import contexts_step
+from varqtl.pipeline.contexts.kinds import Columns, define_contexts
 from varqtl.pipeline.execution.executors import start_executor
 from varqtl.pipeline.fit.cells import Cells
 from varqtl.pipeline.fit.fits import fit_step
@@ -25,6 +29,7 @@ def run(given: Arguments) -> Results:
     inputs = open_inputs(
         Subjects(opened.counts.name, layout.units, layout.donor_columns(opened.counts))
     )
+    define_contexts(given, partial(Columns.of_input, opened, layout), inputs)
     inputs.check(opened.options.confounders)
     folder = Folder(given["out"])
     with start_executor(given["threads"], given["scheduler"]) as executor, folder.locked():
@@ -35,6 +40,8 @@ def run(given: Arguments) -> Results:
         # Cells that turn out to be empty can take a donor below --min-cells.
         if not store.units["n_cells"].equals(layout.units["n_cells"]):
             inputs = open_inputs(subjects_of(store))
+        contexts = define_contexts(given, partial(Columns.of, store), inputs)
         map_step(inputs, settings, store, folder, executor, overwrite)
+        contexts_step(contexts, settings.fdr, inputs, folder, executor)
         follow_on(given, inputs, folder, executor)
         return write_report(folder)

@@ -5,6 +5,7 @@ the axes. `gene_page` and `save_gene_page` put a gene's plots together. `power_c
 """
 
 from varqtl.plot.comparison import by_condition, volcano
+from varqtl.plot.context import along_context, context_page, effect_by_level
 from varqtl.plot.fine_mapping import colocalisation, credible_sets
 from varqtl.plot.gene import by_genotype, latent_distributions, observed_counts
 from varqtl.plot.genome import manhattan, negative_control, qq
@@ -22,14 +23,17 @@ from varqtl.plot.trans import trans_map
 from varqtl.plot.window import locus, signals
 
 __all__ = [
+    "along_context",
     "by_condition",
     "by_genotype",
     "cells_per_donor",
     "colocalisation",
     "confounder_effects",
+    "context_page",
     "credible_sets",
     "depth_per_donor",
     "dispersion_against_mean",
+    "effect_by_level",
     "fit_statuses",
     "gene_page",
     "goodness_of_fit",

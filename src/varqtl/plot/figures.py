@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from varqtl.errors import InputError
 from varqtl.options import choose, flag
+from varqtl.plot.context import context_page
 from varqtl.plot.page import gene_page
 from varqtl.plot.saving import default_name, picture_format, save
 from varqtl.plot.sources import Source
@@ -33,13 +34,17 @@ def save_figure(
         choose("figure", name := name.replace("_", "-"), figures)
     draw: Any
     draw, what = (figures[name], f"--figure {name}") if name else (gene_page, "A gene's page")
+    if name is None and "context" in choices:
+        draw, what = context_page, "A context's page"
     taken = inspect.signature(draw).parameters
     for keyword in sorted(choices.keys() - taken.keys()):
         raise InputError(f"{what} has no use for {flag(keyword)}. Leave it out.")
     for each in list(taken.values())[1:]:
         if each.default is each.empty and each.name not in choices:
             raise InputError(f"{what} needs {flag(each.name)}. Give it, or name another --figure.")
-    out = out or default_name(name, *map(choices.get, ("gene", "group", "trait", "variant")))
+    out = out or default_name(
+        name, *map(choices.get, ("gene", "group", "trait", "context", "variant"))
+    )
     picture_format(out)
     if name is None:
         return save(draw(results, **choices), out)

@@ -13,11 +13,12 @@ import pyarrow.parquet as pq
 from varqtl.errors import InputError
 from varqtl.results import tables
 from varqtl.results.atomic import part_name
+from varqtl.results.contexts import Context
 from varqtl.results.folder import Folder
 from varqtl.results.ownership import REPORT
 from varqtl.results.record import RECORD
 from varqtl.results.scan import Scan
-from varqtl.results.steps import STEPS, TABLES, coloc, finemap, trans
+from varqtl.results.steps import STEPS, TABLES, coloc, contexts, finemap, trans
 from varqtl.results.steps.control import CONTROL_RATES
 from varqtl.results.steps.fit import CONFOUNDERS, FIT, FITS
 from varqtl.results.steps.scan import NOMINAL
@@ -190,6 +191,43 @@ class Results:
         return tables.to_frame(pq.read_table(file))
 
     @property
+    def interactions(self) -> pd.DataFrame:
+        """One row per context, level, group, gene and trait."""
+        self._contexts()
+        return tables.read_own(contexts.INTERACTIONS, self.path / contexts.FOLDER)
+
+    def interaction_nominal(
+        self,
+        context: Choice = None,
+        group: Choice = None,
+        gene: Choice = None,
+        trait: Choice = None,
+    ) -> pd.DataFrame:
+        """Return the interactions' statistics for every variant."""
+        self._check(pd.DataFrame({"context": list(self._contexts())}), context=context)
+        self._check(pd.DataFrame(self.folder.require("map")["hits"]), group=group, trait=trait)
+        path, genes = (
+            self.path / contexts.INTERACTION_NOMINAL.file,
+            self._find(self.scan.genes, gene),
+        )
+        return _read(path, genes, "part", context=context, group=group, trait=trait)
+
+    @while_current
+    def context(self, name: str) -> Context:
+        """Return the values, contrasts and traits behind a context's interactions."""
+        keys = self._contexts()
+        return Context.at(self.path, keys[self.choose("context", name, list(keys))])
+
+    def _contexts(self) -> dict[str, str]:
+        if contexts.CONTEXTS.name not in self.record:
+            raise InputError(
+                f"{self.name}: it has no interactions. Run `varqtl map` with --context."
+            )
+        return {
+            e["name"]: e["key"] for e in self.folder.require(contexts.CONTEXTS.name)["contexts"]
+        }
+
+    @property
     def control(self) -> pd.DataFrame:
         """Each method's false positive rate in the negative control."""
         return tables.to_frame(
@@ -271,8 +309,8 @@ def _read(path: Path, genes: pd.DataFrame | None, part: str, **filters: Choice) 
     files = sorted(path.glob("part-*"))
     if genes is not None:
         filters["gene_id"] = list(genes["gene_id"])
-        wanted = {part_name(index) for index in genes[part]}
-        files = [file for file in files if file.name in wanted] or files[:1]
+        wanted = tuple(part_name(index, "") for index in genes[part].unique())
+        files = [file for file in files if file.name.startswith(wanted)] or files[:1]
     condition = ds.scalar(True)
     for column, names in filters.items():
         if names is not None:

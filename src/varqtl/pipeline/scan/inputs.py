@@ -87,7 +87,7 @@ class ScanInputs:
     samples: dict[str, str]  # each scanned donor's sample, in the order of the donors' ids
     genes: pd.DataFrame  # as a reader locates them, in the order of their ids
     genes_name: str
-    covariate_names: list[str]
+    covariates: list[Covariates]
     cohorts: list[Cohort]
     notes: list[str]
     fingerprints: dict[str, Any]
@@ -170,10 +170,13 @@ class ScanInputs:
         if (genes["chromosome"][genes["problem"].isna()] == "X").any():
             genotypes = with_men_doubled(genotypes, samples, known)
         notes = [*genotypes.notes, *notes]
-        names = [str(column) for each in covariates for column in each.table]
         sexes = stated_sexes(samples, genotypes, known)
-        found = (names, cohorts, notes, fingerprints, subjects.donors, kinship, sexes)
+        found = (covariates, cohorts, notes, fingerprints, subjects.donors, kinship, sexes)
         return cls(options, genotypes, samples, genes, annotation.name, *found)
+
+    @property
+    def covariate_names(self) -> list[str]:
+        return [str(column) for each in self.covariates for column in each.table]
 
     def regions(self) -> dict[str, IntArray]:
         """Return the stretches of each chromosome that the cis windows cover."""

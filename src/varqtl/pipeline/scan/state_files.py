@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from varqtl.arrays import FloatArray
+from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.readers.columns import as_predictor
@@ -21,8 +21,6 @@ from varqtl.results.store import Group, Store
 from varqtl.sparse import GeneCounts
 from varqtl.traits.contexts.levels import MAX_LEVELS
 from varqtl.traits.contexts.states import States, sample_of, telling_genes
-
-_ENTRIES_PER_BLOCK = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -86,15 +84,17 @@ def _expression(scan: Scan, group: Group) -> FloatArray:
 
 
 def _blocks(store: Store, group: Group, genes: pd.DataFrame) -> Iterator[GeneCounts]:
-    held: list[GeneCounts] = []
-    indptr = [0]
-    for number, gene in enumerate(genes.itertuples(), 1):
-        held.append(group.select(store.counts(gene.partition, gene.row)))
-        indptr.append(indptr[-1] + len(held[-1].cells))
-        if indptr[-1] >= _ENTRIES_PER_BLOCK or number == len(genes):
-            cells, counts = (np.concatenate([each[k] for each in held]) for k in (1, 2))
-            yield GeneCounts(np.array(indptr), cells, counts)
-            held, indptr = [], [0]
+    for partition, rows in genes.groupby("partition")["row"]:
+        counts = store.counts(partition)
+        yield _rows(counts if len(store.groups) == 1 else group.select(counts), rows.to_numpy())
+
+
+def _rows(counts: GeneCounts, rows: IntArray) -> GeneCounts:
+    if len(rows) == counts.n_genes:
+        return counts
+    lengths = np.diff(counts.indptr)
+    kept = np.repeat(np.isin(np.arange(counts.n_genes), rows), lengths)
+    return GeneCounts(np.append(0, lengths[rows].cumsum()), counts.cells[kept], counts.counts[kept])
 
 
 def _explained(store: Store, group: Group, states: States) -> Iterator[tuple[str, FloatArray]]:

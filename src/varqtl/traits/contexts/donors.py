@@ -1,8 +1,7 @@
 """Put the traits on one scale across a property of donors, such as sex or age.
 
 An effect that is the same in proportion must be the same in size, or it would pass for an
-interaction. So dispersion is divided by its average among like donors, and the mean by how much
-few molecules flatten it among them.
+interaction. The formulas are the equations "Properties of donors" in docs/model.md.
 """
 
 from collections.abc import Sequence
@@ -10,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varqtl.arrays import BoolArray, FloatArray
-from varqtl.traits.contexts.levels import CLEAR_DISPERSION
-from varqtl.traits.contexts.responses import Fields, inverse_rates, standardised
+from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.traits.contexts.responses import CLEAR, Fields, inverse_rates, standardised
 
 MIN_DONORS_PER_SIDE = 10
 _ROUNDS = 8
+_NEAR = 3  # Scales are not extrapolated beyond this many SDs.
 
 
 class DonorContext(NamedTuple):
@@ -24,61 +23,88 @@ class DonorContext(NamedTuple):
     members: BoolArray
     modifier: FloatArray  # what dosage is multiplied by
     effects: FloatArray  # the columns of the context's own effect
-    scales: FloatArray  # the columns, with an intercept, along which a trait's scale may change
+    # The columns, with an intercept, along which each trait's average may change. The mean is
+    # measured far better than dispersion, and can follow a bend.
+    dispersion_terms: FloatArray
+    mean_terms: FloatArray
 
     @classmethod
     def of(cls, values: FloatArray, codes: Sequence[int], sd: float | None) -> "DonorContext":
         """Take numbers, or else `codes` of levels: the tested one, and what it is set against."""
         members = np.isin(values, codes) if codes else ~np.isnan(values)
-        own, intercept = values[members], np.ones(members.sum())
+        own = values[members]
         if not codes:
             own = standardised(own, sd)
-            return cls(
-                members, own, np.column_stack([own, own**2]), np.column_stack([intercept, own])
-            )
+            effects, near = own[:, None] ** [1, 2, 3], np.clip(own, -_NEAR, _NEAR)
+            return cls(members, own, effects, near[:, None] ** [0, 1], near[:, None] ** [0, 1, 2])
         levels = (own[:, None] == codes).astype(float)
         # Small levels share the scale of the largest among the others.
         apart = levels.sum(axis=0) >= MIN_DONORS_PER_SIDE
         apart[1 + levels[:, 1:].sum(axis=0).argmax()] = False
-        return cls(members, levels[:, 0], levels, np.column_stack([intercept, levels[:, apart]]))
+        scales = np.column_stack([np.ones(len(own)), levels[:, apart]])
+        return cls(members, levels[:, 0], levels, scales, scales)
 
 
-def on_one_scale(traits: Fields, terms: FloatArray, soup: FloatArray | None) -> Fields:
-    """Take weighted traits (genes, donors), and the context as an intercept and further `terms`.
+def on_one_scale(
+    traits: Fields, units: IntArray, context: DonorContext, soup: FloatArray | None
+) -> Fields:
+    """Take the weighted traits (genes, a group's units), and return those of the members' `units`.
 
     `soup` is each gene's largest share of foreign molecules, in a donor of average expression.
     """
-    flattening, _ = local_averages(traits["mean_slope"], traits["mean_noise"], terms)
-    dispersion, errors = local_averages(traits["dispersion"], traits["dispersion_noise"], terms)
-    dispersion[~(errors * CLEAR_DISPERSION <= 1)] = np.nan
-    fields = {"molecules": traits["molecules"]}
-    for trait, scale in (("mean", flattening), ("dispersion", dispersion)):
-        fields |= {name: traits[name] / scale for name in (trait, f"{trait}_bias")}
-        fields[f"{trait}_noise"] = traits[f"{trait}_noise"] / scale**2
+    noise = np.ma.masked_invalid(traits["mean_noise"])
+    offset = 2 * np.ma.median(noise, axis=1, keepdims=True).filled(np.nan)
+    own = {name: values[:, units] for name, values in traits.items()}
+    rates = np.maximum(np.exp(own["mean"]) - offset, 0)
+    average = _local_average(
+        own["dispersion"], own["dispersion_noise"], context.dispersion_terms, 2
+    )
+    fields = _mean(rates, own, context.mean_terms) | {
+        "molecules": own["molecules"],
+        "dispersion": own["dispersion"] / average,
+        "dispersion_noise": own["dispersion_noise"] / average**2,
+        "dispersion_bias": own["dispersion_bias"] / average,
+    }
     if soup is None:
         return fields
     # Soup takes a share of whatever dispersion there is, and second cells add their own.
-    shape = traits["dispersion_soup"] / np.nanmean(dispersion, axis=1, keepdims=True)
-    added = (traits["dispersion_doublets"] - traits["dispersion_soup"]) / dispersion
-    rates = np.exp(traits["mean"])
-    rates /= rates.mean(axis=1, keepdims=True)
-    soup = np.minimum(soup[:, None], 0.9 * np.quantile(rates, 0.1, axis=1, keepdims=True))
-    inverse = inverse_rates(rates, traits["mean_noise"])
+    shape = own["dispersion_soup"] / average.mean(axis=1, keepdims=True)
+    added = (own["dispersion_doublets"] - own["dispersion_soup"]) / average
+    soup = np.minimum(soup[:, None], 0.9 * np.quantile(rates + offset, 0.1, axis=1, keepdims=True))
+    inverse = inverse_rates(rates, own["mean_noise"])
     return fields | {
         "mean_soup": soup * inverse,
         "mean_gate": inverse,
         "dispersion_soup": shape,
         "dispersion_doublets": shape + added,
-        "dispersion_gate": inverse / dispersion,
+        "dispersion_gate": inverse / average,
     }
 
 
-def local_averages(
-    values: FloatArray, noise: FloatArray, terms: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """Return the weighted log-linear fit of values on terms, and each gene's error in its log.
+def _mean(rates: FloatArray, traits: Fields, terms: FloatArray) -> Fields:
+    """Take the log of each rate over that of like donors, and undo how few molecules flatten it."""
+    totals, noise = traits["molecules"], traits["mean_noise"]
+    average = _local_average(rates, noise, terms, 1)
+    poisson = np.minimum((1 / noise).sum(axis=1) / totals.sum(axis=1), 1)[:, None]
+    rates, noise = rates / average, noise * (1 - poisson + poisson / average)
+    offset = 2 * np.median(noise, axis=1, keepdims=True)
+    values = np.log(rates + offset)
+    slopes = totals * (values - np.log(rates * (1 - 1 / np.maximum(totals, 1)) + offset))
+    flattening = _local_average(slopes, noise, terms, 0)
+    return {
+        "mean": (values - values.mean(axis=1, keepdims=True)) / flattening,
+        "mean_noise": noise / flattening**2,
+        "mean_bias": traits["mean_bias"] / flattening,
+    }
 
-    That error is the largest at any level, or within an SD of a number's mean.
+
+def _local_average(
+    values: FloatArray, noise: FloatArray, terms: FloatArray, power: int
+) -> FloatArray:
+    """Return the weighted log-linear fit of values (genes, donors) on terms.
+
+    A gene's is NaN unless it is clearly above 0 at each level, or within an SD of a number's mean.
+    A donor's precision for its logarithm is the fit to the `power`, over the noise.
     """
     known = np.isfinite(values)
     values, weights = np.where(known, values, 0), np.where(known, 1 / noise, 0)
@@ -95,6 +121,6 @@ def local_averages(
         step = inverse(weights * fitted) @ (weights * (values - fitted) @ terms)[:, :, None]
         change = step[:, :, 0] @ terms.T
         fitted *= np.exp(change / np.maximum(np.abs(change).max(axis=1, keepdims=True), 1))
-    places = np.unique(np.clip(np.rint(terms), -1, 1), axis=0)
-    variances = np.einsum("pk,gkl,pl->gp", places, inverse(weights * fitted**2), places)
-    return fitted, np.sqrt(variances.max(axis=1))
+    places = terms[np.abs(terms).max(axis=1) <= 1]
+    variances = ((places @ inverse(weights * fitted**power)) * places).sum(axis=2)
+    return np.where(variances.max(axis=1, keepdims=True) * CLEAR**2 <= 1, fitted, np.nan)

@@ -9,7 +9,7 @@ import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.sparse import GeneCounts
-from varqtl.traits.contexts.responses import Fields, inverse_rates, response_noise
+from varqtl.traits.contexts.responses import CLEAR, Fields, inverse_rates, response_noise
 from varqtl.traits.expression import Expression
 from varqtl.traits.foreign import Foreign, foreign_curves
 from varqtl.traits.records import MIN_MEDIAN_MOLECULES
@@ -17,8 +17,6 @@ from varqtl.traits.weighted import weighted_moments
 
 # Each level is a scan of its own.
 MAX_LEVELS = 30
-# An average dispersion divides its donors', so it must be this many standard errors above 0.
-CLEAR_DISPERSION = 3
 _ROUNDS = 4
 _MOST_SOUP = 0.9
 
@@ -106,7 +104,7 @@ def _dispersion_difference(levels: Fields) -> Fields:
     averages = _sum(weights * np.nan_to_num(levels["dispersion"])) / _sum(weights)
     molecules = levels["molecules"]
     clear = 2 * _sum(molecules >= MIN_MEDIAN_MOLECULES) >= _sum(molecules >= 0)
-    clear &= averages * np.sqrt(_sum(weights)) >= CLEAR_DISPERSION
+    clear &= averages * np.sqrt(_sum(weights)) >= CLEAR
     weights, averages = np.where(clear, weights * averages**2, 0), np.where(clear, averages, 1)
     sides = _sides(weights)
     relative = {

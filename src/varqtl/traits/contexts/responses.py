@@ -6,6 +6,8 @@ from varqtl.arrays import FloatArray
 
 # A few far values of a context would otherwise decide the slopes.
 FARTHEST = 5
+# An average that divides its donors' values must be this many standard errors above 0.
+CLEAR = 3
 
 Fields = dict[str, FloatArray]  # of records (genes, donors)
 

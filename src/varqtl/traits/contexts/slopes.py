@@ -37,7 +37,7 @@ class Axis:
         """Take the cells' values, which are not all equal; NaN where one is missing."""
         known = ~np.isnan(context)
         standard = standardised(context[known], sd)
-        steps = np.full(len(context), STEPS, np.uint8)
+        steps = np.full(len(context), STEPS, np.intp)
         steps[known] = np.rint((standard - standard.min()) / np.ptp(standard) * (STEPS - 1))
         tally = np.bincount(steps[known], minlength=STEPS)
         values = np.bincount(steps[known], standard, STEPS) / np.maximum(tally, 1)
@@ -49,7 +49,7 @@ class Axis:
 
 def slope_traits(cells: Expression, axis: Axis, foreign: Foreign | None) -> Fields:
     """Return each unit's slope, less the one that all share, as the trait `mean` (genes, units)."""
-    offsets, usable, values = cells.offsets, cells.usable, np.append(axis.values, 0)
+    offsets, usable, context = cells.offsets, cells.usable, np.append(axis.values, 0)[axis.steps]
     parts, floors = [], []
     for block, sizes in _blocks(cells):
         tables = np.zeros((block.n_genes, len(usable), STEPS + 1))
@@ -58,7 +58,11 @@ def slope_traits(cells: Expression, axis: Axis, foreign: Foreign | None) -> Fiel
         curves = np.zeros_like(by_step)
         curves[:, :-1] = shared_curves(tables[:, :, :-1], by_unit, by_step[:, :-1], axis.curves)
         out, totals = np.full((block.n_genes, 8, len(usable)), np.nan), cells.design.size_factors
-        _slopes(*block, sizes, totals, offsets, usable, axis.steps, values, curves, out)
+        for gene, means in enumerate(sizes):
+            means *= curves[gene].take(axis.steps)
+            _, own, counts = block.gene(gene)
+            entries = own, counts, np.searchsorted(own, offsets), means, offsets, usable
+            _slopes(*entries, _dispersion(*entries), context, totals, out[gene])
         parts.append(out)
         floors.append(curves[:, axis.usual].min(axis=1))
     molecules, rates, slopes, noise, response, weights, *soups = np.vstack(parts).swapaxes(0, 1)
@@ -158,67 +162,57 @@ def _tabulate(
 
 @kernel
 def _slopes(
-    indptr: IntArray,
     cells: IntArray,
     counts: IntArray,
-    sizes: FloatArray,
-    totals: FloatArray,
+    bounds: IntArray,
+    means: FloatArray,
     offsets: IntArray,
     usable: BoolArray,
-    steps: IntArray,
-    values: FloatArray,
-    curves: FloatArray,
+    p: float,
+    context: FloatArray,
+    totals: FloatArray,
     out: FloatArray,
 ) -> None:
-    """Fill `out` (genes, fields, units). `sizes` become expected counts, 0 without a context."""
-    context = values[steps]
-    for gene in range(len(sizes)):
-        means, curve = sizes[gene], curves[gene]
-        for cell in range(len(means)):
-            means[cell] *= curve[steps[cell]]
-        own = cells[indptr[gene] : indptr[gene + 1]]
-        molecules = counts[indptr[gene] : indptr[gene + 1]]
-        bounds = np.searchsorted(own, offsets)
-        p = _dispersion(own, molecules, bounds, means, offsets, usable)
-        for unit in range(len(usable)):
-            total, vy, vyc, vyc2, v2y = 0.0, 0.0, 0.0, 0.0, 0.0
-            for entry in range(bounds[unit], bounds[unit + 1]):
-                m, c = means[own[entry]], context[own[entry]]
-                y, v = molecules[entry] * (m > 0) * usable[unit], 1 / (1 + p * m)
-                total += y
-                vy += v * y
-                vyc += v * y * c
-                vyc2 += v * y * c * c
-                v2y += v * v * y
-            out[gene, _T, unit] = total
-            if total == 0:
-                continue
-            span = slice(offsets[unit], offsets[unit + 1])
-            expected, places, depths = means[span], context[span], totals[span]
-            a, ac, ac2, flat, flat_c, deep, deep_c = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-            for cell in range(len(expected)):
-                m, c = expected[cell], places[cell]
-                v = (m > 0) / (1 + p * m)
-                a += v * m
-                ac += v * m * c
-                ac2 += v * m * c * c
-                flat += v
-                flat_c += v * c
-                deep += v * depths[cell]
-                deep_c += v * depths[cell] * c
-            centre = ac / a
-            spread = ac2 / a - centre * centre
-            if spread < 1e-6:
-                continue
-            out[gene, _RATE, unit] = vy / a
-            out[gene, _WEIGHT, unit] = a
-            out[gene, _SLOPE, unit] = (vyc / vy - centre) / spread
-            out[gene, _NOISE, unit] = 1 / (a * spread)
-            among_molecules = (vyc2 * vy - vyc * vyc) / (vy * vy - v2y) if total > 1 else spread
-            out[gene, _RESPONSE, unit] = among_molecules / spread
-            # What one foreign molecule adds to the slope, in each droplet or per molecule there.
-            out[gene, _PER_DROPLET, unit] = (flat_c - centre * flat) / (a * spread)
-            out[gene, _PER_TOTAL, unit] = (deep_c - centre * deep) / (a * spread)
+    """Fill one gene's `out` (fields, units). Its expected counts are 0 in cells with no context."""
+    for unit in range(len(usable)):
+        total, vy, vyc, vyc2, v2y = 0.0, 0.0, 0.0, 0.0, 0.0
+        for entry in range(bounds[unit], bounds[unit + 1]):
+            m, c = means[cells[entry]], context[cells[entry]]
+            y, v = counts[entry] * (m > 0) * usable[unit], 1 / (1 + p * m)
+            total += y
+            vy += v * y
+            vyc += v * y * c
+            vyc2 += v * y * c * c
+            v2y += v * v * y
+        out[_T, unit] = total
+        if total == 0:
+            continue
+        first, last = offsets[unit], offsets[unit + 1]
+        expected, places, depths = means[first:last], context[first:last], totals[first:last]
+        a, ac, ac2, flat, flat_c, deep, deep_c = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        for cell in range(len(expected)):
+            m, c = expected[cell], places[cell]
+            v = (m > 0) / (1 + p * m)
+            a += v * m
+            ac += v * m * c
+            ac2 += v * m * c * c
+            flat += v
+            flat_c += v * c
+            deep += v * depths[cell]
+            deep_c += v * depths[cell] * c
+        centre = ac / a
+        spread = ac2 / a - centre * centre
+        if spread < 1e-6:
+            continue
+        out[_RATE, unit] = vy / a
+        out[_WEIGHT, unit] = a
+        out[_SLOPE, unit] = (vyc / vy - centre) / spread
+        out[_NOISE, unit] = 1 / (a * spread)
+        among_molecules = (vyc2 * vy - vyc * vyc) / (vy * vy - v2y) if total > 1 else spread
+        out[_RESPONSE, unit] = among_molecules / spread
+        # What one foreign molecule adds to the slope, in each droplet or per molecule there.
+        out[_PER_DROPLET, unit] = (flat_c - centre * flat) / (a * spread)
+        out[_PER_TOTAL, unit] = (deep_c - centre * deep) / (a * spread)
 
 
 @kernel
@@ -249,4 +243,4 @@ def _dispersion(
             pairs += v * v * y * (y - 1)
         if a1 > 0:
             by_chance += a2 * (vy * vy - v2y) / (a1 * a1)
-    return max(pairs / by_chance - 1, 0.0) if by_chance > 0 else 0.0
+    return pairs / by_chance - 1 if pairs > by_chance > 0 else 0.0

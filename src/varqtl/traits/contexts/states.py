@@ -50,8 +50,10 @@ class States:
         sample, bounds = sample_of(offsets)
         inside = np.bincount(sample, minlength=len(sizes)) > 0
         sizes = sizes / sizes.mean()
-        logs = [_logs(counts_among(each, inside), sizes[sample]).toarray() for each in blocks()]
-        values = _centred(np.hstack([np.empty((len(sample), 0), np.float32), *logs]), bounds)
+        logs = [_logs(counts_among(each, inside), sizes[sample]) for each in blocks()]
+        if not logs:
+            return cls(np.empty((len(sizes), 0)), np.empty((0, 0)))
+        values = _centred(scipy.sparse.hstack(logs, "csc").toarray("C"), bounds)
         del logs
         _remove_depth(values, sizes[sample], bounds)
         loadings = _leading(values.T @ values, len(sample) - len(bounds))

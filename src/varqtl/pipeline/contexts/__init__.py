@@ -1,0 +1,1 @@
+"""The step that tests genotype × context, on top of a finished scan."""

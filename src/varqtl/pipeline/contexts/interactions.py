@@ -1,0 +1,153 @@
+"""Test the contexts that a folder still lacks, and write the table of all that it has."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import xxhash
+
+from varqtl.association.pvalues import qvalues
+from varqtl.association.scan import WindowTest
+from varqtl.options import ContextOptions
+from varqtl.pipeline.contexts.contrasts import Definition
+from varqtl.pipeline.contexts.covariates import write_covariates
+from varqtl.pipeline.contexts.nominal import PartScanner
+from varqtl.pipeline.contexts.trait_files import write_traits
+from varqtl.pipeline.execution.executors import Executor
+from varqtl.pipeline.scan.inputs import ScanInputs
+from varqtl.pipeline.scan.windows import small_windows
+from varqtl.results import tables
+from varqtl.results.atomic import Parts, atomic, remove
+from varqtl.results.contexts import Context
+from varqtl.results.folder import Folder
+from varqtl.results.ownership import clear
+from varqtl.results.steps.contexts import (
+    CONTEXTS,
+    FOLDER,
+    INTERACTION_NOMINAL,
+    INTERACTIONS,
+    KEY,
+    ROWS,
+)
+from varqtl.version import __version__
+from varqtl.wording import counted
+
+
+def contexts_step(
+    asked: list[Definition], fdr: float, inputs: ScanInputs, folder: Folder, executor: Executor
+) -> None:
+    """Add contexts to a finished scan. One that is named again, but read otherwise, is replaced."""
+    with folder.locked():
+        entry = folder.entry(CONTEXTS.name) or {}
+        keys = {each["name"]: each["key"] for each in entry.get("contexts", ())}
+        held, keys = dict(keys), keys | {each.name: _key(each) for each in asked}
+        if not keys:
+            return
+        with folder.step(CONTEXTS, ContextOptions(list(keys), fdr=fdr), {}) as step:
+            if step.finished and keys == held:
+                return
+            for each in asked:
+                _test(each, Context.at(folder.path, keys[each.name]), inputs, executor)
+            contexts = [Context.at(folder.path, key) for key in keys.values()]
+            step.reopen()
+            _publish(contexts, folder.path)
+            step.finish(contexts=[_facts(context, fdr) for context in contexts])
+            for path in (folder.path / FOLDER).iterdir():
+                if path.is_dir() and path.name not in keys.values():
+                    clear(path)
+
+
+def _plan(context: Definition) -> dict[str, Any]:
+    fields = {
+        name: getattr(context, name) for name in ("name", "kind", "levels", "traits", "notes")
+    }
+    return fields | {"contrasts": [dataclasses.asdict(each) for each in context.contrasts]}
+
+
+def _key(context: Definition) -> str:
+    """Return the name of a context's folder, which follows all that its results depend on."""
+    digest = xxhash.xxh3_64(json.dumps([_plan(context), __version__]).encode())
+    digest.update(np.ascontiguousarray(context.values).data)
+    return digest.hexdigest()
+
+
+def _test(definition: Definition, context: Context, inputs: ScanInputs, executor: Executor) -> None:
+    if (context.path / ROWS).exists():
+        return
+    context.path.mkdir(parents=True, exist_ok=True)
+    with atomic(context.path / "values.npy") as temporary, temporary.open("wb") as file:
+        np.save(file, definition.values)
+    with atomic(context.path / "plan.json") as temporary:
+        temporary.write_text(json.dumps(_plan(definition), indent=2), encoding="utf-8")
+    write_traits(context, executor)
+    write_covariates(context, inputs, executor)
+    scan, options = context.scan, inputs.options
+    nominal, leads = (Parts(context.path / name).start() for name in ("nominal", "leads"))
+    scanner = PartScanner(
+        context, WindowTest(options.permutations, options.test), options.seed, nominal, leads
+    )
+    label = f"Scanning {counted(sum(map(len, scan.parts)), 'gene')} against {definition.name}"
+    tests = (
+        len(context.tested) * len(definition.traits) / sum(g.status is None for g in scan.groups)
+    )
+    executor.run(scanner, leads.missing(len(scan.parts)), label, int(small_windows(scan) * tests))
+    nominal.finish()
+    rows = _all_rows(context, tables.read_parts(INTERACTIONS, leads).to_pandas())
+    tables.write_parquet(tables.build(INTERACTIONS, rows), context.path / ROWS)
+    remove(leads.final)
+
+
+def _all_rows(context: Context, leads: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for every contrast and for every gene and trait of the scan, with q-values."""
+    names = ["group", "gene_id", "symbol", "trait", "method", "status"]
+    main = pd.read_parquet(context.scan.path / "qtls.parquet", columns=names)
+    main = main[main["trait"].isin(context.plan["traits"])].rename(columns={"status": "main"})
+    contrasts = pd.DataFrame(context.plan["contrasts"]).rename(columns={"status": "untested"})
+    rows = contrasts[["group", "level", "reference", "untested"]].merge(main, on="group")
+    rows = rows.assign(context=context.plan["name"])
+    rows = rows.merge(leads.drop(columns=["symbol", "method", "reference"]), on=KEY, how="left")
+    status = rows.pop("status")
+    # A gene that no part holds has the scan's own reason, such as a position that is not known.
+    for reason in (rows.pop("untested"), rows.pop("main")):
+        status = status.where(status.notna(), reason)
+    families = rows.groupby(["group", "level", "trait"], dropna=False)["p_beta"]
+    return rows.assign(
+        status=status, qvalue=families.transform(lambda pvalues: qvalues(pvalues.to_numpy(float)))
+    )
+
+
+def _publish(contexts: list[Context], folder: Path) -> None:
+    nominal = folder / INTERACTION_NOMINAL.file
+    nominal.mkdir(exist_ok=True)
+    for context in contexts:
+        for file in sorted((context.path / "nominal").glob("part-*")):
+            file.replace(nominal / f"{file.stem}-{context.path.name}{file.suffix}")
+    keys = tuple(context.path.name for context in contexts)
+    for file in nominal.glob("part-?????-*.parquet"):
+        if not file.stem.endswith(keys):
+            file.unlink()
+    rows = pq.ParquetDataset([context.path / ROWS for context in contexts]).read()
+    tables.write_both(INTERACTIONS, rows, folder, folder / FOLDER)
+
+
+def _facts(context: Context, fdr: float) -> dict[str, Any]:
+    rows = pd.read_parquet(context.path / ROWS, columns=[*KEY, "status", "qvalue"])
+    rows = rows.assign(tested=rows["status"] == "tested", hits=rows["qvalue"] <= fdr)
+    tally = (
+        rows.fillna({"level": ""}).groupby(["group", "level", "trait"])[["tested", "hits"]].sum()
+    )
+    contrasts = []
+    for index, each in enumerate(context.contrasts):
+        facts = {k: v for k, v in dataclasses.asdict(each).items() if k not in ("codes", "first")}
+        own = tally.loc[each.group, each.level or ""].to_dict()
+        contrasts.append(facts | own | (context.counts(index) if each.status is None else {}))
+    untested = rows[~rows["tested"]].groupby("trait", sort=False)["status"]
+    return context.plan | {
+        "key": context.path.name,
+        "contrasts": contrasts,
+        "untested": {trait: statuses.value_counts().to_dict() for trait, statuses in untested},
+    }
