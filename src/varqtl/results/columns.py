@@ -45,7 +45,8 @@ ASSOCIATION = (
         "beta",
         FLOAT,
         "The effect per copy of ALT: in ln mean, in variance over the gene's squared average mean, "
-        "or in dispersion. Methods other than `weighted` keep their own units.",
+        "or in dispersion, less what foreign RNA could explain of the last two. Methods other "
+        "than `weighted` keep their own units.",
     ),
     Column("se", FLOAT, "The standard error of `beta`; `beta / se` is the t statistic."),
     Column("pvalue", FLOAT, "The nominal, two-sided p-value. It stops at 2.2e-308."),
