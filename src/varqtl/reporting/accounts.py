@@ -13,7 +13,7 @@ from varqtl.results.accounts import gene_account, reason_of, variant_account
 from varqtl.results.folder import RECORD
 from varqtl.results.opened import Results
 from varqtl.results.steps.scan import DROPPED_VARIANTS
-from varqtl.wording import counted
+from varqtl.wording import counted, joined
 
 Step = dict[str, Any]
 
@@ -48,19 +48,31 @@ def tally(step: Step) -> Tally:
 
 def follow_ups(hits: pd.DataFrame) -> Iterator[str]:
     """Say what became of the dispersion and variance hits when they were looked into."""
-    matched = hits.loc[hits["trait"] == "dispersion", "p_mean_matched"]
-    if len(matched):
+    spread = hits[hits["trait"] == "dispersion"]
+    rest = spread[spread["driver"] != "state"]
+    if len(spread):
+        states = f"cell states explain {len(spread) - len(rest):,} of"
+        if spread["driver"].isna().all():
+            states = "cell states were not looked into for the"
         yield (
-            f"Dispersion: {(matched <= 0.01).sum():,} of {counted(len(matched), 'hit')} kept a "
-            "nominal p ≤ 0.01 when the counts were thinned to one mean for all genotypes. A mean "
-            "effect that all cells share cannot explain those."
+            f"Dispersion: {states} {counted(len(spread), 'hit')}. "
+            f"{(rest['p_mean_matched'] <= 0.01).sum():,} of the {len(rest):,} "
+            f"{'others ' * (len(rest) < len(spread))}keep p ≤ 0.01 when the means are made equal."
         )
     drivers = hits.loc[hits["trait"] == "variance", "driver"].value_counts()
     if len(drivers):
         yield (
-            "Variance is mean² × dispersion, so a change in either makes a variance hit. Their "
-            f"drivers: {', '.join(f'{name} ({n:,})' for name, n in drivers.items())}."
+            "Variance is mean² × dispersion. Its hits come from: "
+            f"{', '.join(f'{name} ({n:,})' for name, n in drivers.items())}."
         )
+
+
+def doubts(step: Step) -> str | None:
+    """Warn of donors whose cells may not be their own."""
+    labels = step.get("labels") or {}
+    kinds = {"better_matches": "fit another genotype better", "fit_no_genotype": "fit no genotype", "other_sex": "show the other sex"}
+    found = [f"of {counted(labels[key], 'donor')} {text}" for key, text in kinds.items() if labels.get(key)]
+    return f"Samples may be swapped: the values {joined(found)}. See donors.tsv." if found else None
 
 
 def input_files(steps: dict[str, Step]) -> dict[str, str]:

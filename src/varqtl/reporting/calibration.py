@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from varqtl.plot.genome import proportion_interval
 from varqtl.plot.sources import leads, scanned_traits
 from varqtl.results.opened import Results
+from varqtl.traits.kinds import KINDS
 
 NOMINAL_RATE = 0.05
 # A large control detects any excess, however slight. Up to this rate it is only remarked on.
@@ -58,17 +59,19 @@ class UpperHalf(NamedTuple):
     trait: str
     above_half: Share
     top_quarter: Share
+    allowance: bool = False  # for foreign RNA, which gives genes with an eQTL p-values near 1
 
     @property
     def reading(self) -> str:
+        large = "large, by design" if self.allowance else "conservative"
         if self.above_half.total and self.above_half.interval(CLEARLY)[0] > 0.5 + MARGIN:
-            return "conservative"
+            return large
         if self.top_quarter.total < MIN_LARGE_PVALUES:
             return "too few to tell"
         low, high = self.top_quarter.interval(CLEARLY)
         if high < 0.5 and self.top_quarter.rate < 0.5 - MARGIN:
             return "leans small"
-        return "conservative" if low > 0.5 + MARGIN else "even"
+        return large if low > 0.5 + MARGIN else "even"
 
 
 @dataclass(frozen=True)
@@ -80,11 +83,12 @@ class Verdict:
 
 
 def upper_halves(results: Results) -> list[UpperHalf]:
-    halves = []
+    halves, foreign = [], results.folder.require("map").get("contamination") or {}
     for trait in scanned_traits(results):
         pvalues = leads(results, ["p_beta"], trait=trait)["p_beta"]
         large, largest = int((pvalues > 0.5).sum()), int((pvalues > 0.75).sum())
-        halves.append(UpperHalf(trait, Share(large, len(pvalues)), Share(largest, large)))
+        allowance = bool(foreign.get("share")) and KINDS[trait].of_spread
+        halves.append(UpperHalf(trait, Share(large, len(pvalues)), Share(largest, large), allowance))
     return halves
 
 
@@ -132,7 +136,7 @@ def _by_control(groups: dict[str, Share], again: str | None) -> Verdict:
     pooled = Share(*map(sum, zip(*tested.values(), strict=True)))
     low, high = pooled.interval()
     reasons = [
-        f"With genotypes shuffled and only a mean effect planted in these cells, {pooled.rate:.1%} "
+        f"With genotypes shuffled and a mean effect planted in these cells, {pooled.rate:.1%} "
         f"of {pooled.total:,} dispersion tests gave p ≤ 0.05 (95% interval {low:.1%} to "
         f"{high:.1%}). It should be 5% or less. The control does not cover relatedness, ancestry "
         "or mixed cell states."
@@ -176,9 +180,10 @@ def _other_settings(scan: dict[str, Any] | None, control: dict[str, Any]) -> lis
 def _departures(halves: list[UpperHalf]) -> list[str]:
     meanings = {
         "leans small": "even the large p-values lean toward small ones. Many weak QTLs do that, "
-        "but so do ancestry, related donors and a missing covariate.",
+        "but so does a missing covariate, or kinship that was not allowed for.",
         "conservative": "there are more large p-values than chance gives. That costs power, and "
         "makes no false hits.",
+        "large, by design": "many p-values are near 1, as the allowance for foreign RNA intends.",
     }
     return [f"For {h.trait}, {meanings[h.reading]}" for h in halves if h.reading in meanings]
 

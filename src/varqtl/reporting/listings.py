@@ -31,12 +31,15 @@ _HEADINGS = {
     "af": "ALT freq.",
     "pvalue": "p",
     "qvalue": "q",
+    "gene_chromosome": "gene chr",
+    "credible_set": "set",
+    "set_size": "variants",
 }
 # A narrow window shows the first four columns.
-_LEAD = ["symbol", "variant", "beta", "pvalue"]
-_GENE = ["trait", "group"]
-_SITE = ["se", "af", "n", "chromosome", "position", "ref", "alt", "gene_id"]
-_HIT = [*_LEAD, "qvalue", *_GENE, "driver", "p_mean_matched", "p_given_mean_variant", *_SITE]
+LEAD = ["symbol", "variant", "beta", "pvalue"]
+GENE = ["trait", "group"]
+SITE = ["se", "af", "n", "chromosome", "position", "ref", "alt", "gene_id"]
+_HIT = [*LEAD, "qvalue", *GENE, "driver", *SITE]
 _BATCH = 100_000
 
 
@@ -56,16 +59,16 @@ class Listing:
 def find_hits(results: Results) -> pd.DataFrame:
     """Return the hits, dispersion first, and within a trait the strongest first."""
     passed = ds.field("qvalue") <= results.record["map"]["options"]["fdr"]
-    return _in_order(leads(results, [*_HIT, "p_beta"], where=passed), ["p_beta", "pvalue"])
+    return in_order(leads(results, where=passed), ["p_beta", "pvalue"])
 
 
 def find_differences(results: Results) -> pd.DataFrame:
     """Return the differences between conditions that pass the false discovery rate."""
     passed = ds.field("qvalue") <= results.record["compare"]["options"]["fdr"]
-    return _in_order(differences(results, passed), ["pvalue"])
+    return in_order(differences(results, passed), ["pvalue"])
 
 
-def _in_order(rows: pd.DataFrame, strength: list[str]) -> pd.DataFrame:
+def in_order(rows: pd.DataFrame, strength: list[str]) -> pd.DataFrame:
     turn = rows["trait"].map({trait: turn for turn, trait in enumerate(TRAIT_COLOURS)})
     return rows.assign(turn=turn).sort_values(["turn", *strength], ignore_index=True)
 
@@ -89,31 +92,31 @@ def nearest_listing(results: Results) -> Listing:
     """List the smallest p-values of a scan without hits."""
     cutoff = leads(results, ["p_beta"])["p_beta"].nsmallest(NEAREST).max()
     rows = leads(results, [*_HIT, "p_beta"], where=ds.field("p_beta") <= float(cutoff))
-    names = [*_LEAD, "p_beta", "qvalue", *_GENE, *_SITE]
+    names = [*LEAD, "p_beta", "qvalue", *GENE, *SITE]
     return listing(rows.sort_values("p_beta").head(NEAREST), names, QTLS)
 
 
 def signal_listing(results: Results) -> Listing:
     """List the signals beyond each hit's first."""
     rows = read(results.scan.path / "signals.parquet", None, ds.field("rank") > 1)
-    names = [*_LEAD, "p_beta", "rank", *_GENE, *_SITE]
-    return listing(_in_order(rows, ["p_beta"]), names, SIGNALS)
+    names = [*LEAD, "p_beta", "rank", *GENE, *SITE]
+    return listing(in_order(rows, ["p_beta"]), names, SIGNALS)
 
 
 def difference_listing(rows: pd.DataFrame, pages: pd.DataFrame) -> Listing:
-    names = ["symbol", "level", "beta", "pvalue", "qvalue", *_GENE, "se", "n", "gene_id"]
+    names = ["symbol", "level", "beta", "pvalue", "qvalue", *GENE, "se", "n", "gene_id"]
     return listing(rows, names, COMPARISON, pages)
 
 
 def gene_listing(file: Path, table: columns.Table, strength: str) -> Listing:
     """List every gene with its best result or, if it has none, with its first status."""
-    wanted = ["symbol", "status", "variant", "level", "beta", "pvalue", "qvalue", *_GENE, "gene_id"]
+    wanted = ["symbol", "status", "variant", "level", "beta", "pvalue", "qvalue", *GENE, "gene_id"]
     names = [name for name in wanted if name in table.schema.names]
     best = pd.DataFrame()
     for batch in pq.ParquetFile(file).iter_batches(_BATCH, columns=[*{*names, strength}]):
         best = pd.concat([best, batch.to_pandas()]) if len(best) else batch.to_pandas()
         best = best.sort_values(strength, kind="stable").drop_duplicates("gene_id")
-    best.loc[best[strength].isna(), [n for n in (*_GENE, "level") if n in names]] = None
+    best.loc[best[strength].isna(), [n for n in (*GENE, "level") if n in names]] = None
     best["status"] = best["status"].str.replace("_", " ")
     return listing(best.reset_index(drop=True), names, table, most=len(best))
 

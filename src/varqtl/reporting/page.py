@@ -13,7 +13,8 @@ from varqtl.plot import sources
 from varqtl.plot.gene_view import view_of
 from varqtl.plot.page import panels, subtitle, title
 from varqtl.plot.quality import MAX_DOTS_PER_ROW, MAX_ROWS
-from varqtl.reporting import accounts, calibration, listings
+from varqtl.reporting import accounts, calibration, further, listings
+from varqtl.results.steps.scan_donors import relatedness_summary
 from varqtl.reporting.commands import commands, folder_word
 from varqtl.reporting.pictures import HALF, PANEL, WIDE, draw, panel, saving_command
 from varqtl.results.opened import Results
@@ -32,7 +33,7 @@ def render(results: Results) -> str:
     with matplotlib.style.context("default"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         parts = {
-            "scan": _scan(results) if "map" in steps else None,
+            "scan": _scan(results, steps) if "map" in steps else None,
             "comparison": _comparison(results) if "compare" in steps else None,
             "calibration": _calibration(results, steps) if {"map", "control"} & {*steps} else None,
             "fits": _fits(results) if "fit" in steps else None,
@@ -79,8 +80,8 @@ def _finished_steps(results: Results) -> dict[str, dict[str, Any]]:
     return steps
 
 
-def _scan(results: Results) -> dict[str, Any]:
-    step, hits = results.record["map"], listings.find_hits(results)
+def _scan(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
+    step, hits = steps["map"], listings.find_hits(results)
     tally, top = accounts.tally(step), listings.top_hits(hits)
     table = results.scan.path / "qtls.parquet"
     tested = [trait for trait, total in tally.totals.items() if total["tested"]]
@@ -92,6 +93,9 @@ def _scan(results: Results) -> dict[str, Any]:
         "signals": listings.signal_listing(results) if step["options"]["conditional"] else None,
         "pages": _pages(results, top),
         "index": listings.gene_listing(table, QTLS, "p_beta") if tested else None,
+        "further": further.sections(results, steps, hits),
+        "doubts": accounts.doubts(step),
+        "kinship": [] if further.has_structure(step) else list(relatedness_summary(step)),
         "genes": accounts.genes(table),
         "variants": accounts.variants(results),
         "traits": {
