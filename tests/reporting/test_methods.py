@@ -24,3 +24,11 @@ def test_a_covariate_is_named_only_if_it_was_used(design, tmp_path):
     text = methods({name: results.record[name] for name in ("fit", "compare")})
     assert ("adjusted for age." in text) == (design != "paired")
     assert ("no donor covariates were used" in text) == (design == "paired")
+
+
+def test_a_pool_of_whole_donors_is_not_said_to_be_estimated(folders):
+    cells = folders.cells()[:, :1].copy()
+    cells.obs["pool"] = "pool" + (cells.obs["donor"].cat.codes // 10).astype(str)
+    text = methods({"fit": folders.fit("pools", cells, confounders="batch,pool").record["fit"]})
+    assert "Effects of batch were estimated" in text
+    assert "No effect of pool was estimated" in text

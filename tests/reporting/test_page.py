@@ -48,7 +48,9 @@ def test_methods_follow_the_settings(folders, text_of):
         "Effects of batch",
         "up to 200 permutations",
         "false discovery rate of 1%",
-        "the supplied donor covariates",
+        "adjusted for " + ", ".join(folders.cohort.covariates),
+        "dispersion were clipped at 3.0 SD",
+        "For variance and dispersion, each score took the larger",
         "conditional analysis",
         "1 shuffle per gene",
     ]
@@ -202,11 +204,16 @@ def test_every_variant_and_gene_is_accounted_for(private, folders):
     dropped = pd.read_parquet(private.path / "dropped_variants.parquet")
     assert variants["read"] == 7 * 8
     assert (variants["rows"], variants["listed"]) == (len(dropped), dropped["variant"].nunique())
-    assert variants["reasons"]["below_maf"] == "minor allele frequency under 0.25"
+    assert variants["reasons"]["below_maf"] == "a minor allele frequency under 0.25"
     for group, own in variants["groups"].items():
         left_out = sum(own.values()) + sum(variants["everywhere"].values())
         assert 7 * 8 - left_out == private.nominal(group=group)["variant"].nunique()
         assert own
+    assert (
+        f"Of 56 variants read, dropped_variants.parquet lists {variants['listed']}"
+        in private.summary()
+    )
+    assert "Not tested for mean and dispersion: 1 gene (1 not in annotation)" in private.summary()
     tested = private.qtls.query("status == 'tested' and trait == 'mean'")["gene_id"].nunique()
     assert genes["traits"]["mean"]["tested"] == tested
     assert genes["traits"]["mean"]["not_in_annotation"] == 1

@@ -93,7 +93,7 @@ def test_a_print_has_every_column_and_says_where_it_cuts(reader, long_report):
     reader.open(long_report)
     numbers = each(reader, "#hits tbody tr:first-child td:not(.text)")
     headings, text = each(reader, "#hits th"), printed(reader)
-    assert len(headings) >= 17
+    assert len(headings) >= 16
     first = text[text.index("This print holds 500 of 520 rows") : text.index("S001")]
     assert [number for number in numbers if number not in first] == []
     assert re.search(r"alt +gene", first)

@@ -1,7 +1,8 @@
 """What went into a run, what was left out, and what was found."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -70,8 +71,16 @@ def follow_ups(hits: pd.DataFrame) -> Iterator[str]:
 def doubts(step: Step) -> str | None:
     """Warn of donors whose cells may not be their own."""
     labels = step.get("labels") or {}
-    kinds = {"better_matches": "fit another genotype better", "fit_no_genotype": "fit no genotype", "other_sex": "show the other sex"}
-    found = [f"of {counted(labels[key], 'donor')} {text}" for key, text in kinds.items() if labels.get(key)]
+    kinds = {
+        "better_matches": "fit another genotype better",
+        "fit_no_genotype": "fit no genotype",
+        "other_sex": "show the other sex",
+    }
+    found = [
+        f"of {counted(labels[key], 'donor')} {text}"
+        for key, text in kinds.items()
+        if labels.get(key)
+    ]
     return f"Samples may be swapped: the values {joined(found)}. See donors.tsv." if found else None
 
 
@@ -88,8 +97,8 @@ def input_files(steps: dict[str, Step]) -> dict[str, str]:
     return dict(sorted(files.items()))
 
 
-def notes(steps: dict[str, Step]) -> list[str]:
-    """Return the steps' notes, with each path cut down to its file's name."""
+def without_folders(steps: dict[str, Step]) -> Callable[[str], str]:
+    """Return a function that cuts each path in a text down to its file's name."""
     entries = [entry for step in steps.values() for entry in step["inputs"].values()]
     paths = [
         PurePath(path) for each in entries for path in (*each["paths"], *each.get("given", ()))
@@ -99,8 +108,7 @@ def notes(steps: dict[str, Step]) -> list[str]:
     pattern = "|".join(
         [*map(re.escape, reversed(homes)), r"(?<![\w./])(?:~|\.\.?)?/(?:[^/\s]+/)*(?=\S)"]
     )
-    found = (note for step in steps.values() for note in step.get("notes", ()))
-    return list(dict.fromkeys(re.sub(f"(?:{pattern})(?:[^/\\s]+/)*", "", note) for note in found))
+    return partial(re.compile(rf"(?:{pattern})(?:[^/\s]+/)*").sub, "")
 
 
 def omissions(results: Results, steps: dict[str, Step]) -> Iterator[Omission]:

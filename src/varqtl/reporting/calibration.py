@@ -88,7 +88,9 @@ def upper_halves(results: Results) -> list[UpperHalf]:
         pvalues = leads(results, ["p_beta"], trait=trait)["p_beta"]
         large, largest = int((pvalues > 0.5).sum()), int((pvalues > 0.75).sum())
         allowance = bool(foreign.get("share")) and KINDS[trait].of_spread
-        halves.append(UpperHalf(trait, Share(large, len(pvalues)), Share(largest, large), allowance))
+        halves.append(
+            UpperHalf(trait, Share(large, len(pvalues)), Share(largest, large), allowance)
+        )
     return halves
 
 

@@ -14,13 +14,13 @@ from varqtl.plot.gene_view import view_of
 from varqtl.plot.page import panels, subtitle, title
 from varqtl.plot.quality import MAX_DOTS_PER_ROW, MAX_ROWS
 from varqtl.reporting import accounts, calibration, further, listings
-from varqtl.results.steps.scan_donors import relatedness_summary
 from varqtl.reporting.commands import commands, folder_word
 from varqtl.reporting.pictures import HALF, PANEL, WIDE, draw, panel, saving_command
 from varqtl.results.opened import Results
 from varqtl.results.steps import STEPS
 from varqtl.results.steps.compare import COMPARISON
 from varqtl.results.steps.scan import QTLS
+from varqtl.results.steps.scan_donors import relatedness_summary
 from varqtl.version import __version__
 from varqtl.wording import counted, joined
 
@@ -46,13 +46,16 @@ def render(results: Results) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {"counted": counted, "commas": "{:,}".format}
+    environment.filters["unplaced"] = accounts.without_folders(steps)
     return environment.get_template("report.html").render(
         name=results.path.resolve().name,
         version=__version__,
         steps=steps,
         unfinished=[name for name in STEPS if name in results.record and name not in steps],
         files=accounts.input_files(steps),
-        notes=accounts.notes(steps),
+        notes=list(
+            dict.fromkeys(note for step in steps.values() for note in step.get("notes", ()))
+        ),
         omissions=list(accounts.omissions(results, steps)),
         commands=list(commands(results.folder, steps)),
         folder=shlex.quote(folder_word(results.folder)),

@@ -12,11 +12,11 @@ from varqtl.results.columns import VARIANT
 
 _SITE = [column.name for column in VARIANT]
 _THRESHOLDS = {
-    "below_maf": "minor allele frequency under {maf:g}",
+    "below_maf": "a minor allele frequency under {maf:g}",
     "failed_filter": "a FILTER other than PASS",
     "one_genotype": "one genotype in all donors",
     "mostly_missing": "over half of the calls missing",
-    "below_min_r2": "imputation r² under {min_r2:g}",
+    "below_min_r2": "an imputation r² under {min_r2:g}",
 }
 
 

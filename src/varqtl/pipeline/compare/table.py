@@ -23,6 +23,7 @@ from varqtl.pipeline.scan.inputs import Subjects, describe_tables
 from varqtl.readers.columns import check_stated, plain
 from varqtl.readers.covariates import Covariates, list_tables
 from varqtl.results import tables
+from varqtl.results.accounts import gene_account
 from varqtl.results.atomic import Parts
 from varqtl.results.folder import Folder, Step
 from varqtl.results.opened import Results
@@ -150,6 +151,8 @@ def _facts(
         "condition": options["condition"],
         "reference": options["reference"],
         "comparisons": designs,
+        "covariates": list(dict.fromkeys(str(name) for each in covariates for name in each.table)),
+        "genes": gene_account(store.path / "comparison" / "comparison.parquet"),
         "dropped": {
             "donors": [
                 {"group": each.group, "donor": donor, "reason": reason}

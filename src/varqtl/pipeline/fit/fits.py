@@ -1,7 +1,7 @@
 """Write the fits: each donor's latent distribution, and the confounders' effects."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -121,6 +121,7 @@ def _facts(cells: Cells, store: Store, fits: Parts) -> dict[str, Any]:
     )
     return {
         "by": cells.table.by,
+        "estimated": {n: _estimated(store.designs.values(), n) for n in cells.options.confounders},
         "sizes_are_totals": store.sizes_are_totals,
         "used": {
             "cells": int(units["n_cells"].sum()),
@@ -138,16 +139,18 @@ def _facts(cells: Cells, store: Store, fits: Parts) -> dict[str, Any]:
     }
 
 
+def _estimated(designs: Iterable[Design], name: str) -> int:
+    """Count the groups in which some effect of a confounder can be told from donor."""
+    terms = (zip(design.terms, design.identified, strict=True) for design in designs)
+    return sum(any(known and term[0] == name for term, known in own) for own in terms)
+
+
 def _aliasing_notes(store: Store) -> Iterator[str]:
     for name in store.options["confounders"]:
         designs = [design for design in store.designs.values() if name in design.donor_covariates]
         if not designs:
             continue
-        fitted = any(
-            known and term[0] == name
-            for design in designs
-            for term, known in zip(design.terms, design.identified, strict=True)
-        )
+        fitted = _estimated(designs, name)
         where = f" in {counted(len(designs), 'group')}" if len(designs) < len(store.groups) else ""
         yield (
             f"{'Part of confounder' if fitted else 'Confounder'} {name} cannot be told from donor"

@@ -1,14 +1,11 @@
 """Decode the genotypes in the windows once, and list the variants that no group can test."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.variants import REASONS, USABLE, screen
@@ -82,15 +79,3 @@ def write_genotype_copy(
     copy = genotype_copy.GenotypeCopy(path)
     copy.index(list(donors))
     return copy
-
-
-def count_dropped_variants(dropped: Parts) -> dict[str, int]:
-    """Count the variants that no group could test, by reason."""
-    reasons: Counter[str] = Counter()
-    for file in sorted(dropped.path.glob("part-*")):
-        rows: pa.Table = pq.ParquetFile(file).read(["group", "reason"])
-        everywhere = rows["reason"].filter(rows["group"].is_null())
-        reasons.update(
-            {row["values"]: row["counts"] for row in everywhere.value_counts().to_pylist()}
-        )
-    return dict(reasons)

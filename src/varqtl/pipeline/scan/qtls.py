@@ -10,7 +10,6 @@ from varqtl.association.scan import WindowTest
 from varqtl.options import MapOptions
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.donors import donor_table
-from varqtl.pipeline.scan.genotype_copy import count_dropped_variants
 from varqtl.pipeline.scan.hits import follow_up
 from varqtl.pipeline.scan.inputs import ScanInputs
 from varqtl.pipeline.scan.nominal import PartScanner
@@ -18,6 +17,7 @@ from varqtl.pipeline.scan.plan import prepare_scan
 from varqtl.pipeline.scan.windows import small_windows
 from varqtl.readers.phenotypes import Phenotypes
 from varqtl.results import tables
+from varqtl.results.accounts import gene_account, variant_account
 from varqtl.results.atomic import Parts
 from varqtl.results.folder import Folder, Step
 from varqtl.results.scan import Scan
@@ -120,11 +120,18 @@ def _facts(
     untested = qtls[~tested].groupby("trait", sort=False)["status"]
     spare = {*inputs.genotypes.samples} - {*inputs.samples.values()}
     caveat = METHODS[inputs.options.method].caveat
+    kept = int(np.sum(scan.genotypes.batches["n_variants"]))
+    variants = variant_account(
+        dropped.path, kept, [g.name for g in scan.groups if g.status is None]
+    )
     return {
         "method": method,
+        "covariates": list(dict.fromkeys(inputs.covariate_names)),
+        "variants": variants,
+        "genes": gene_account(scan.path / "qtls.parquet"),
         "used": {
             "genotyped_donors": len(inputs.samples),
-            "variants": int(np.sum(scan.genotypes.batches["n_variants"])),
+            "variants": kept,
             "genes": len(scan.genes),
         },
         "groups": scan.plan["groups"],
@@ -137,7 +144,7 @@ def _facts(
                 for donor, reason in cohort.dropped.items()
             ],
             "samples_without_a_donor": len(spare),
-            "variants": count_dropped_variants(dropped),
+            "variants": variants["everywhere"],
             "genes": {trait: statuses.value_counts().to_dict() for trait, statuses in untested},
         },
         "hits": tally.to_dict("records"),

@@ -15,7 +15,14 @@ from varqtl.results.columns import (
     Table,
 )
 from varqtl.results.steps.contamination import foreign_methods, foreign_summary
-from varqtl.results.steps.kind import Record, StepKind, dropped_donors, notes, tally
+from varqtl.results.steps.kind import (
+    Record,
+    StepKind,
+    covariate_names,
+    dropped_donors,
+    notes,
+    untested,
+)
 from varqtl.wording import aligned, joined
 
 COMPARISON = Table(
@@ -41,8 +48,7 @@ def _summary(step: Record) -> Iterator[str]:
     yield f"Compared each {step['condition']} with {step['reference']}."
     yield from notes(step)
     yield from dropped_donors(step["dropped"]["donors"])
-    for trait, statuses in step["dropped"]["genes"].items():
-        yield f"  Not tested for {trait}: {tally(statuses)}"
+    yield from untested(step, COMPARISON.file)
     yield from foreign_summary(step)
     yield ""
     yield (
@@ -72,8 +78,7 @@ def _methods(step: Record) -> Iterator[str]:
     yield "Residual variances were moderated across genes, where enough genes were tested."
     if "mean" in options["traits"] and step.get("edition", 1) > 1:
         yield "Differences in ln mean above 0.5 were sized around each condition's own average."
-    supplied = ["the supplied donor covariates"] if "covariates" in step["inputs"] else []
-    if named := [*options["donor_covariates"], *supplied]:
+    if named := covariate_names(step):
         paired = [
             each["paired_donors"] == each["reference_donors"] == each["level_donors"]
             for each in step["comparisons"]

@@ -89,11 +89,19 @@ def _methods(step: Record) -> Iterator[str]:
     yield f"The size factor was each cell's {'summed counts' if size in (None, 'sum') else size}."
     if step["sizes_are_totals"]:
         yield "Weighted moments left each gene out of its own size factor."
-    if options["confounders"]:
-        yield (
-            f"Effects of {joined(options['confounders'])} were estimated for each gene, shared by "
-            "all donors, as far as they could be told from donor."
-        )
+    if "estimated" not in step:  # A record of format 1 may not say which were.
+        names = [f"{name}, if it varied within donors," for name in options["confounders"]]
+    else:
+        some = {
+            n: f" (in {counted(k, 'group')})" * (k < len(used["groups"]))
+            for n, k in step["estimated"].items()
+            if k
+        }
+        names = [name + where for name, where in some.items()]
+        if lost := [name for name in options["confounders"] if name not in some]:
+            yield f"No effect of {joined(lost)} was estimated, as it could not be told from donor."
+    if names:
+        yield f"Effects of {joined(names)} were estimated for each gene, and shared by all donors."
 
 
 _STORED = ("cells", "cell_columns", "donor_columns", "dropped_cells", "genes", "units")

@@ -7,9 +7,11 @@ from typing import Any
 
 from varqtl.options import Options
 from varqtl.results.columns import Table
-from varqtl.wording import counted
+from varqtl.wording import counted, joined
 
 Record = Mapping[str, Any]
+
+_MOST_NAMED = 12
 
 
 @dataclass(frozen=True)
@@ -55,3 +57,28 @@ def dropped_donors(donors: Sequence[Record]) -> Iterator[str]:
         where = f" in {next(iter(groups)) if len(groups) == 1 else 'some groups'}" if groups else ""
         shown = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
         yield f"  Left out {counted(len(names), 'donor')}{where}, {reason}: {shown}"
+
+
+def untested(step: Record, file: str) -> Iterator[str]:
+    """Count the genes that no group tested or, in a record without that, the tests."""
+    noun, found = ("gene", step["genes"]) if "genes" in step else ("test", step["dropped"]["genes"])
+    traits: dict[str, list[str]] = {}
+    for trait, statuses in found.items():
+        if lost := {status: n for status, n in statuses.items() if status != "tested"}:
+            traits.setdefault(f"{counted(sum(lost.values()), noun)} ({tally(lost)})", []).append(
+                trait
+            )
+    for text, names in traits.items():
+        yield f"  Not tested for {joined(names)}: {text}"
+    if step["dropped"]["genes"]:
+        yield f"  {file} says why a gene was not tested in a group."
+
+
+def covariate_names(step: Record) -> list[str]:
+    """Name the user's covariates for the methods, or count them if they are many."""
+    if (names := step.get("covariates")) is None:
+        supplied = ["the supplied donor covariates"] * ("covariates" in step["inputs"])
+        return [*step["options"]["donor_covariates"], *supplied]
+    if len(names) > _MOST_NAMED:
+        return [f"{len(names):,} supplied covariates ({', '.join(names[:3])}, …, {names[-1]})"]
+    return list(names)

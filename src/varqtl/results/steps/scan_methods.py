@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from varqtl.association.covariates import MIN_DONORS
+from varqtl.association.regression import clipping_limit
 from varqtl.results.steps.contamination import foreign_methods
-from varqtl.results.steps.kind import Record
+from varqtl.results.steps.kind import Record, covariate_names
 from varqtl.results.steps.scan_donors import relatedness_methods
+from varqtl.traits.kinds import KINDS
 from varqtl.traits.records import MIN_EXPRESSING_DONORS, MIN_MEDIAN_MOLECULES
 from varqtl.wording import counted, joined
 
@@ -67,6 +69,7 @@ def methods(step: Record) -> Iterator[str]:
             "variance and of dispersion (variance / mean²) needed a median of "
             f"{MIN_MEDIAN_MOLECULES} molecules per donor."
         )
+    yield from _safeguards(step, groups, traits)
     yield from relatedness_methods(step)
     yield from _covariates(step, groups, traits)
     yield from foreign_methods(step)
@@ -90,13 +93,29 @@ def methods(step: Record) -> Iterator[str]:
         yield "Independent signals were sought by stepwise conditional analysis."
 
 
+def _safeguards(step: Record, groups: list[Record], traits: list[str]) -> Iterator[str]:
+    limits = sorted({f"{clipping_limit(group['donors']):.1f}" for group in groups}, key=float)
+    limit = limits[0] + f" to {limits[-1]}" * (len(limits) > 1)
+    if step["method"] != "weighted":
+        if step["options"]["test"] == "summed":
+            yield f"For the gene-level test alone, residuals were clipped at {limit} SD."
+        return
+    if clipped := [name for name in traits if KINDS[name].clipped]:
+        yield f"Residuals of {joined(clipped)} were clipped at {limit} SD."
+    if guarded := [name for name in traits if KINDS[name].guarded]:
+        yield (
+            f"For {joined(guarded)}, each score took the larger of its model-based and its "
+            "sandwich variance, to guard against a few extreme donors."
+        )
+    if "mean" in traits and step.get("edition", 1) > 1:
+        yield "Effects on ln mean above 0.3 were sized again, for the flattening of low counts."
+
+
 def _covariates(step: Record, groups: list[Record], traits: list[str]) -> Iterator[str]:
-    named = [*step["options"]["donor_covariates"]]
+    named = covariate_names(step)
     for name in dict.fromkeys(n for group in groups for n in group["confounders_as_covariates"]):
         everywhere = all(name in group["confounders_as_covariates"] for group in groups)
         named.append(name if everywhere else f"{name} (in some groups)")
-    if "covariates" in step["inputs"]:
-        named.append("the supplied donor covariates")
     if any(ancestry := [group.get("ancestry", 0) for group in groups]):
         named.append(f"genotype principal components ({_span(ancestry)})")
     components = [

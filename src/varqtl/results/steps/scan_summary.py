@@ -4,8 +4,9 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from varqtl.results.accounts import reason_of
 from varqtl.results.steps.contamination import foreign_summary
-from varqtl.results.steps.kind import Record, dropped_donors, notes, tally
+from varqtl.results.steps.kind import Record, dropped_donors, notes, untested
 from varqtl.results.steps.scan_donors import relatedness_summary, swap_summary
 from varqtl.wording import aligned, counted
 
@@ -25,10 +26,8 @@ def summary(step: Record) -> Iterator[str]:
             f"  Left out {counted(dropped['samples_without_a_donor'], 'genotyped sample')}, no "
             "such donor"
         )
-    if dropped["variants"]:
-        yield f"  Variants left out: {tally(dropped['variants'])}"
-    for trait, statuses in dropped["genes"].items():
-        yield f"  Not tested for {trait}: {tally(statuses)}"
+    yield from _variants(step)
+    yield from untested(step, "qtls.tsv")
     yield from _adjustments(step["groups"])
     yield from (f"  {line}" for line in relatedness_summary(step))
     yield from foreign_summary(step)
@@ -47,11 +46,33 @@ def summary(step: Record) -> Iterator[str]:
     ]
     yield from aligned(["group", "donors", "PCs", *traits], rows)
     yield from swap_summary(step)
-    yield from _states(step.get("states", ()))
+    yield from states_summary(step)
 
 
-def _states(groups: Sequence[Record]) -> Iterator[str]:
-    if not groups:
+def _variants(step: Record) -> Iterator[str]:
+    def reasons(counts: Record) -> str:
+        return ", ".join(
+            f"{n:,} for {reason_of(why, step['options'])}" for why, n in counts.items()
+        )
+
+    account, everywhere = step.get("variants"), step["dropped"]["variants"]
+    if account and account["listed"]:
+        yield (
+            f"  Of {counted(account['read'], 'variant')} read, dropped_variants.parquet lists "
+            f"{account['listed']:,} as left out{' of some group' * (len(account['groups']) > 1)}:"
+        )
+    if everywhere:
+        where = "all groups" if len(step["groups"]) > 1 else "the scan"
+        yield f"    Out of {where}: {reasons(everywhere)}"
+    for group, counts in account["groups"].items() if account else ():
+        if counts:
+            yield f"    Also out of {group}: {reasons(counts)}"
+    if account and account["collinear"]:
+        yield f"  In {counted(account['collinear'], 'test')} covariates explain the variant."
+
+
+def states_summary(step: Record) -> Iterator[str]:
+    if not (groups := step.get("states")):
         return
     hits, explained = (sum(each[key] for each in groups) for key in ("hits", "explained"))
     if not any(each["states"] for each in groups):
