@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from varqtl.arrays import BoolArray, IntArray
+from varqtl.arrays import BoolArray, FloatArray, IntArray
 
 BLOCK_DOSAGES = 4_000_000
 FAR = 2**62  # Beyond the end of any chromosome.
 COLUMNS = ["variant", "chromosome", "position", "ref", "alt"]
-# Whether a variant passed its filter, and its imputation quality: NaN if only its dosages can say.
-QUALITY = ["passed", "r2"]
+_NONE_SKIPPED = pd.DataFrame(columns=[*COLUMNS, "reason"]).astype({"position": np.int64})
 
 # For each chromosome, sorted and disjoint intervals of shape (k, 2), 1-based and inclusive.
 Regions = dict[str, IntArray]
@@ -36,6 +35,21 @@ class VariantBlock:
     variants: pd.DataFrame
     dosages: NDArray[np.float32]
     skipped: pd.DataFrame
+    passed: BoolArray  # each variant's filter
+    r2: FloatArray  # its imputation quality, or NaN if only its dosages can say
+
+    def without(self, reasons: np.ndarray) -> "VariantBlock":
+        """Move the variants that have a reason to `skipped`."""
+        if (kept := reasons == "").all():
+            return self
+        lost = self.variants[~kept].assign(reason=reasons[~kept])
+        return VariantBlock(
+            self.variants[kept].reset_index(drop=True),
+            self.dosages[kept],
+            pd.concat([self.skipped, lost], ignore_index=True),
+            self.passed[kept],
+            self.r2[kept],
+        )
 
 
 class Piece(Protocol):
@@ -96,27 +110,30 @@ def one_row_per_alt(records: pd.DataFrame) -> pd.DataFrame:
 
 
 def make_blocks(
-    variants: pd.DataFrame, dosages: NDArray[np.float32], reasons: np.ndarray | None = None
+    variants: pd.DataFrame | dict[str, np.ndarray],
+    dosages: NDArray[np.float32],
+    reasons: np.ndarray | None = None,
 ) -> Iterator[VariantBlock]:
-    """Name the unnamed variants, set aside those that cannot be used, and part chromosomes."""
-    r2 = pd.to_numeric(variants.get("r2", np.nan), errors="coerce")
-    variants = variants.assign(passed=variants.get("passed", True), r2=r2)
-    variants = variants[COLUMNS + QUALITY].astype({"passed": bool}).reset_index(drop=True)
-    reasons = np.full(len(variants), "", object) if reasons is None else reasons.astype(object)
-    reasons[variants["alt"].isin([".", "", "<NON_REF>", "<*>"]).to_numpy()] = "no_alt"
-    unnamed = variants["variant"].isin([".", ""]).to_numpy()
-    if unnamed.any():
-        rows = zip(*(variants[column].to_numpy()[unnamed] for column in COLUMNS[1:]), strict=True)
-        variants.loc[unnamed, "variant"] = [f"{c}_{p}_{ref}_{alt}" for c, p, ref, alt in rows]
-    usable = reasons == ""
-    codes, names = pd.factorize(variants["chromosome"])
+    """Name the unnamed variants, set aside those that cannot be used, and part chromosomes.
+
+    This works on arrays, since pandas would take longer over a block than its decoding does.
+    """
+    n = len(dosages)
+    table = {name: np.array(variants[name]) for name in COLUMNS}
+    passed = np.asarray(variants.get("passed", np.ones(n)), bool)
+    stated = np.asarray(variants.get("r2", np.full(n, np.nan)))
+    codes, stated = pd.factorize(stated, use_na_sentinel=False)
+    r2 = np.asarray(pd.to_numeric(stated, errors="coerce"), float)[codes]
+    reasons = np.full(n, "", object) if reasons is None else reasons.astype(object)
+    reasons[[alt in (".", "", "<NON_REF>", "<*>") for alt in table["alt"]]] = "no_alt"
+    for row in np.flatnonzero((table["variant"] == ".") | (table["variant"] == "")):
+        table["variant"][row] = "_".join(str(table[name][row]) for name in COLUMNS[1:])
+    codes, names = pd.factorize(table["chromosome"])
     for code in range(len(names)):
-        kept, skipped = (codes == code) & usable, (codes == code) & ~usable
-        yield VariantBlock(
-            variants if kept.all() else variants[kept].reset_index(drop=True),
-            dosages if kept.all() else dosages[kept],
-            variants.loc[skipped, COLUMNS].assign(reason=reasons[skipped]).reset_index(drop=True),
-        )
+        rows = slice(None) if len(names) == 1 else codes == code
+        own = pd.DataFrame({name: values[rows] for name, values in table.items()}, copy=False)
+        block = VariantBlock(own, dosages[rows], _NONE_SKIPPED, passed[rows], r2[rows])
+        yield block.without(reasons[rows])
 
 
 def name_samples(

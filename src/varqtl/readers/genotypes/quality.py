@@ -4,28 +4,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from varqtl.arrays import FloatArray
-from varqtl.readers.genotypes.blocks import COLUMNS, Piece, VariantBlock
+from varqtl.readers.genotypes.blocks import Piece, VariantBlock
 
 MIN_R2 = 0.3
 _MIN_SAMPLES = 10  # Fewer may all have one genotype by chance.
 # Minimac also says in FILTER where a variant came from.
 _PASSED = {"PASS", ".", "0", "GENOTYPED", "GENOTYPED_ONLY", "TYPED", "TYPED_ONLY", "IMPUTED"}
 # As Minimac, Beagle, IMPUTE and GLIMPSE, MaCH, and QCTOOL name it.
-_R2 = r";(?:R2|DR2|INFO|RSQ|INFO_SCORE)=(?P<r2>[-+.,\deE]*)"
+_R2 = r"(?:^|;)(?:R2|DR2|INFO|RSQ|INFO_SCORE)=(?P<r2>[-+.,\deE]*)"
 
 
 def stated_quality(filters: pa.Array, infos: pa.Array) -> dict[str, np.ndarray]:
     """Read FILTER and INFO. `r2` is text, as it may have a value for each ALT, or none."""
     kinds = filters.dictionary_encode()
     passed = np.array([set(k.split(";")) <= _PASSED for k in kinds.dictionary.to_pylist()], bool)
-    infos = pc.binary_replace_slice(infos, 0, 0, ";")
-    r2 = pc.struct_field(pc.extract_regex(infos, _R2), 0).cast(pa.string()).fill_null("")
-    return {"passed": passed[kinds.indices.to_numpy()], "r2": r2.to_numpy(zero_copy_only=False)}
+    r2 = np.full(len(infos), "", object)
+    # Most files state no quality, which a search of the bytes shows sooner than the pattern.
+    text = infos.buffers()[2].to_pybytes()
+    if any(key in text for key in (b"R2=", b"INFO", b"RSQ=")):
+        found = pc.struct_field(pc.extract_regex(infos, _R2), 0).cast(pa.string())
+        r2 = found.fill_null("").to_numpy(zero_copy_only=False)
+    return {"passed": passed[kinds.indices.to_numpy()], "r2": r2}
 
 
 def highest_r2(dosages: FloatArray) -> FloatArray:
@@ -51,25 +54,17 @@ class Screened:
 
     def read(self, samples: Sequence[str]) -> Iterator[VariantBlock]:
         for block in self.piece.read(samples):
-            variants = block.variants[COLUMNS]
-            reasons = self._reasons(block)
-            if (kept := reasons == "").all():
-                yield VariantBlock(variants, block.dosages, block.skipped)
-            else:
-                lost = variants[~kept].assign(reason=reasons[~kept])
-                skipped = pd.concat([block.skipped, lost], ignore_index=True)
-                variants = variants[kept].reset_index(drop=True)
-                yield VariantBlock(variants, block.dosages[kept], skipped)
+            yield block.without(self._reasons(block))
 
     def _reasons(self, block: VariantBlock) -> np.ndarray:
         reasons = np.full(len(block.variants), "", object)
         if self.min_r2 > 0:
-            r2 = block.variants["r2"].to_numpy(float, copy=True)
-            if block.dosages.shape[1] >= _MIN_SAMPLES:
-                r2[np.isnan(r2)] = highest_r2(block.dosages[np.isnan(r2)])
+            r2, unknown = block.r2.copy(), np.isnan(block.r2)
+            if unknown.any() and block.dosages.shape[1] >= _MIN_SAMPLES:
+                r2[unknown] = highest_r2(block.dosages[unknown])
             reasons[r2 < self.min_r2] = "below_min_r2"
         if not self.keep_filtered:
-            reasons[~block.variants["passed"].to_numpy()] = "failed_filter"
+            reasons[~block.passed] = "failed_filter"
             # It stands for a deletion that starts further up, and has a record of its own.
-            reasons[(block.variants["alt"] == "*").to_numpy()] = "spanning_deletion"
+            reasons[block.variants["alt"].to_numpy() == "*"] = "spanning_deletion"
         return reasons

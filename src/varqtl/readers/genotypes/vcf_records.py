@@ -77,7 +77,8 @@ def decode(
         called, dosed = places[:, 0] >= 0, places[:, 1] >= 0
         table["r2"][~dosed & (table["r2"] == "")] = "1"
         reasons = np.where(called | dosed, "", "no_genotypes").repeat(n_alts)
-        yield from make_blocks(one_row_per_alt(pd.DataFrame(table)), dosages, reasons)
+        variants = table if n_alts.max() == 1 else one_row_per_alt(pd.DataFrame(table))
+        yield from make_blocks(variants, dosages, reasons)
 
 
 def _fill(
