@@ -68,7 +68,13 @@ def _by_command(steps: Steps) -> dict[str, dict[str, Any]]:
     asked: dict[str, dict[str, Any]] = {}
     for name, step in steps.items():
         own = asked.setdefault(name if name in _FUNCTIONS else "map", {})
-        own |= {name: True} | step["options"]
+        own |= {name: True} | step["options"] | own
+        if contexts := step.get("contexts"):
+            levels = (each["reference"] for context in contexts for each in context["contrasts"])
+            own["reference"] = list(dict.fromkeys(filter(None, levels)))
+        if studies := step.get("studies"):
+            own["gwas"] = _Files(file_names("gwas", {"paths": [each["path"] for each in studies]}))
+            own["prior_sd"] = studies[0]["given_sd"]
         for kind, entry in step["inputs"].items():
             own[kind] = _Files(file_names(kind, entry))
             if table := entry.get("cell_metadata"):

@@ -14,7 +14,7 @@ from varqtl.reporting.listings import GENE, LEAD, SITE, Listing, in_order, listi
 from varqtl.reporting.pictures import HALF, Picture, draw
 from varqtl.results.columns import Table
 from varqtl.results.opened import Results
-from varqtl.results.steps import coloc, finemap, trans
+from varqtl.results.steps import coloc, contexts, finemap, trans
 from varqtl.results.steps.contamination import foreign_summary
 from varqtl.results.steps.scan import ANSWERS, QTLS
 from varqtl.results.steps.scan_donors import relatedness_summary
@@ -42,7 +42,7 @@ class Section:
 
 def sections(results: Results, steps: dict[str, Step], hits: pd.DataFrame) -> list[Section]:
     found = [_explained(steps["map"], hits)]
-    makers = {"finemap": _sets, "coloc": _shared, "trans": _trans}
+    makers = {"contexts": _interactions, "finemap": _sets, "coloc": _shared, "trans": _trans}
     found += [make(results, steps[name]) for name, make in makers.items() if name in steps]
     return [each for each in (*found, _relatives(steps["map"]), _foreign(steps["map"])) if each]
 
@@ -74,6 +74,34 @@ def _explained(step: Step, hits: pd.DataFrame) -> Section | None:
     sentences = [*_lines(states_summary(step)), reading]
     title = "What explains the dispersion hits"
     return Section("explained", "Explanations", title, sentences, _listing(rows, names, QTLS))
+
+
+def _interactions(results: Results, step: Step) -> Section:
+    passed = ds.field("qvalue") <= step["options"]["fdr"]
+    rows = read(results.path / contexts.FOLDER / contexts.ROWS, None, passed)
+    rows, sentences = in_order(rows, ["p_beta", "pvalue"]), []
+    for context in step["contexts"]:
+        tests = sum(sum(each["tested"].values()) for each in context["contrasts"])
+        n = int((rows["context"] == context["name"]).sum())
+        sentences.append(
+            f"{context['name']} is {contexts.DESCRIPTIONS[context['kind']]}: "
+            f"{counted(n, 'interaction')} in {counted(tests, 'test')}. {contexts.meaning(context)}"
+        )
+    pictures = [
+        draw(each, HALF, results, **chosen)
+        for chosen in _best(rows.sort_values("p_beta"), ["context", "group", "trait", "variant"])
+        for each in (plot.along_context, plot.effect_by_level)
+    ]
+    return Section(
+        "interactions",
+        "Contexts",
+        "QTLs that depend on a context",
+        [*sentences, *["beta is the change in the effect per copy of ALT."] * bool(len(rows))],
+        _listing(rows, [*LEAD, "qvalue", *_HIT, *SITE], contexts.INTERACTIONS),
+        pictures,
+        "The strongest: each genotype along the context, and the variant's effect in each part.",
+        counted(len(rows), "interaction"),
+    )
 
 
 def _sets(results: Results, step: Step) -> Section | None:

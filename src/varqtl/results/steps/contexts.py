@@ -79,7 +79,7 @@ INTERACTION_NOMINAL = Table(
 def _summary(step: Record) -> Iterator[str]:
     rows = []
     for context in step["contexts"]:
-        yield f"Context {context['name']} is {DESCRIPTIONS[context['kind']]}. {_meaning(context)}"
+        yield f"Context {context['name']} is {DESCRIPTIONS[context['kind']]}. {meaning(context)}"
         yield from (f"  {note}" for note in context["notes"])
         for trait, statuses in context["untested"].items():
             yield f"  Not tested for {trait}: {tally(statuses)}"
@@ -98,7 +98,7 @@ def _summary(step: Record) -> Iterator[str]:
     yield from aligned(["context", "level", "group", "donors", *traits], cells)
 
 
-def _meaning(context: Record) -> str:
+def meaning(context: Record) -> str:
     if context["kind"] in NUMBERS:
         sds = sorted({each["sd"] for each in context["contrasts"] if each["sd"]})
         size = f"{sds[0]:.3g}" + (f" to {sds[-1]:.3g}, by group" if len(sds) > 1 else "")
