@@ -35,7 +35,7 @@ def test_what_is_given_wins_and_a_new_choice_of_genes_replaces_the_old(first, tm
     second = varqtl.map(first, region="1", seed=0, traits="mean", out=tmp_path / "two")
     assert (second.qtls["status"] == "tested").sum() > 3
     assert second.record["map"]["options"]["window"] == 60_000
-    assert "made from --seed 3 (now 0)." in second.summary()
+    assert "which had --seed 3 (now 0)." in second.summary()
     assert varqtl.map(first, fdr=0.5).record["map"]["id"] == first.record["map"]["id"]
 
 
@@ -64,3 +64,14 @@ def test_a_bulk_scan_is_taken_up_too(first, map_arguments, tmp_path):
     )
     second = varqtl.map(bulk, gene_list=GENES, out=tmp_path / "two")
     pd.testing.assert_frame_equal(chosen(second), chosen(bulk))
+
+
+@pytest.mark.parametrize("kinship", ["none", None])
+def test_a_donor_map_and_the_choice_of_kinship_carry_over(first, tmp_path, kinship):
+    donors = list(first.donors["donor"])
+    pairs = pd.DataFrame({"donor": donors, "sample": donors[1:] + donors[:1]})
+    pairs.to_csv(file := tmp_path / "map.csv", index=False)
+    mapped = varqtl.map(first, donor_map=file, kinship=kinship, out=tmp_path / "two")
+    again = varqtl.map(mapped, out=tmp_path / "three")
+    assert again.record["map"]["id"] == mapped.record["map"]["id"] != first.record["map"]["id"]
+    assert again.donors.equals(mapped.donors)

@@ -67,7 +67,7 @@ def test_the_listing_says_which_files_are_about_individuals(joined):
 def test_a_scan_that_kept_no_samples_takes_them_from_its_genotypes(joined, tmp_path):
     results, vcf, listing = joined
     copy = shutil.copytree(results.path, tmp_path / "copy", ignore=lambda *_: ["export"])
-    (copy / "scan" / "donors.parquet").unlink(missing_ok=True)
+    (copy / "scan" / "donors.parquet").unlink()
     file = varqtl.export(copy, format="tensorqtl", traits="mean")["file"][0]
     assert pd.read_csv(file, sep="\t").equals(pd.read_csv(listing["file"]["tensorqtl"], sep="\t"))
     moved = vcf.rename(tmp_path / "moved")
@@ -84,6 +84,21 @@ def test_chr_is_kept_for_any_genotypes(scanned, small_study, calls, tmp_path, ki
     results = varqtl.map(scanned, **files, **QUICK, gene_list="gene04")
     bed = varqtl.export(results, format="tensorqtl", traits="mean")["file"][0]
     assert list(pd.read_csv(bed, sep="\t")["#chr"]) == ["chr1"]
+
+
+def test_a_sample_that_serves_two_donors_has_one_column(scanned, map_arguments, calls, tmp_path):
+    donors = calls[1]
+    samples = [donors[0], *donors[:1], *donors[2:]]
+    pd.DataFrame({"donor": donors, "sample": samples}).to_csv(tmp_path / "map.csv", index=False)
+    results = varqtl.map(
+        scanned, **map_arguments, **QUICK, donor_map=tmp_path / "map.csv", out=tmp_path / "scan"
+    )
+    row = varqtl.export(results, format="tensorqtl", traits="mean").iloc[0]
+    bed = pd.read_csv(row["file"], sep="\t")
+    assert list(bed)[4:] == samples[1:]
+    assert "Left out 1 donor" in row["note"]
+    larger = scanned.store.units["n_cells"][:2].argmax()
+    assert list(bed[donors[0]]) == pytest.approx(scanned.scan.partition(0)["mean"][:, larger])
 
 
 @pytest.mark.parametrize(

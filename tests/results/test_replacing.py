@@ -145,10 +145,10 @@ def test_a_page_of_the_users_is_never_taken_for_the_report(copy, fit_arguments, 
     assert (copy / "report.html").read_text() == "mine"
 
 
-def test_every_file_that_a_step_writes_is_declared(scanned, tmp_path):
-    varqtl.map(
-        shutil.copytree(scanned.path, tmp_path / "all"), **QUICK, conditional=True, overwrite=True
-    )
+def test_every_file_that_a_step_writes_is_declared(scanned, small_study, tmp_path):
+    steps = {"conditional": True, "finemap": True, "trans": True, "overwrite": True}
+    results = varqtl.map(shutil.copytree(scanned.path, tmp_path / "all"), **QUICK, **steps)
+    assert ownership.is_our_report(varqtl.report(varqtl.coloc(results, gwas=small_study.gwas)).path)
     folders = [name for kind in STEPS.values() for name in (*kind.files(), *kind.caches)]
     assert [file for name in folders for file in ownership.strangers(tmp_path / "all" / name)] == []
 

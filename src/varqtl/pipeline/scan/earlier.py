@@ -68,4 +68,4 @@ def departures(
         entry["options"] = {k: v for k, v in entry["options"].items() if k not in _SCOPE}
         entry["inputs"] = {k: v for k, v in entry["inputs"].items() if k != "fits"}
     if found := differences(MAP, old, new):
-        yield f"This differs from the earlier scan in {folder.name}, made from {'; '.join(found)}."
+        yield f"This scan differs from the one in {folder.name}, which had {'; '.join(found)}."
