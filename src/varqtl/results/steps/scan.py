@@ -132,6 +132,7 @@ _INNER = (
     "batches.parquet",
     "repeated_ids.parquet",
     "samples.json",
+    "relatives.parquet",
 )
 MAP = StepKind(
     "map",
