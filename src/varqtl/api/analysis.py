@@ -145,7 +145,8 @@ def map(
 ) -> Results:
     """Scan fits, or bulk phenotypes, for cis QTLs.
 
-    FOLDER is one that `fit` wrote. The genotypes are required, and with fits so are the genes.
+    FOLDER is one that `fit` wrote. A first scan needs the genotypes and, with fits, the genes.
+    Without genotypes, all that is not given is taken from the scan in FOLDER.
     """
 
 

@@ -20,7 +20,8 @@ def _report(function: Callable[..., Any], **given: Any) -> None:
 
 def _export(function: Callable[..., Any], **given: Any) -> None:
     for row in function(**given).fillna("").itertuples():
-        click.echo(f"{row.file}  {row.note}".rstrip())
+        private = "(individual-level)  " * row.individual_level
+        click.echo(f"{row.file}  {private}{row.note}".rstrip())
 
 
 def _power(function: Callable[..., Any], as_json: bool, plot: str = "", **given: Any) -> None:

@@ -41,7 +41,7 @@ def map(given: Arguments) -> Results:
     for note in departures(given, options, inputs.fingerprints, target):
         log.info(note)
         inputs.notes.append(note)
-    with start_executor(given["threads"], given["scheduler"]) as executor:
+    with start_executor(given["threads"], given["scheduler"]) as executor, target.locked():
         map_step(inputs, options, source, target, executor, given["overwrite"])
         contexts_step(contexts, options.fdr, inputs, target, executor)
         follow_on(given, inputs, target, executor)

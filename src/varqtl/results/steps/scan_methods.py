@@ -70,6 +70,8 @@ def methods(step: Record) -> Iterator[str]:
             f"{MIN_MEDIAN_MOLECULES} molecules per donor."
         )
     yield from _safeguards(step, groups, traits)
+    if method == "weighted" and "mean" in traits and step.get("edition", 1) > 1:
+        yield "Effects on ln mean above 0.3 per allele were sized by a gamma-Poisson model."
     yield from relatedness_methods(step)
     yield from _covariates(step, groups, traits)
     yield from foreign_methods(step)
