@@ -69,10 +69,14 @@ def _sources(
             f"scan's genotypes, which cannot be read. {error}"
         ) from error
     donors = scan.genotypes.samples
-    samples = match_donors(donors, genotypes, source=results.name, minimum=len(donors))
+    if (scan.path / "donors.parquet").is_file():
+        samples = results.donors.set_index("donor")["sample"].to_dict()
+    else:
+        samples = match_donors(donors, genotypes, source=results.name, minimum=len(donors))
+    columns, wanted = pd.factorize(np.array([samples[donor] for donor in donors], object))
     chromosome, centre, reach = (*place, 0) if place else (gene.chromosome, gene.tss, REACH)
     for piece in genotypes.pieces(
         {chromosome: np.array([[max(centre - reach, 1), centre + reach]])}
     ):
-        for block in piece.read([samples[donor] for donor in donors]):
-            yield block.variants, block.dosages
+        for block in piece.read(list(wanted)):
+            yield block.variants, block.dosages[:, columns]

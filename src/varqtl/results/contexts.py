@@ -89,7 +89,10 @@ class Context(FolderView):
         # The error of a batch's fitted effect moves its donors' means, and not their responses.
         like = trait if self.plan["kind"] in OF_DONORS else DISPERSION.name
         main = self.scan.group(self.contrasts[index].group).adjustments[like]
-        return dataclasses.replace(main, basis=self._covariates[index][trait])
+        own, covariance = self._covariates[index], main.covariance
+        if f"{trait}_prior" in own:
+            covariance = dataclasses.replace(covariance, prior=own[f"{trait}_prior"])
+        return Adjustment(own[trait], covariance)
 
     def counts(self, index: int) -> dict[str, dict[str, int]]:
         """Count by trait the `pcs`, or the `products` with the context, among the covariates."""
@@ -118,5 +121,6 @@ class Context(FolderView):
         """Return the traits (genes, the contrasts' donors) of a partition, without reading them."""
         return np.load(self.path / "traits" / part_name(index, TRAIT_SUFFIX), mmap_mode="r")
 
-    def records(self, gene: Gene) -> Records:
-        return np.array(self.partition(gene.partition)[gene.row])
+    def records_of(self, genes: list[Gene]) -> list[Records]:
+        files = {index: self.partition(index) for index in {gene.partition for gene in genes}}
+        return [np.array(files[gene.partition][gene.row]) for gene in genes]

@@ -10,13 +10,16 @@ from varqtl.association.components import principal_components
 from varqtl.association.covariates import room, with_components
 from varqtl.association.interactions import with_products
 from varqtl.association.least_squares import covariate_basis
+from varqtl.association.prepared import Adjustment
+from varqtl.association.related_donors import above_families, with_families
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.inputs import ScanInputs
-from varqtl.pipeline.scan.trait_files import tested_values
+from varqtl.pipeline.scan.trait_files import some_genes, tested_values
 from varqtl.results.atomic import Parts, atomic
 from varqtl.results.contexts import Context, Contrast
 from varqtl.results.steps import contexts as kinds
 from varqtl.traits.contexts.donors import DonorContext
+from varqtl.traits.kinds import KINDS, MEAN
 
 
 def write_covariates(context: Context, inputs: ScanInputs, executor: Executor) -> None:
@@ -34,34 +37,29 @@ def write_covariates(context: Context, inputs: ScanInputs, executor: Executor) -
 def _write(context: Context, pcs: int | None, task: tuple[int, FloatArray]) -> None:
     index, given = task
     if context.plan["kind"] in kinds.OF_DONORS:
-        members, arrays, facts = _of_donors(context, context.contrasts[index], given)
+        arrays = _of_donors(context, context.contrasts[index], given)
     else:
-        members, arrays, facts = _of_responses(context, index, pcs)
-    for name, values in arrays.items():
-        facts[name] = np.zeros((len(members), *values.shape[1:]))
-        facts[name][members] = values
+        arrays = _of_responses(context, index, pcs)
     with atomic(context.covariates_file(index)) as temporary, temporary.open("wb") as file:
-        np.savez(file, **facts)
+        np.savez(file, **arrays)
 
 
-Covariates = tuple[BoolArray, dict[str, FloatArray], dict[str, Any]]
-
-
-def _of_donors(context: Context, contrast: Contrast, given: FloatArray) -> Covariates:
+def _of_donors(context: Context, contrast: Contrast, given: FloatArray) -> dict[str, Any]:
     """Take the scan's covariates and components, the context, and its products with covariates."""
     group = context.scan.group(contrast.group)
     donors = DonorContext.of(context.values[group.units], contrast.codes, contrast.sd)
-    arrays, facts = {"modifier": donors.modifier}, {}
+    arrays: dict[str, Any] = {"modifier": _among_all(donors.modifier, donors.members)}
     choices = [each[donors.members] for each in (group.covariates, given)]
     for trait in context.plan["traits"]:
         basis = np.hstack([group.adjustments[trait].basis[donors.members], donors.effects])
-        arrays[trait], facts[f"{trait}.products"] = with_products(
+        basis, arrays[f"{trait}.products"] = with_products(
             covariate_basis(basis), donors.modifier, choices
         )
-    return donors.members, arrays, facts
+        arrays[trait] = _among_all(basis, donors.members)
+    return arrays
 
 
-def _of_responses(context: Context, index: int, pcs: int | None) -> Covariates:
+def _of_responses(context: Context, index: int, pcs: int | None) -> dict[str, Any]:
     """Take the scan's covariates, where each donor lies in the context, and new components.
 
     A variant may move a donor's cells along the context, and responses can differ along it.
@@ -69,17 +67,36 @@ def _of_responses(context: Context, index: int, pcs: int | None) -> Covariates:
     contrast, columns = context.contrasts[index], context.columns(index)
     places = _places(context, contrast)
     members = ~np.isnan(places) & ~np.isnan(context.partition(0)["molecules"][0, columns])
-    base = context.scan.group(contrast.group).covariates
-    basis = covariate_basis(np.column_stack([base, places])[members])
+    group = context.scan.group(contrast.group)
+    families = group.adjustments[MEAN.name].covariance.families
+    basis = covariate_basis(np.column_stack([group.covariates, places])[members])
     parts, chosen = Parts(context.path / "traits"), columns.start + np.flatnonzero(members)
-    arrays, facts, most = {}, {}, max(room(basis), 0) // 2
+    arrays: dict[str, Any] = {}
+    most = max(room(basis), 0) // 2
     for trait in context.plan["traits"]:
         blocks = tested_values(parts, context.scan.store.n_partitions, trait, chosen)
         found = principal_components(blocks if most and pcs != 0 else (), len(basis))
-        arrays[trait], facts[f"{trait}.pcs"] = with_components(
-            basis, found.vectors, found.above_noise, pcs and min(pcs, most)
+        count = found.above_noise
+        if families:
+            genes = _among_all(some_genes(parts, trait, chosen).T, members, np.nan).T
+            vectors = _among_all(found.vectors[:, :count], members)
+            count = above_families(families, genes[trait], vectors, found.strengths[:count])
+        wider, arrays[f"{trait}.pcs"] = with_components(
+            basis, found.vectors, count, pcs and min(pcs, most)
         )
-    return members, arrays, facts
+        arrays[trait] = _among_all(wider, members)
+        if families:
+            related = with_families(Adjustment(arrays[trait]), families, genes, KINDS[trait])
+            if related.covariance.prior is not None:
+                arrays[f"{trait}_prior"] = related.covariance.prior
+    return arrays
+
+
+def _among_all(rows: np.ndarray, members: BoolArray, fill: float = 0) -> np.ndarray:
+    """Give the members' rows their places among all the group's scanned donors."""
+    whole = np.full((len(members), *rows.shape[1:]), fill, rows.dtype)
+    whole[members] = rows
+    return whole
 
 
 def _places(context: Context, contrast: Contrast) -> FloatArray:

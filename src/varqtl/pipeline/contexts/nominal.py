@@ -1,12 +1,14 @@
 """Write one part's statistics and leads for a context: a run of genes, in every contrast."""
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from varqtl.association.interactions import prepare_interaction
 from varqtl.association.prepared import PreparedTrait
-from varqtl.association.scan import WindowTest
+from varqtl.association.scan import Job, WindowTest
 from varqtl.association.variants import Panel
 from varqtl.pipeline.scan.nominal import NominalRows, outcome
 from varqtl.pipeline.scan.windows import panels, window_of
@@ -14,12 +16,13 @@ from varqtl.results import tables
 from varqtl.results.atomic import Parts
 from varqtl.results.contexts import Context
 from varqtl.results.genotypes import Stretch
-from varqtl.results.scan import Gene
-from varqtl.results.steps.contexts import INTERACTION_NOMINAL, INTERACTIONS
+from varqtl.results.scan import Gene, ScanGroup
+from varqtl.results.steps.contexts import INTERACTION_NOMINAL, INTERACTIONS, KEY
 from varqtl.seeds import generator
 from varqtl.traits.kinds import KINDS
 from varqtl.traits.records import Records
 
+_TESTS_AT_ONCE = 16
 # Levels and genotypes differ in noise by more than the weights know, so all are guarded.
 _TRAITS = {
     name: dataclasses.replace(kind, guarded=True, flattens=False) for name, kind in KINDS.items()
@@ -40,7 +43,9 @@ def prepare(
 
     The variants in the rows `given` of the stretch join the covariates, with their interactions.
     """
-    records = (context.records(gene) if records is None else records)[context.columns(index)]
+    records = (context.records_of([gene])[0] if records is None else records)[
+        context.columns(index)
+    ]
     adjustment, modifier = context.adjustment(index, trait), context.modifier(index)
     rows = list(given)
     if modifier is not None:
@@ -66,31 +71,41 @@ class PartScanner:
 
     def __call__(self, part: int) -> None:
         """Write the part's nominal statistics and then, as the mark that it is done, its leads."""
-        context, scan = self.context, self.context.scan
-        genes, name = scan.parts[part], context.plan["name"]
-        stretch, records, leads = scan.stretch(genes), [context.records(g) for g in genes], []
-        tested = {index: context.contrasts[index] for index in context.tested}
+        context, scan, leads = self.context, self.context.scan, []
+        genes, groups = scan.parts[part], {context.contrasts[i].group for i in context.tested}
+        stretch, records = scan.stretch(genes), context.records_of(genes)
         with tables.parquet_writer(INTERACTION_NOMINAL, self.nominal.part(part)) as write:
             nominal = NominalRows(stretch, write, INTERACTION_NOMINAL)
-            for group, panel in panels(scan, stretch, {each.group for each in tested.values()}):
-                tests = [
-                    (index, each.level, trait)
-                    for index, each in tested.items()
-                    for trait in context.plan["traits"]
-                    if each.group == group.name
-                ]
-                for gene, own in zip(genes, records, strict=True):
-                    window = window_of(scan, stretch, panel, gene)
-                    for index, level, trait in tests:
-                        key = {"context": name, "level": level, "group": group.name}
-                        key |= {"gene_id": gene.gene_id, "trait": trait}
-                        prepared = prepare(context, index, gene, trait, stretch, window, (), own)
-                        rng = generator(
-                            self.seed, gene.gene_id, group.name, trait, name, level or ""
-                        )
-                        result = self.test.scan(prepared, window, rng)
-                        leads.append(key | outcome(result, prepared, stretch, gene))
+            for group, panel in panels(scan, stretch, groups):
+                # With relatives, each whitening can be as large as a matrix of donors by donors.
+                related = any(each.covariance.families for each in group.adjustments.values())
+                tests = self._tests(genes, records, stretch, group, panel)
+                while batch := list(itertools.islice(tests, 1 if related else _TESTS_AT_ONCE)):
+                    results = self.test.scan_all([job for _, _, job in batch])
+                    for (key, gene, job), result in zip(batch, list(results), strict=True):
+                        leads.append(key | outcome(result, job.trait, stretch, gene))
                         if not isinstance(result, str):
                             nominal.add(key, result)
             nominal.flush()
         tables.write_parquet(tables.from_rows(INTERACTIONS, leads), self.leads.part(part))
+
+    def _tests(
+        self,
+        genes: list[Gene],
+        records: list[Records],
+        stretch: Stretch,
+        group: ScanGroup,
+        panel: Panel,
+    ) -> Iterator[tuple[dict[str, Any], Gene, Job]]:
+        context, name = self.context, self.context.plan["name"]
+        indices = [
+            index for index in context.tested if context.contrasts[index].group == group.name
+        ]
+        for gene, own in zip(genes, records, strict=True):
+            window = window_of(context.scan, stretch, panel, gene)
+            for index, trait in itertools.product(indices, context.plan["traits"]):
+                level = context.contrasts[index].level
+                key = dict(zip(KEY, (name, level, group.name, gene.gene_id, trait), strict=True))
+                prepared = prepare(context, index, gene, trait, stretch, window, (), own)
+                rng = generator(self.seed, gene.gene_id, group.name, trait, name, level or "")
+                yield key, gene, Job(prepared, window, rng)
