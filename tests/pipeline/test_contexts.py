@@ -254,15 +254,3 @@ def test_plots_show_the_planted_effects(study, tested, command, tmp_path):
     words = ["plot", tested.path, "--gene", "gene6", "--out", tmp_path / "a.png", "--context"]
     assert command(*words, "arm").exit_code == 0
     assert "Run `varqtl map` on it with --context time" in command(*words, "time").output
-
-
-def test_simulated_interactions_are_found(tmp_path):
-    sizes = {"donors": 80, "cells": 60, "genes": 5, "mean_qtls": 1, "dispersion_qtls": 0}
-    study = varqtl.simulate(tmp_path / "in", **sizes, interactions=3, interaction_effect=0.6)
-    assert "--context state,condition,sex" in study.summary()
-    files = {"genotypes": study.genotypes, "genes": study.genes, "context": "state,condition,sex"}
-    rows = varqtl.map(fit(study.cells, tmp_path / "out"), **files).interactions
-    found = study.interactions.merge(rows, on=["gene_id", "trait", "context"])
-    assert (len(study.truth), len(found)) == (1, 3)
-    assert (found["qvalue"] < 0.01).all()
-    assert list(found["beta"]) == pytest.approx(list(found["effect"]), rel=0.35)

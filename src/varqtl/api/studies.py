@@ -103,6 +103,8 @@ def simulate(
     soup: float | Range = Recipe.soup,
     doublets: float | Range = Recipe.doublets,
     pool_size: int = Recipe.pool_size,
+    interactions: int = Recipe.interactions,
+    interaction_effect: float = Recipe.interaction_effect,
     seed: int = 0,
 ) -> Simulation:
     """Write a cohort with planted QTLs as ordinary input files."""

@@ -104,6 +104,8 @@ HELP: dict[str, tuple[str, ...]] = {
     "dispersion_qtls": ("N", "Genes with a dispersion QTL."),
     "mean_effect": ("X", "Per allele, on the log scale."),
     "dispersion_effect": ("X", "Per allele, on the log scale."),
+    "interactions": ("N", "Genes whose eQTL depends on the cells' state, condition or sex."),
+    "interaction_effect": ("X", "Per allele, and per SD of the state or between two levels."),
     "family": ("NAME", "gamma, point-gamma, lognormal, constant or rare-bursts."),
     "batches": ("N", "Batches, which cross donors."),
     "simulate.covariates": ("N", "Donor covariates, which change the mean."),

@@ -16,8 +16,9 @@ from varqtl.progress import log
 from varqtl.results.atomic import Parts, remove
 from varqtl.results.opened import Results
 from varqtl.simulation.cohort import simulate_cohort
+from varqtl.simulation.contexts import CONTEXTS
 from varqtl.simulation.expression import FAMILIES
-from varqtl.simulation.files import FILES, write_cohort, write_gwas
+from varqtl.simulation.files import FILES, INTERACTIONS, write_cohort, write_gwas
 from varqtl.simulation.recipe import Recipe
 from varqtl.wording import aligned, counted
 
@@ -35,14 +36,19 @@ class Simulation:
     truth: pd.DataFrame  # gene_id, trait, variant, and effect per allele on the log scale
     gwas: Path  # of a disease
     gwas_truth: pd.DataFrame  # gene_id, its causal variant, and whether the gene's QTL `shared` it
+    interactions: pd.DataFrame  # as `truth`, with the `context` that each effect depends on
 
     def summary(self) -> str:
+        more = contexts = ""
+        if len(self.interactions):
+            more = f", and {counted(len(self.interactions), 'interaction')} in {INTERACTIONS}"
+            contexts = f"--context {','.join(CONTEXTS)} "
         return (
             f"Planted {counted(len(self.truth), 'effect')}, listed in "
-            f"{self.cells.with_name(FILES['truth'])}. To look for them:\n  varqtl run "
+            f"{self.cells.with_name(FILES['truth'])}{more}. To look for them:\n  varqtl run "
             f"{self.cells} --donor donor --size-factor total_molecules --confounders batch "
             f"--genotypes {self.genotypes} --genes {self.genes} --covariates {self.covariates} "
-            f"--out results\n  varqtl coloc results --gwas {self.gwas}"
+            f"{contexts}--out results\n  varqtl coloc results --gwas {self.gwas}"
         )
 
 
@@ -65,6 +71,9 @@ def _write(recipe: Recipe, folder: Path) -> Simulation:
         remove(work.final)
     paths = {name: folder / file for name, file in FILES.items()}
     truths = {name: pd.read_csv(paths.pop(name), sep="\t") for name in ("truth", "gwas_truth")}
+    truths["interactions"] = truths["truth"].iloc[:0].assign(context="")
+    if recipe.interactions:
+        truths["interactions"] = pd.read_csv(folder / INTERACTIONS, sep="\t")
     return Simulation(**truths, **paths)
 
 
@@ -94,6 +103,8 @@ def _recipe(options: dict[str, Any]) -> Recipe:
         "variants": (1, 100_000),
         "mean_qtls": (0, recipe.genes),
         "dispersion_qtls": (0, recipe.genes - recipe.mean_qtls - recipe.both_qtls),
+        "interactions": (0, recipe.genes - recipe.mean_qtls - recipe.dispersion_qtls),
+        "interaction_effect": (-1, 1),
         "mean_effect": (-3, 3),
         "dispersion_effect": (-3, 3),
         "molecules": (1e-6, 100_000),
@@ -114,56 +125,57 @@ def _recipe(options: dict[str, Any]) -> Recipe:
 class Demo(Results):
     """The results of the demo, which knows what was planted."""
 
-    def __init__(self, path: Path, truth: pd.DataFrame) -> None:
+    def __init__(self, path: Path, study: Simulation) -> None:
         super().__init__(path)
-        self.truth = truth
+        self.truth, self.planted_interactions = study.truth, study.interactions
 
     def summary(self) -> str:
-        planted = self.truth.merge(self.qtls, on=["gene_id", "trait"], suffixes=("_planted", ""))
-        found = (planted["qvalue"] <= 0.05) & (planted["beta"] * planted["effect"] > 0)
-        rows = [
-            [
-                r.gene_id,
-                r.trait,
-                r.variant_planted,
-                f"{r.effect:+.2f}",
-                r.variant,
-                f"{r.beta:+.2f}",
-                f"{r.qvalue:.1e}",
-                "yes" if ok else "NO",
-            ]
-            for r, ok in zip(planted.itertuples(), found, strict=True)
-        ]
-        header = [
-            "gene",
-            "trait",
-            "planted",
-            "log effect",
-            "lead variant",
-            "beta",
-            "q-value",
-            "found",
-        ]
         others = self.hits.merge(self.truth[["gene_id", "trait"]], how="left", indicator=True)
         others = others[others["_merge"] == "left_only"]
         follows = (others["trait"] == "variance") & others["gene_id"].isin(self.truth["gene_id"])
+        by_context = others["gene_id"].isin(self.planted_interactions["gene_id"])
+        explained = by_context & (others["driver"] == "state")
         lines = [
             super().summary(),
             "",
-            f"Found {found.sum()} of the {len(planted)} planted QTLs, under the right trait and "
-            "sign:",
-            *aligned(header, sorted(rows, key=lambda row: row[1], reverse=True)),
+            *_found(self.truth, self.qtls, "trait", "QTLs"),
             f"  {counted(int(follows.sum()), 'variance hit')} follow from them, as variance = "
             "mean² × dispersion.",
-            f"  {counted(int((~follows).sum()), 'other hit')} had nothing planted.",
+            f"  {counted(int((~follows & ~by_context).sum()), 'other hit')} had nothing planted.",
+            "",
+            *_found(self.planted_interactions, self.interactions, "context", "interactions"),
+            f"  {counted(int(by_context.sum()), 'hit')} of the main scan follow from them, and "
+            f"{explained.sum()} of those have the driver `state`.",
         ]
         return "\n".join(lines)
 
 
+def _found(truth: pd.DataFrame, tests: pd.DataFrame, kind: str, what: str) -> list[str]:
+    """Return lines that set planted effects beside their tests, by trait or by context."""
+    keys = list(dict.fromkeys(["gene_id", "trait", kind]))
+    planted = truth.merge(tests, on=keys, suffixes=("_planted", ""))
+    found = (planted["qvalue"] <= 0.05) & (planted["beta"] * planted["effect"] > 0)
+    rows = [
+        [
+            *(r.gene_id, getattr(r, kind), r.variant_planted, f"{r.effect:+.2f}"),
+            *(r.variant, f"{r.beta:+.2f}", f"{r.qvalue:.1e}", "yes" if ok else "NO"),
+        ]
+        for r, ok in zip(planted.itertuples(), found, strict=True)
+    ]
+    header = ["gene", kind, "planted", "log effect", "lead variant", "beta", "q-value", "found"]
+    return [
+        f"Found {found.sum()} of the {len(planted)} planted {what}, under the right {kind} and "
+        "sign:",
+        *aligned(header, sorted(rows, key=lambda row: row[1], reverse=True)),
+    ]
+
+
 def demo(given: Arguments) -> Demo:
     out, seed = Path(given["out"]), given["seed"]
-    study = _write(Recipe(seed=seed, soup=(0.02, 0.06), doublets=(0.01, 0.03)), out / "inputs")
+    study = _write(
+        Recipe(seed=seed, soup=(0.02, 0.06), doublets=(0.01, 0.03), interactions=6), out / "inputs"
+    )
     files = {name: getattr(study, name) for name in ("cells", "genotypes", "genes", "covariates")}
     files |= {"donor": "donor", "size_factor": "total_molecules", "confounders": "batch"}
-    run(**files, out=out, seed=seed, threads=given["threads"])
-    return Demo(out, study.truth)
+    run(**files, context=CONTEXTS, out=out, seed=seed, threads=given["threads"])
+    return Demo(out, study)

@@ -1,6 +1,6 @@
 """A whole cohort with planted QTLs: cells, genes, genotypes, covariates and the truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import scipy.sparse
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.seeds import generator
+from varqtl.simulation.contexts import CONTEXTS, Contexts
 from varqtl.simulation.droplets import Droplets
 from varqtl.simulation.expression import draw_counts
 from varqtl.simulation.linkage import linked_dosages
@@ -28,6 +29,7 @@ class Cohort:
     truth: pd.DataFrame  # one row per planted effect
     means: FloatArray  # genes × donors, per unit of size factor
     dispersions: FloatArray
+    interactions: pd.DataFrame = field(default_factory=pd.DataFrame)  # `truth`, with the `context`
 
 
 def _draw(bounds: Range, size: int, rng: np.random.Generator) -> FloatArray:
@@ -57,6 +59,10 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
         index=_ids("cell", len(donors)),
     )
     droplets = _pool(recipe, donors, cells)
+    contexts = None
+    if recipe.interactions:
+        contexts = Contexts.draw(donors, generator(recipe.seed, "contexts"))
+        cells = cells.assign(**contexts.columns)
     covariates = pd.DataFrame(
         rng.standard_normal((recipe.donors, recipe.covariates)).round(4),
         index=pd.Index(donor_ids, name="donor"),
@@ -82,6 +88,10 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
         dispersions = _draw(recipe.dispersion, 1, rng) * np.exp(logs["dispersion"])
         shifts = rng.normal(0, recipe.batch_sd, recipe.batches)
         exposures = depths * np.exp(shifts - shifts.mean())[batches]
+        if contexts:
+            exposures *= contexts.factors(
+                effects, dosage, generator(recipe.seed, gene.gene_id, "contexts")
+            )
         counts = draw_counts(exposures, donors, means, dispersions, recipe.family, rng)
         counts = droplets.fill(counts, rng) if droplets else counts
         columns.append(scipy.sparse.csc_array(counts.astype(np.int32)[:, None]))
@@ -89,6 +99,9 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
         dosages.append(calls)
         traits.append((means, dispersions))
         truth += [(gene.gene_id, t, sites["variant"][causal], e) for t, e in effects.items()]
+    planted = pd.DataFrame(truth, columns=["gene_id", "trait", "variant", "effect"])
+    interacts = planted["trait"].isin(CONTEXTS)
+    interactions = planted[interacts].assign(context=planted["trait"][interacts], trait="mean")
     return Cohort(
         scipy.sparse.hstack(columns, format="csc").tocsr(),
         cells,
@@ -96,8 +109,10 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
         pd.concat(variants, ignore_index=True),
         np.vstack(dosages),
         covariates,
-        pd.DataFrame(truth, columns=["gene_id", "trait", "variant", "effect"]),
-        *np.array(traits).transpose(1, 0, 2),
+        planted[~interacts].reset_index(drop=True),
+        np.array([means for means, _ in traits]),
+        np.array([dispersions for _, dispersions in traits]),
+        interactions.reset_index(drop=True),
     )
 
 
@@ -139,6 +154,10 @@ def _plan_effects(recipe: Recipe, rng: np.random.Generator) -> list[dict[str, fl
     plan += [
         {"mean": mean * (-1) ** (i // 2), "dispersion": dispersion * (-1) ** i}
         for i in range(recipe.both_qtls)
+    ]
+    plan += [
+        {CONTEXTS[i % len(CONTEXTS)]: recipe.interaction_effect * (-1) ** i}
+        for i in range(recipe.interactions)
     ]
     plan += [{} for _ in range(recipe.genes - len(plan))]
     return [plan[index] for index in rng.permutation(recipe.genes)]

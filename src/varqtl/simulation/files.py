@@ -21,6 +21,7 @@ FILES = {
     "gwas": "gwas.tsv",
     "gwas_truth": "gwas_truth.tsv",
 }
+INTERACTIONS = "interactions_truth.tsv"
 _CALLS = np.array([b"\t0/0", b"\t0/1", b"\t1/1", b"\t./."], "S4")
 
 
@@ -44,6 +45,8 @@ def write_cohort(cohort: Cohort, folder: Path) -> None:
     cohort.genes.drop(columns="tss").to_csv(folder / FILES["genes"], sep="\t", index=False)
     cohort.covariates.to_csv(folder / FILES["covariates"], sep="\t")
     cohort.truth.to_csv(folder / FILES["truth"], sep="\t", index=False)
+    if len(cohort.interactions):
+        cohort.interactions.to_csv(folder / INTERACTIONS, sep="\t", index=False)
 
 
 def write_gwas(cohort: Cohort, seed: int, folder: Path) -> None:

@@ -33,3 +33,6 @@ class Recipe:
     soup: Range = (0.0, 0.0)  # as a share of molecules
     doublets: Range = (0.0, 0.0)  # as a share of droplets
     pool_size: int = 12  # donors
+    # Genes whose eQTL depends on a context. With any, the cells get a state, a condition and a sex.
+    interactions: int = 0
+    interaction_effect: float = 0.3  # per allele, and per SD of the state or between two levels

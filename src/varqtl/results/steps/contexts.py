@@ -104,8 +104,9 @@ def meaning(context: Record) -> str:
         size = f"{sds[0]:.3g}" + (f" to {sds[-1]:.3g}, by group" if len(sds) > 1 else "")
         return f"Effects are per SD ({size})."
     reference = context["contrasts"][0]["reference"]
-    against = "the others' average" if reference is None else reference
-    return f"Of its {counted(len(context['levels']), 'level')}, each is set against {against}."
+    if reference is not None:
+        return f"The reference level is {reference}."
+    return f"Each of its {counted(len(context['levels']), 'level')} is set against the others."
 
 
 def _found(contrast: Record, trait: str) -> str:
