@@ -7,6 +7,7 @@ import pytest
 
 import varqtl
 from varqtl.errors import InputError
+from varqtl.simulation.files import write_vcf
 
 QUICK = {"traits": "mean", "permutations": 20, "pcs": 0, "threads": 1}
 NAIVE, OTHER = "CD4, naive_ctrl", "B_ctrl"
@@ -137,3 +138,21 @@ def test_men_count_in_full_on_x(study, scan, tmp_path):
         return scan(genotypes=path, genes=genes, covariates=covariates).qtls
 
     pd.testing.assert_frame_equal(on_x(1), on_x(2))
+
+
+def test_the_window_of_an_interval_lies_around_all_of_it(tmp_path):
+    rng, donors = np.random.default_rng(0), [f"d{i}" for i in range(40)]
+    positions = np.arange(10, 3000, 10)
+    variants = pd.DataFrame({"variant": positions, "chromosome": 1, "position": positions})
+    write_vcf(tmp_path / "g.vcf.gz", donors, [(variants, rng.binomial(2, 0.5, (299, 40)))])
+    sites = pd.DataFrame({"#chr": 1, "start": [199, 300, 2499], "end": [1500, 399, 2500]})
+    values = pd.DataFrame(rng.normal(size=(3, 40)), columns=donors)
+    sites.assign(id=list("abc")).join(values).to_csv(tmp_path / "p.bed", sep="\t", index=False)
+    files = {"phenotypes": tmp_path / "p.bed", "genotypes": tmp_path / "g.vcf.gz"}
+    varqtl.map(**files, window=100, permutations=20, threads=1, out=tmp_path / "out")
+    tested = pd.read_parquet(tmp_path / "out/nominal.parquet").groupby("gene_id", observed=True)
+    assert {gene: list(rows["position"]) for gene, rows in tested} == {
+        "a": list(range(100, 1601, 10)),
+        "b": list(range(210, 491, 10)),
+        "c": list(range(2400, 2601, 10)),
+    }

@@ -24,6 +24,7 @@ def gene_at(tss, tmp_path, comment=""):
 
 def test_chromosome_names():
     names = ["chr1", "01", 22, "Chr23", "x", "chrM", "MT", "NC_000010.11", "PAR1", "GL000192.1"]
+    assert {normalise_chromosome(name) for name in (22.0, "2.2E+01")} == {"22"}
     expected = ["1", "1", "22", "X", "X", "MT", "MT", "10", "X", "GL000192.1"]
     assert [normalise_chromosome(name) for name in names] == expected
 

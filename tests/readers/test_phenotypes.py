@@ -32,7 +32,6 @@ def test_four_or_six_leading_columns(text, tmp_path):
         ("#chr start end id s s\n1 9 10 a 1 2\n", "duplicate samples"),
         ("#chr start end id s\n1 9 10 a 1\n1 9 10 a 2\n", "duplicate phenotype ids"),
         ("#chr start end id s\n1 9 10 a high\n", "line 2, column 's'"),
-        ("#chr start end id s\n1 9 99 a 1\n", "no strand"),
         ("1 9 10 a 1\n1 9 10 b 2\n", "not a phenotype BED"),
     ],
 )
@@ -47,3 +46,9 @@ def test_real_phenotypes(data):
     assert bulk.genes["tss"].tolist() == expected["end"].tolist()
     assert bulk.samples == list(expected.columns[6:])
     np.testing.assert_allclose(bulk.values, expected.iloc[:, 6:], rtol=1e-12)
+
+
+def test_an_interval_without_a_strand_counts_as_a_whole(tmp_path):
+    genes = read("#chr start end id s\n1 9 99 a 1\n1 9 10 b 1\n", tmp_path).genes
+    assert genes[["tss", "span"]].to_numpy().tolist() == [[10, 89], [10, 0]]
+    assert genes["problem"].isna().all()

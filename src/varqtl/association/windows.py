@@ -5,17 +5,20 @@ import numpy as np
 from varqtl.arrays import IntArray
 
 
-def cis_windows(positions: IntArray, tss: IntArray, window: int) -> tuple[IntArray, IntArray]:
-    """Return each gene's range in the sorted `positions`, where |position − TSS| ≤ window."""
-    return np.searchsorted(positions, tss - window), np.searchsorted(positions, tss + window + 1)
+def cis_windows(
+    positions: IntArray, tss: IntArray, window: int, spans: IntArray | int = 0
+) -> tuple[IntArray, IntArray]:
+    """Return each gene's range in the sorted `positions`, within `window` of TSS … TSS + span."""
+    last = tss + spans + window
+    return np.searchsorted(positions, tss - window), np.searchsorted(positions, last + 1)
 
 
-def merged_windows(tss: IntArray, window: int) -> IntArray:
+def merged_windows(tss: IntArray, window: int, spans: IntArray | int = 0) -> IntArray:
     """Return the disjoint intervals (k, 2), 1-based and inclusive, that the windows cover."""
-    sites = np.sort(tss)
-    breaks = np.flatnonzero(np.diff(sites) > 2 * window + 1)
-    starts = sites[np.append(0, breaks + 1)] - window
-    return np.column_stack([np.maximum(starts, 1), sites[np.append(breaks, -1)] + window])
+    starts, ends = np.sort(tss - window), np.sort(tss + spans + window)
+    breaks = np.flatnonzero(starts[1:] > ends[:-1] + 1)
+    firsts = np.maximum(starts[np.append(0, breaks + 1)], 1)
+    return np.column_stack([firsts, ends[np.append(breaks, -1)]])
 
 
 def split_runs(starts: IntArray, stops: IntArray, max_genes: int, max_variants: int) -> IntArray:

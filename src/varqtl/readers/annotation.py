@@ -115,8 +115,13 @@ def _has_ids_as_row_names(frame: pd.DataFrame) -> bool:
     return first_column(frame, _COLUMNS["gene_id"] if numbered else _ID_COLUMNS) is None
 
 
-def find_tss(intervals: pd.DataFrame, source: str, *, zero_based: bool) -> pd.DataFrame:
-    """Turn gene_id, chromosome, start, end, and any symbol and strand, into gene locations."""
+def find_tss(
+    intervals: pd.DataFrame, source: str, *, zero_based: bool, spans: bool = False
+) -> pd.DataFrame:
+    """Turn gene_id, chromosome, start, end, and any symbol and strand, into gene locations.
+
+    With `spans`, an interval without a strand counts as a whole: `span` bases on from its `tss`.
+    """
     intervals = intervals.reindex(columns=list(_COLUMNS))
     text = {
         role: pd.Series(as_labels(intervals[role], [""]), intervals.index).astype(object)
@@ -134,21 +139,22 @@ def find_tss(intervals: pd.DataFrame, source: str, *, zero_based: bool) -> pd.Da
     unknown = strand.isna() & ~stated.isin(["*", "?", "0", *MISSING])
     _refuse(intervals, unknown.to_numpy(), source, "strand")
     unstranded = placed & (start < end) & strand.isna().to_numpy()
-    if unstranded.any() and strand.isna().all():
+    if unstranded.any() and strand.isna().all() and not spans:
         raise InputError(
             f"{source}: gives no strand, so either end of a gene could be its start of "
             "transcription. Add a strand column (the sixth in BED), or give one-base intervals."
         )
-    tss = np.where((strand == "+").to_numpy(), np.minimum(start, end), end)
+    tss = np.where((strand == "+").to_numpy() | unstranded, np.minimum(start, end), end)
     problem = pd.Series(None, intervals.index, dtype=object)
-    problem[unstranded], problem[~placed] = "no_strand", "no_position"
+    problem[unstranded & (not spans)], problem[~placed] = "no_strand", "no_position"
     genes = pd.DataFrame(text).assign(
         chromosome=normalise_chromosomes(text["chromosome"].fillna("")).where(placed),
         tss=pd.array(np.where(problem.isna(), tss, np.nan), dtype="Int64"),
         strand=strand,
         problem=problem,
     )
-    return genes[["gene_id", "symbol", "chromosome", "tss", "strand", "problem"]]
+    genes = genes[["gene_id", "symbol", "chromosome", "tss", "strand", "problem"]]
+    return genes.assign(span=np.where(unstranded, end - start, 0).astype(int)) if spans else genes
 
 
 def _refuse(intervals: pd.DataFrame, wrong: np.ndarray, source: str, *roles: str) -> None:

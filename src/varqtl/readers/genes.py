@@ -57,6 +57,7 @@ def locate_genes(source: str | Path | pd.DataFrame, genes: pd.DataFrame) -> Gene
     table.loc[~ids.index.isin(found.index), "problem"] = "not_in_annotation"
     table["symbol"] = symbols.where(symbols.notna(), table["symbol"])
     table.insert(0, "gene_id", ids)
+    table["span"] = 0
     notes = [
         f"{len(match):,} of {len(ids):,} genes are matched to {annotation.name} by {rule}."
         for rule, match in matches.items()

@@ -38,8 +38,10 @@ _SINGLE_X = {"GRCh37": (2_699_521, 154_931_043), "GRCh38": (2_781_480, 155_701_3
 def normalise_chromosome(name: object) -> str:
     """Return the name without "chr" or leading zeros, with X for 23, Y for 24 and MT for M."""
     text = re.sub(r"^chr", "", str(name).strip(), flags=re.IGNORECASE)
-    if number := re.fullmatch(r"0*(\d+)(?:\.0)?|NC_00000?([12]?\d)\.\d+", text):
-        text = number[1] or number[2]
+    if re.fullmatch(r"\d{1,4}(\.\d+)?([eE]\+?0[01])?", text) and float(text).is_integer():
+        text = str(int(float(text)))
+    elif number := re.fullmatch(r"NC_00000?([12]?\d)\.\d+", text):
+        text = number[1]
     if text.upper() in ("X", "Y", "MT", *_ALIASES):
         return _ALIASES.get(text.upper(), text.upper())
     return text

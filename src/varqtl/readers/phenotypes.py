@@ -40,13 +40,19 @@ def read_phenotypes(path: str | Path) -> Phenotypes:
     for batch in table.batches():
         intervals.append(batch.iloc[:, : len(roles)].set_axis(roles, axis=1).copy())
         values.append(parse_numbers(batch.iloc[:, len(roles) :], name))
-    genes = find_tss(pd.concat(intervals), name, zero_based=True)
+    genes = find_tss(pd.concat(intervals), name, zero_based=True, spans=True)
     if genes["gene_id"].isna().any():
         raise InputError(f"{name}: line {genes['gene_id'].isna().idxmax()} has no id. Add one.")
     refuse_repeats(genes["gene_id"], name, "phenotype ids", "Keep one row for each phenotype.")
     build = build_of_file(table.path, table.preamble)
     genes = genes.reset_index(drop=True)
-    return Phenotypes(name, build, [], genes, samples, np.vstack(values), extents_of(genes))
+    notes = []
+    if n_intervals := (genes["span"] > 0).sum():
+        notes.append(
+            f"{n_intervals:,} phenotypes are intervals without a strand. Their windows reach out "
+            "from both ends, and tss_distance is from their start."
+        )
+    return Phenotypes(name, build, notes, genes, samples, np.vstack(values), extents_of(genes))
 
 
 def _leading_columns(table: Table) -> list[str]:

@@ -38,6 +38,7 @@ class Gene(NamedTuple):
     partition: int  # where its counts, fits and traits are
     row: int
     part: int  # the part of the scan that holds it, or −1
+    span: int = 0  # for a phenotype that is an interval, how far it goes on from `tss`
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,5 @@ class Scan(FolderView):
 
     def stretch(self, genes: list[Gene]) -> Stretch:
         """Return the variants in the windows of neighbouring genes."""
-        window = self.plan["window"]
-        return self.genotypes.read(
-            genes[0].chromosome, genes[0].tss - window, genes[-1].tss + window
-        )
+        window, end = self.plan["window"], max(gene.tss + gene.span for gene in genes)
+        return self.genotypes.read(genes[0].chromosome, genes[0].tss - window, end + window)

@@ -141,7 +141,7 @@ class ScanInputs:
         )
         samples = dict(sorted(samples.items()))
         notes = [*annotation.notes, check_builds(annotation, genotypes)]
-        fingerprints = {"genotypes": describe_files(genotypes.files)}
+        fingerprints: dict[str, Any] = {"genotypes": describe_files(genotypes.files)}
         fingerprints["genotypes"]["given"] = [
             str(Path(p).absolute()) for p in expand(paths_of(genotype_files))
         ]
@@ -182,7 +182,9 @@ class ScanInputs:
         """Return the stretches of each chromosome that the cis windows cover."""
         wanted = self.genes[self.genes["problem"].isna()]
         return {
-            str(chromosome): merged_windows(genes["tss"].to_numpy(np.int64), self.options.window)
+            str(chromosome): merged_windows(
+                genes["tss"].to_numpy(np.int64), self.options.window, genes["span"].to_numpy()
+            )
             for chromosome, genes in wanted.groupby("chromosome")
         }
 

@@ -43,7 +43,7 @@ def prepare_scan(
         return Scan(target.final)
     path, options = target.start().path, inputs.options
     copy = write_genotype_copy(inputs, path / "genotypes", dropped, executor)
-    genes = inputs.genes[["gene_id", "symbol", "chromosome", "tss", "strand", "problem"]]
+    genes = inputs.genes[["gene_id", "symbol", "chromosome", "tss", "strand", "problem", "span"]]
     traits, share, foreign_rna = Parts(path / "traits"), 0.0, None
     if isinstance(source, Store) and options.method == DEFAULT_METHOD:
         found = settle(source, options.contamination, genes)
@@ -94,7 +94,9 @@ def _plan_parts(genes: pd.DataFrame, copy: genotype_copy.GenotypeCopy, window: i
     wanted = genes[genes["problem"].isna()]
     max_genes = int(np.clip(len(wanted) // 48, 4, _MAX_GENES_PER_PART))
     for chromosome, own in wanted.groupby("chromosome", sort=False):
-        starts, stops = cis_windows(copy.positions(str(chromosome)), own["tss"].to_numpy(), window)
+        starts, stops = cis_windows(
+            copy.positions(str(chromosome)), own["tss"].to_numpy(), window, own["span"].to_numpy()
+        )
         some = stops > starts
         runs = split_runs(
             starts[some], stops[some], max_genes, _DOSAGES_PER_PART // len(copy.samples)

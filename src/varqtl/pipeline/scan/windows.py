@@ -24,8 +24,11 @@ def panels(
 
 def window_of(scan: Scan, stretch: Stretch, panel: Panel, gene: Gene) -> Panel:
     """Return the part of a stretch's panel that is in a gene's window."""
-    starts, stops = cis_windows(stretch.positions, np.array([gene.tss]), scan.plan["window"])
-    distances = np.abs(stretch.positions[starts[0] : stops[0]] - gene.tss)
+    starts, stops = cis_windows(
+        stretch.positions, np.array([gene.tss]), scan.plan["window"], gene.span
+    )
+    offsets = stretch.positions[starts[0] : stops[0]] - gene.tss
+    distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
     return panel.window(starts[0], stops[0], distances)
 
 
