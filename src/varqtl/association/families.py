@@ -37,11 +37,11 @@ class Families:
         n = relationship.shape[0]
         families = [np.arange(n)]
         if not isinstance(relationship, np.ndarray):
+            if relationship.nnz == n:
+                return None
             labels = scipy.sparse.csgraph.connected_components(relationship, directed=False)[1]
             families = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum())
             families = sorted((each for each in families if len(each) > 1), key=len)
-        if not families:
-            return None
         members = np.concatenate(families)
         bounds = np.cumsum([0, *map(len, families)])
         blocks, eigenvectors, eigenvalues = [], [], np.ones(n)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 
@@ -79,7 +78,9 @@ class Kinship:
 
     def families(self) -> IntArray:
         """Number the families from 1 in the samples' order, with 0 for a sample that has none."""
-        labels = connected_components(self.close, directed=False)[1]
+        if self.close.nnz == self.close.shape[0]:
+            return np.zeros(self.close.nnz, int)
+        labels = scipy.sparse.csgraph.connected_components(self.close, directed=False)[1]
         several = np.bincount(labels) > 1
         return (np.cumsum(several) * several)[labels]
 

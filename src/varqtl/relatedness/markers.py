@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 
 WANTED = 10_000
@@ -84,4 +85,5 @@ def tiles(values: FloatArray) -> Iterator[tuple[slice, slice, FloatArray]]:
     spans = [slice(first, first + _TILE) for first in range(0, values.shape[1], _TILE)]
     for number, rows in enumerate(spans):
         for columns in spans[number:]:
+            interrupts.check()
             yield rows, columns, values[:, rows].T @ values[:, columns]

@@ -1,7 +1,7 @@
 """Part what samples' genotypes share into ancestry and kinship."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -16,6 +16,7 @@ _ALIKE, _IDENTICAL = 0.9, 0.97
 _FOR_DUPLICATES = 500
 # How likely it may be that noise gives a cohort any close pair.
 _FALSE_PAIR = 0.001
+_SECOND_DEGREE_SHOWS = 0.2
 _PROBED = 200
 _FEWEST_UNRELATED = 10
 
@@ -25,6 +26,7 @@ class Structure:
     checked: str  # "genome", "duplicates" or "nothing"
     kinship: Kinship
     components: FloatArray  # (samples, k)
+    is_settled: bool = False  # more markers of the same kind would show nothing of weight
 
     @classmethod
     def without_components(cls, checked: str, kinship: Kinship) -> "Structure":
@@ -38,7 +40,8 @@ def find_structure(markers: Markers) -> Structure:
     # Linked markers give the noise a longer tail than the normal's.
     least = max(RELATED, reach * noise * (1 + reach * noise))
     if least > DEGREES["first"]:
-        return _duplicates(markers)
+        found = _duplicates(markers)
+        return replace(found, is_settled=found.checked != "nothing" and not markers.genome_wide)
 
     rough, kinship = _close_pairs(markers.values, least, _king(markers), _cosine(markers.squares))
     # Inbred lines have no heterozygous calls for KING's estimate to go by.
@@ -57,7 +60,8 @@ def find_structure(markers: Markers) -> Structure:
     kinship = kinship.settled(diffuse, lambda: markers.values.T @ markers.values)
     if kinship.dense is not None:
         return Structure.without_components("genome", kinship)
-    return Structure("genome", kinship, components)
+    plain = not (components.size or kinship.families().any())
+    return Structure("genome", kinship, components, plain and least < _SECOND_DEGREE_SHOWS)
 
 
 def _duplicates(markers: Markers) -> Structure:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.families import Families
 from varqtl.pipeline.scan.inputs import ScanInputs
@@ -17,8 +18,7 @@ from varqtl.relatedness.structure import Structure, find_structure
 from varqtl.relatedness.swaps import sex_from_heterozygosity
 
 _NOT_AUTOSOMES = ["X", "Y", "MT", "Z", "W", "0"]
-# Records are read in proportion to how few are common, up to this many times the first number.
-_MOST_REPEATS = 30
+_FIRST_RECORDS, _MOST_RECORDS = 4_000, 300_000
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,7 @@ def find_relatives(inputs: ScanInputs) -> Relatives:
     structure = Structure.without_components("nothing", Kinship.unrelated(n))
     n_markers, x_sex = 0, np.full(n, np.nan)
     if source != "none" and (given is None or given.dense is None):
-        calls, chromosomes = _common_variants(inputs.genotypes, list(samples))
-        x_sex = sex_from_heterozygosity(calls[chromosomes == "X"])
-        kept = np.flatnonzero(~chromosomes.isin(_NOT_AUTOSOMES))
-        if (n_markers := min(len(kept), WANTED)) >= FEWEST:
-            kept = kept[np.arange(n_markers) * len(kept) // n_markers]
-            structure = find_structure(Markers.of(calls[kept], chromosomes[kept].factorize()[0]))
+        structure, n_markers, x_sex = _look(inputs.genotypes, list(samples))
     kinship = (given or structure.kinship).among(rows)
     if source == "none":
         kinship = Kinship.unrelated(len(rows))
@@ -72,30 +67,44 @@ def find_relatives(inputs: ScanInputs) -> Relatives:
     return Relatives(kinship, structure.components[rows], x_sex[rows], facts)
 
 
-def _common_variants(genotypes: Genotypes, samples: Sequence[str]) -> tuple[IntArray, pd.Index]:
-    """Return calls (variants, samples) and chromosomes in genome order, whatever the files'."""
-    records = 6 * WANTED // 5
-    calls, sites, n_read = _read(genotypes, samples, records)
-    if len(calls) < WANTED / 2 and n_read > 0.8 * records:
-        records *= min(-(-WANTED // max(len(calls), 1)), _MOST_REPEATS)
-        calls, sites, _ = _read(genotypes, samples, records)
-    sites = sites.drop_duplicates().sort_values(["chromosome", "position"])
-    return calls[sites.index], pd.Index(sites["chromosome"])
+def _look(genotypes: Genotypes, samples: Sequence[str]) -> tuple[Structure, int, FloatArray]:
+    """Return the structure, the number of markers behind it, and each sample's sex by X.
+
+    Most cohorts need only a first look. More is read if that shows anything, or too little.
+    """
+    calls, chromosomes, n_read = _common_variants(genotypes, samples, _FIRST_RECORDS)
+    found = _structure(calls, chromosomes)
+    if n_read > 0.7 * _FIRST_RECORDS and not found[0].is_settled:
+        records = min(6 * WANTED // 5 * n_read // max(len(calls), 1), _MOST_RECORDS)
+        found = _structure(*_common_variants(genotypes, samples, records)[:2])
+    return found
 
 
-def _read(
+def _structure(calls: IntArray, chromosomes: pd.Index) -> tuple[Structure, int, FloatArray]:
+    kept = np.flatnonzero(~chromosomes.isin(_NOT_AUTOSOMES))
+    structure = Structure.without_components("nothing", Kinship.unrelated(calls.shape[1]))
+    if (n_markers := min(len(kept), WANTED)) >= FEWEST:
+        kept = kept[np.arange(n_markers) * len(kept) // n_markers]
+        structure = find_structure(Markers.of(calls[kept], chromosomes[kept].factorize()[0]))
+    return structure, n_markers, sex_from_heterozygosity(calls[chromosomes == "X"])
+
+
+def _common_variants(
     genotypes: Genotypes, samples: Sequence[str], records: int
-) -> tuple[IntArray, pd.DataFrame, int]:
+) -> tuple[IntArray, pd.Index, int]:
+    """Return calls (variants, samples) and chromosomes in genome order, and the records read."""
     calls: list[IntArray] = [np.empty((0, len(samples)), np.uint8)]
     chromosomes: list[str] = []
     positions: list[int] = []
     n_read = 0
     for piece in genotypes.spread(records):
         for block in piece.read(samples):
+            interrupts.check()
             n_read += len(block.variants) + len(block.skipped)
             common = are_common(own := as_calls(block.dosages))
             calls.append(own[common])
             chromosomes += block.variants["chromosome"].to_numpy()[common].tolist()
             positions += block.variants["position"].to_numpy()[common].tolist()
-    sites = pd.DataFrame({"chromosome": chromosomes, "position": positions}, dtype=object)
-    return np.vstack(calls), sites, n_read
+    sites = pd.DataFrame({"chromosome": chromosomes, "position": positions}).drop_duplicates()
+    sites = sites.sort_values(["chromosome", "position"])
+    return np.vstack(calls)[sites.index], pd.Index(sites["chromosome"], dtype=object), n_read

@@ -11,7 +11,7 @@ import pyarrow as pa
 from varqtl.readers.files import BGZF_MAGIC, GZIP_MAGIC, is_bgzf, read_bytes
 
 # Neighbours are linked, so they tell less than as many distant records, but each jump has a cost.
-RECORDS_PER_SPOT = 6
+RECORDS_PER_SPOT = 4
 _HEADER = (b"#", b"\xef\xbb\xbf")
 _CHUNK = 1 << 23
 
