@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from varqtl.options import paths_of
 from varqtl.plot.style import TRAIT_COLOURS
 from varqtl.reporting.commands import file_names
 from varqtl.results.accounts import gene_account, reason_of, variant_account
@@ -92,7 +93,9 @@ def input_files(steps: dict[str, Step]) -> dict[str, str]:
             names = file_names(kind, entry)
             more = f" and {len(names) - _EXAMPLES:,} more" if len(names) > _EXAMPLES else ""
             files[kind.replace("_", " ")] = (
-                ", ".join(names[:_EXAMPLES]) + more if entry["paths"] else "given in memory"
+                ", ".join(names[:_EXAMPLES]) + more
+                if entry["paths"] or entry.get("given")
+                else "given in memory"
             )
     return dict(sorted(files.items()))
 
@@ -101,7 +104,9 @@ def without_folders(steps: dict[str, Step]) -> Callable[[str], str]:
     """Return a function that cuts each path in a text down to its file's name."""
     entries = [entry for step in steps.values() for entry in step["inputs"].values()]
     paths = [
-        PurePath(path) for each in entries for path in (*each["paths"], *each.get("given", ()))
+        PurePath(path)
+        for each in entries
+        for path in (*each["paths"], *paths_of(each.get("given", [])))
     ]
     # A path with spaces in it can only be told by the folders that are known.
     homes = sorted({f"{home}/" for path in paths for home in path.parents[:-1]}, key=len)

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from varqtl.api import analysis, handing_on, studies
-from varqtl.options import flag
+from varqtl.options import flag, paths_of
 from varqtl.results.folder import Folder
 
 Steps = Mapping[str, Mapping[str, Any]]
@@ -28,7 +28,10 @@ def folder_word(folder: Folder) -> str:
 
 def file_names(kind: str, entry: Mapping[str, Any]) -> list[str]:
     """Return an input's files, with no more of their paths than tells them apart."""
-    paths = [PurePath(path) for path in entry.get("given", entry["paths"])]
+    named = paths_of(entry.get("given", entry["paths"]))
+    if named and not entry["paths"]:  # A column of the cells.
+        return named
+    paths = [PurePath(path) for path in named]
     if not paths:
         return [f"{kind.upper()}_FROM_PYTHON"]
     home = os.path.commonpath([path.parent for path in paths])
