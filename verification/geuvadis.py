@@ -16,6 +16,7 @@ from varqtl.simulation.families import crossover_chances, dosages_of, sibships
 from varqtl.simulation.files import write_vcf
 
 DEPTH, DONOR_SD, POOL = 5000, 0.15, 12
+FOREIGN = (0.05, 0.02)  # soup and doublets
 # What a donor's estimate varies by, on the log scale, at the default cells and counts.
 NOISE = {"mean": 0.22, "dispersion": 0.45}
 
@@ -81,12 +82,12 @@ class Genomes:
         return DONOR_SD * (np.sqrt(shared) * common + np.sqrt(1 - shared) * own)
 
 
-def fit_cells(genomes, shifts, folder, settings, rng, foreign=False, molecules=(1, 4)):
+def fit_cells(genomes, shifts, folder, settings, rng, foreign=None, molecules=(1, 4)):
     """Fit cells whose genes have `shifts`, {gene: {trait: by donor}}, on top of a background."""
     n = len(genomes.families)
     donors = np.repeat(np.arange(n), np.rint(np.exp(rng.uniform(3.4, 4.6, n))).astype(int))
     depths = np.ceil(DEPTH * rng.lognormal(0, 0.4, len(donors))).astype(int)
-    droplets = Droplets.draw(rng.permutation(n)[donors] // POOL, 0.05, 0.02, rng)
+    droplets = Droplets.draw(rng.permutation(n)[donors] // POOL, *(foreign or FOREIGN), rng)
     columns = []
     for own in shifts.values():
         heritability = rng.uniform(0, 0.8)

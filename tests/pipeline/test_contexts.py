@@ -254,3 +254,14 @@ def test_plots_show_the_planted_effects(study, tested, command, tmp_path):
     words = ["plot", tested.path, "--gene", "gene6", "--out", tmp_path / "a.png", "--context"]
     assert command(*words, "arm").exit_code == 0
     assert "Run `varqtl map` on it with --context time" in command(*words, "time").output
+
+
+def test_interactions_are_fine_mapped_and_a_new_context_joins_them(study, copy):
+    sets = varqtl.map(copy, finemap=True).credible_sets.set_index(["gene_id", "context", "trait"])
+    for gene, (context, trait, _) in enumerate(PLANTED):
+        own = sets[sets.index == (f"gene{gene + 1}", context, trait)]
+        assert study[2][gene] in set(own["variant"]), context
+    assert "mean × state" in copy.summary()
+    hits = varqtl.map(copy, context="X_pca:2").finemapped
+    assert "X_pca:2" in set(hits["context"])
+    assert len(hits) == len(copy.hits) + (copy.interactions["qvalue"] <= 0.05).sum()

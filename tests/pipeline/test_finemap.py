@@ -9,6 +9,8 @@ import varqtl
 from varqtl.association.susie import fit_single_effects
 from varqtl.errors import InputError
 from varqtl.pipeline.finemap import sets
+from verification.findings import Settings
+from verification.geuvadis import Genomes, fit_cells, gene_table
 
 
 @pytest.fixture(scope="module")
@@ -150,3 +152,30 @@ def test_the_plots_show_the_sets(colocalised, small_study):
     other = next(g for g in colocalised.gene_ids() if g not in set(colocalised.hits["gene_id"]))
     with pytest.raises(InputError, match="has no hit"):
         varqtl.plot.credible_sets(colocalised, other)
+
+
+def test_a_dispersion_hit_says_whether_the_mean_shares_its_variant(tmp_path):
+    rng = np.random.default_rng(0)
+    people = (rng.random((200, 2, 12)) < 0.4).astype(np.int8)
+    genomes = Genomes.of(np.full(12, "1"), 1000 * np.arange(1, 13), people, 1, rng)
+    causal = {"apart": (2, 9), "same": (5, 5), "soup": (7, None)}
+    shifts = {
+        gene: {"mean": genomes.effect([mean], [9 if spread else 70], "mean")}
+        | {"dispersion": genomes.effect([spread or 0], [-16 if spread else -10], "dispersion")}
+        for gene, (mean, spread) in causal.items()
+    }
+    settings = Settings(True, 1, None, None)
+    fits = fit_cells(genomes, shifts, tmp_path / "fits", settings, rng, (0.08, 0), (8, 10))
+    inputs = {"genotypes": genomes.write(tmp_path / "g.vcf.gz"), "finemap": True}
+    inputs["genes"] = gene_table(list(causal), "1", 5000)
+    results = varqtl.map(fits, **inputs)
+    written = pd.read_csv(results.path / "qtls.tsv", sep="\t").query("trait == 'dispersion'")
+    shared = written.set_index("gene_id")["pp_shared_with_mean"]
+    assert (shared["same"] > 0.95, shared["apart"] < 0.05, shared["soup"] < 0.05) == (True,) * 3
+
+    # Foreign RNA turns the strong eQTL into a second signal, which only the plain test keeps.
+    plain = varqtl.map(fits, **inputs, contamination=0, out=tmp_path / "plain")
+    own = "gene_id == 'soup' and trait == 'dispersion'"
+    assert set(plain.credible_sets.query(own)["variant"]) == {"v0", "v7"}
+    assert set(results.credible_sets.query(own)["variant"]) == {"v0"}
+    assert results.pips().query(own).set_index("variant")["pip"]["v7"] < 0.2

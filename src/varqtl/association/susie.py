@@ -76,11 +76,11 @@ def fit_single_effects(
             means = weights * scores * share
             fitted[effect] = means.astype(np.float32) @ units if share else 0
             left -= fitted[effect]
-            explained = means @ scores
+            explained = float(means @ scores)
             second_moment = share * (explained + noise)
             divergence += (explained - second_moment / 2) / noise - log_bf
-            spread += second_moment - fitted[effect] @ fitted[effect]
-        expected = left @ left + spread
+            spread += second_moment - float(fitted[effect] @ fitted[effect])
+        expected = float(left @ left) + spread
         previous, bound = bound, -(n * math.log(noise) + expected / noise) / 2 - divergence
         if converged := bound - previous < _TOLERANCE:
             break

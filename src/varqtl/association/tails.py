@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from varqtl.arrays import FloatArray
+from varqtl.arrays import FloatArray, IntArray
 
 _CLASSES = 24
 
@@ -20,17 +20,17 @@ def tail_log_pvalue(weights: FloatArray, residuals: FloatArray, log_pvalue: floa
     score = -float(special.ndtri_exp(log_pvalue - np.log(2)))
     if score < 2:
         return log_pvalue
-    return float(np.logaddexp(*(_log_tail(side * terms, counts, score) for side in (1, -1))))
+    return float(np.logaddexp(_log_tail(terms, counts, score), _log_tail(-terms, counts, score)))
 
 
-def _classes(weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+def _classes(weights: FloatArray) -> tuple[FloatArray, IntArray]:
     """Group like weights, so that the cost is linear in the donors. Return means and sizes."""
     classes = np.rint((weights - weights.min()) * (_CLASSES / np.ptp(weights))).astype(int)
     counts = np.bincount(classes)
     return np.bincount(classes, weights)[counts > 0] / counts[counts > 0], counts[counts > 0]
 
 
-def _log_tail(terms: FloatArray, counts: FloatArray, score: float) -> float:
+def _log_tail(terms: FloatArray, counts: IntArray, score: float) -> float:
     """Return ln P(sum ≥ score), for a sum of `counts[k]` draws from row k of `terms`."""
     largest = terms.max(axis=1)
     if score >= 0.999 * (counts @ largest):

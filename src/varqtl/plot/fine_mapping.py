@@ -83,7 +83,7 @@ def colocalisation(
     ]
     style.legend(ax, handles, names, loc="upper left", borderaxespad=0.2)
     ax.axhline(0, color=style.GREY, lw=0.8)
-    ticks = [ax.yaxis.get_major_locator().tick_values(0, top) / top for top in tops]
+    ticks = [np.divide(ax.yaxis.get_major_locator().tick_values(0, top), top) for top in tops]
     ax.set_yticks([*(t for t in ticks[0] if t <= 1.05), *(-t for t in ticks[1] if 0 < t <= 1.05)])
     ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{abs(y) * tops[int(y < 0)]:g}"))
     ax.set_ylim(-1.1, 1.15 + 0.15 * len(names))

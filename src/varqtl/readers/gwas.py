@@ -113,7 +113,7 @@ class GwasFile:
         codes = {name: code for code, name in enumerate(names)}
         own = _keys(sites["chromosome"].map(codes).to_numpy(), sites["position"].to_numpy())
         wanted = np.unique(np.append(own, [-(2**62), 2**62]))
-        kept, n_rows, n_near = [], 0, 0
+        kept, n_rows, n_near = list[pd.DataFrame](), 0, 0
         for batch in self._batches():
             spelt = batch["chromosome"].dictionary_encode()
             known = [codes.get(normalise_chromosome(n), -1) for n in spelt.dictionary.to_pylist()]

@@ -153,8 +153,8 @@ def _rows(folder: Folder, study: Study, p12: float) -> Iterator[pa.Table]:
         columns, rows = {name: windows[name].to_numpy() for name in windows}, []
         for own in windows.groupby(HIT_KEY, dropna=False, sort=False).indices.values():
             key = {name: columns[name][own[0]] for name in _HIT_NAMES} | {"gwas": study["name"]}
-            effects = (columns[name][own] for name in ("gwas_beta", "gwas_se"))
-            theirs = stats.approximate_log_bfs(*effects, study["prior_sd"])
+            beta, se = columns["gwas_beta"][own], columns["gwas_se"][own]
+            theirs = stats.approximate_log_bfs(beta, se, study["prior_sd"])
             for number, ours in enumerate(np.stack(columns["log_bfs"][own]).T, 1):
                 pair = stats.colocalise(ours, theirs, p12)
                 row = {

@@ -7,15 +7,19 @@ from typing import Any
 
 import pandas as pd
 
+from varqtl import interrupts
 from varqtl.association.fine_mapping import Given
 from varqtl.association.prepared import PreparedTrait, prepare_trait
 from varqtl.association.variants import Panel
 from varqtl.errors import InputError
+from varqtl.pipeline.contexts.nominal import prepare
 from varqtl.pipeline.scan.windows import panels, window_of
+from varqtl.results.contexts import Context
 from varqtl.results.genotypes import Stretch
 from varqtl.results.opened import Results
-from varqtl.results.scan import Gene, Scan, ScanGroup
+from varqtl.results.scan import Gene, Scan
 from varqtl.results.steps import MAP
+from varqtl.results.steps.contexts import CONTEXTS
 from varqtl.results.steps.finemap import HIT
 from varqtl.traits.kinds import KINDS
 
@@ -35,6 +39,7 @@ class Hits:
     """What is needed to prepare any hit again. It travels to a worker as paths."""
 
     scan: Scan
+    contexts: dict[str, Context]
 
     @classmethod
     def of(cls, results: Results) -> tuple["Hits", list[tuple[int, pd.DataFrame]]]:
@@ -45,10 +50,16 @@ class Hits:
                 f"{results.name}: it was scanned by varqtl {entry['varqtl_version']}, whose test "
                 "gives other numbers. Run `varqtl map` on it again, with --overwrite."
             )
-        rows = results.hits.reindex(columns=_NAMES).astype(object)
+        found, contexts = [results.hits], {}
+        if results.folder.finished(CONTEXTS.name):
+            tested = results.interactions
+            found.append(tested[tested["qvalue"] <= entry["options"]["fdr"]])
+            contexts = {name: results.context(name) for name in sorted(set(tested["context"]))}
+        rows = pd.concat([each.reindex(columns=_NAMES).astype(object) for each in found])
+        rows = rows.reset_index(drop=True)
         rows = rows.where(rows.notna(), None)
         parts = rows["gene_id"].map(results.scan.genes.set_index("gene_id")["part"])
-        return cls(results.scan), [(int(part), own) for part, own in rows.groupby(parts)]
+        return cls(results.scan, contexts), [(int(part), own) for part, own in rows.groupby(parts)]
 
     def walk(self, part: int, rows: pd.DataFrame) -> Iterator[list[Hit]]:
         """Yield the hits of each gene in each group."""
@@ -57,15 +68,25 @@ class Hits:
         for group, panel in panels(self.scan, stretch, set(rows["group"])):
             for gene in genes:
                 own = [k for k in keys if (k["group"], k["gene_id"]) == (group.name, gene.gene_id)]
+                interrupts.check()
                 window = window_of(self.scan, stretch, panel, gene)
                 yield [
-                    Hit(key, stretch, window, partial(self._main, gene, group, key, window))
+                    Hit(key, stretch, window, partial(self._prepare, key, gene, stretch, window))
                     for key in own
                 ]
 
-    def _main(
-        self, gene: Gene, group: ScanGroup, key: dict[str, Any], window: Panel, rows: list[int]
+    def _prepare(
+        self,
+        key: dict[str, Any],
+        gene: Gene,
+        stretch: Stretch,
+        window: Panel,
+        rows: list[int],
     ) -> PreparedTrait | str:
+        if context := self.contexts.get(key["context"]):
+            index = context.find(key["group"], key["level"])
+            return prepare(context, index, gene, key["trait"], stretch, window, rows)
+        group = self.scan.group(key["group"])
         adjustment = group.adjustments[key["trait"]]
         if rows:
             adjustment = adjustment.given(window.dosages_of(rows))

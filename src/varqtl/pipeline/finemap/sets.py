@@ -32,9 +32,10 @@ def finemap_step(folder: Folder, executor: Executor) -> None:
         results = Results(folder)
         options = FinemapOptions(folder.require("map")["options"]["fdr"])
         hits, tasks = Hits.of(results)
-        old = folder.entry(FINEMAP.name)
-        outdated = bool(old and differences(FINEMAP, old, new_entry(FINEMAP, options, {})))
-        with folder.step(FINEMAP, options, {}, outdated) as step:
+        keys = " ".join(each.path.name for each in hits.contexts.values())
+        old, inputs = folder.entry(FINEMAP.name), {"contexts": {"paths": [], "digest": keys}}
+        outdated = bool(old and differences(FINEMAP, old, new_entry(FINEMAP, options, inputs)))
+        with folder.step(FINEMAP, options, inputs, outdated) as step:
             if not step.finished:
                 pips = Parts(folder.path / PIPS.file).start()
                 sets, done = (Parts(step.work / name).start() for name in ("sets", "done"))

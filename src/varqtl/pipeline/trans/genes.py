@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from varqtl import interrupts
 from varqtl.arrays import FloatArray
 from varqtl.association.prepared import Adjustment, PreparedTrait, prepare_trait
 from varqtl.association.trans import CIS_LEVEL, N_PROBES, adjusted, screen_rows
@@ -62,6 +63,7 @@ class Nulls:
         for partition, own in chunk.genes.groupby("partition")["row"]:
             records = self.scan.partition(partition)[own.to_numpy()][:, group.units]
             for index, each in zip(own.index, records, strict=True):
+                interrupts.check()
                 prepared = prepare_trait(each, KINDS[chunk.trait], adjustment)
                 if not isinstance(prepared, str):
                     rows[:, index] = screen_rows(prepared, probes, self.threshold)

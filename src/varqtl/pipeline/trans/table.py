@@ -28,7 +28,7 @@ _FACTS = ("threshold", "variants", "dropped_variants", "scans", "notes")
 def trans_step(
     inputs: ScanInputs, options: TransOptions, folder: Folder, executor: Executor
 ) -> None:
-    with folder.step(TRANS, options, {}) as step:
+    with folder.step(TRANS, options, {"genotypes": inputs.fingerprints["genotypes"]}) as step:
         if step.finished:
             return
         entry = folder.entry(TRANS.name) or {}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from varqtl import interrupts
 from varqtl.arrays import FloatArray
 from varqtl.association import trans
 from varqtl.association.scan import variant_pvalue
@@ -47,6 +48,7 @@ class PieceScanner:
             panel = Panel.of(block.dosages, group.columns, maf)
             variants, basis = block.variants.iloc[panel.rows][COLUMNS], None
             for chunk in task.chunks:
+                interrupts.check()
                 if basis is not (basis := self.nulls.adjustment(group, chunk.trait).basis):
                     adjusted = trans.adjusted(panel.dosages, basis)
                 scores, weights = np.load(chunk.path, mmap_mode="r")
@@ -69,7 +71,7 @@ class PieceScanner:
             return
         prepared = self.nulls.prepare(chunk, gene)
         assert not isinstance(prepared, str), "a declined gene has no candidates"
-        key = {"group": chunk.group, "gene_id": gene.gene_id, "symbol": gene.symbol}
+        key: dict[str, Any] = {"group": chunk.group, "gene_id": gene.gene_id, "symbol": gene.symbol}
         key |= {"trait": chunk.trait, "gene_chromosome": gene.chromosome, "tss": gene.tss}
         found = trans.find_loci(
             prepared, candidates, positions[candidates.held], self.nulls.threshold

@@ -87,7 +87,10 @@ PIPS = Table(
 
 def _summary(step: Record) -> Iterator[str]:
     hits = step["hits"]
-    yield f"Fine-mapped {counted(sum(each['hits'] for each in hits), 'hit')}, by SuSiE."
+    yield (
+        f"Fine-mapped {counted(sum(each['hits'] for each in hits), 'hit')} at a false discovery "
+        f"rate of {step['options']['fdr']:g}, by SuSiE."
+    )
     names = {"hits": "hits", "mapped": "with a set", "sets": "95% sets"}
     names |= {"median_size": "median size", "single": "of one variant"}
     if hits:
