@@ -21,16 +21,17 @@ PHENOTYPES, GENOTYPES, COVARIATES = (
 )
 
 
-def ours(window, threads, work):
+def ours(window, threads, work, test="summed"):
     out = Path(tempfile.mkdtemp(dir=work))
     inputs = ["--phenotypes", PHENOTYPES, "--genotypes", GENOTYPES, "--covariates", COVARIATES]
-    cost = measure(*VARQTL, "map", *inputs, "--window", window, "--threads", threads, "--out", out)
+    options = ["--window", window, "--test", test, "--threads", threads, "--no-report"]
+    cost = measure(*VARQTL, "map", *inputs, *options, "--out", out)
     return cost.seconds, pd.read_csv(out / "qtls.tsv", sep="\t", index_col="gene_id")["p_beta"]
 
 
-def tensorqtl(python, window, work):
+def tensorqtl(python, genes, window, work):
     script, out = Path(__file__).with_name("scan_tensorqtl.py"), work / "tensorqtl.csv"
-    cost = measure(python, script, PHENOTYPES, GENOTYPES, COVARIATES, window, out, **ONE_THREAD)
+    cost = measure(python, script, genes, GENOTYPES, COVARIATES, window, out, **ONE_THREAD)
     return float(cost.output.split()[-1]), pd.read_csv(out, index_col=0)["pval_beta"]
 
 
@@ -43,27 +44,6 @@ def qtltools(window, work):
     return cost.seconds, genes.iloc[:, -1]
 
 
-def threads_on_cells(genes, work):
-    """Describe the whole `map` command on a simulated cohort, with one thread and with two."""
-    design = ["--donors", 200, "--cells", 40, "--genes", genes, "--variants", 100]
-    measure(*VARQTL, "simulate", *design, "--out", work)
-    fit = ["--donor", "donor", "--size-factor", "total_molecules", "--out", work / "fits"]
-    measure(*VARQTL, "fit", work / "counts.h5ad", *fit)
-    words = ["map", work / "fits", "--genotypes", work / "genotypes.vcf.gz"]
-    words += ["--genes", work / "genes.tsv"]
-    one, two = (
-        min(
-            measure(*VARQTL, *words, "--threads", n, "--out", tempfile.mkdtemp(dir=work)).seconds
-            for _ in range(2)
-        )
-        for n in (1, 2)
-    )
-    return (
-        f"`map` on the cells of 200 donors, with {genes:,} genes of 100 variants, takes "
-        f"{one:.0f} s on one thread, and is {one / two:.2f} times as fast on two."
-    )
-
-
 def hits(pvalues):
     pvalues = pvalues.dropna()
     return set(pvalues.index[stats.false_discovery_control(pvalues) <= 0.05])
@@ -72,33 +52,39 @@ def hits(pvalues):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tensorqtl", metavar="PYTHON", help="a Python that has tensorQTL")
+    parser.add_argument(
+        "--every", type=int, default=1, metavar="N", help="give tensorQTL every Nth gene, and scale"
+    )
     parser.add_argument("--qtltools", action="store_true", help="also time QTLtools")
     parser.add_argument("--tiny", action="store_true", help="only show that the script works")
     options = parser.parse_args()
-    window = 1000 if options.tiny else 1_000_000
+    window, default = 1000 if options.tiny else 1_000_000, "varqtl, whole command"
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
-        runs = {"varqtl, whole command": ours(1000, 1, work)}  # This run pays for compilation.
+        runs = {default: ours(1000, 1, work)}  # This run pays for compilation.
         if not options.tiny:
-            for label, threads in (("varqtl, whole command", 1), ("varqtl, two threads", 2)):
-                tries = [ours(window, threads, work) for _ in range(3)]
-                runs[label] = min(tries, key=lambda run: run[0])
+            runs[default] = min((ours(window, 1, work) for _ in range(2)), key=lambda run: run[0])
+            runs["varqtl, two threads"] = ours(window, 2, work)
+            runs["varqtl, `--test best`"] = ours(window, 1, work, "best")
         if options.tensorqtl:
-            runs["tensorQTL, `map_cis` alone"] = tensorqtl(options.tensorqtl, window, work)
+            genes = pd.read_csv(PHENOTYPES, sep="\t")[options.every // 2 :: options.every]
+            genes.to_csv(work / "some.bed", sep="\t", index=False)
+            found = tensorqtl(options.tensorqtl, work / "some.bed", window, work)
+            runs["tensorQTL, `map_cis` alone"] = found
         if options.qtltools and shutil.which("QTLtools"):
             runs["QTLtools, whole command"] = qtltools(window, work)
-        on_cells = "" if options.tiny else threads_on_cells(10_000, work / "cohort")
-    unit, own = runs["varqtl, whole command"]
-    print("| | seconds | ms a gene | × varqtl's time | genes at 5% | of them varqtl's |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    seconds, own = runs[default]
+    unit, best = seconds / len(own), runs.get("varqtl, `--test best`", runs[default])[1]
+    print("| | genes | seconds | ms a gene | × varqtl's | genes at 5% | of them found by `best` |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     for label, (seconds, pvalues) in runs.items():
-        found = hits(pvalues)
+        found, each = hits(pvalues), seconds / len(pvalues)
         print(
-            f"| {label} | {seconds:.1f} | {1000 * seconds / len(own):.0f} | {seconds / unit:.2f} "
-            f"| {len(found)} | {len(found & hits(own))} |"
+            f"| {label} | {len(pvalues)} | {seconds:.1f} | {1000 * each:.0f} | {each / unit:.2f} "
+            f"| {len(found)} | {len(found & hits(best.reindex(pvalues.index)))} |"
         )
-    seconds = min(measure(*VARQTL, "--help").seconds for _ in range(5))
-    print(f"\n`varqtl --help` takes {seconds:.2f} s. {on_cells}")
+    seconds = min(measure(*VARQTL, "--help").seconds for _ in range(1 if options.tiny else 5))
+    print(f"\n`varqtl --help` takes {seconds:.2f} s.")
 
 
 if __name__ == "__main__":

@@ -31,6 +31,8 @@ def test_a_check_fills_its_place_on_the_calibration_page(name, tmp_path, capsys)
         "fit_peers",
         "fit_speed",
         "scale",
+        "scan_cells",
+        "scan_jaxqtl",
         "scan_speed",
         "vcf_speed",
     ],

@@ -22,6 +22,8 @@ CHECKS = (
     "dispersion_power",
     "foreign_power",
     "mean_power",
+    "real_linkage",
+    "window_edge",
     "effect_sizes",
     "large_effects",
     "batch_effect",

@@ -158,15 +158,15 @@ def test_killed_runs_continue_from_their_finished_partitions(larger, tmp_path):
 
 def test_helper_processes_give_the_results_of_threads(larger, tmp_path, monkeypatch):
     _, files, _, expected = larger
-    scan, here = WindowTest.scan, []
+    scan, here = WindowTest.scan_all, []
 
     def after_the_helper(*arguments):
         wait_for(tmp_path, ".map-work/.leads/part-*")
-        here.append(True)
+        here.extend(arguments[1])
         return scan(*arguments)
 
     monkeypatch.setattr(executors, "TESTS_PER_PROCESS", 1)
-    monkeypatch.setattr(WindowTest, "scan", after_the_helper)
+    monkeypatch.setattr(WindowTest, "scan_all", after_the_helper)
     results = varqtl.map(expected, **files, out=tmp_path, threads=2)
     assert 0 < len(here) < len(results.qtls)
     pd.testing.assert_frame_equal(results.qtls, expected.qtls)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.association.covariance import INDEPENDENT, DonorCovariance, Whitening
 from varqtl.association.interval import Interval
@@ -125,6 +126,7 @@ def fit_null(
     `biases` become one more covariate, if they differ enough between donors to matter.
     `foreign` holds the rows of an `Interval`, before they are whitened.
     """
+    interrupts.check()
     if (values == values[0]).all():
         return None
     centred = values - values.sum() / len(values)

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.model import Confounder, Design, build_design
 from varqtl.results.atomic import part_name
@@ -42,6 +43,7 @@ def write_counts(counts: GeneCounts, path: Path) -> None:
 
 def read_counts(path: Path, start: int = 0, stop: int | None = None) -> GeneCounts:
     """Read the genes from `start` up to `stop`, touching no others."""
+    interrupts.check()
     with pa.memory_map(str(path)) as source:
         batch = pa.ipc.open_file(source).get_batch(0)[start:stop]
         indptr = batch["cells"].offsets.to_numpy()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.model import Design
 from varqtl.sparse import GeneCounts
@@ -33,6 +34,7 @@ class Expression:
     def size_factors(self) -> Iterator[FloatArray]:
         """Yield s = R exp(x'β) of the cells for each gene, with that gene left out of R."""
         for row, beta in enumerate(self.betas):
+            interrupts.check()
             sizes = self.design.effective_size_factors(beta).copy()
             if self.in_totals is not None:
                 _, cells, molecules = self.in_totals.gene(row)

@@ -3,6 +3,7 @@
 import queue
 import signal
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -10,11 +11,14 @@ import loky
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
+from varqtl import interrupts
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # This also ends the helpers of a run that was killed.
 _IDLE_SECONDS = 5
+_PATIENCE_SECONDS = 0.2
 
 
 @contextmanager
@@ -29,7 +33,10 @@ def shared(task: Callable[[Item], Result], helpers: int) -> Iterator[Callable[[I
     free: queue.SimpleQueue[Callable[[Item], Result]] = queue.SimpleQueue()
 
     def in_helper(item: Item) -> Result:
-        return pool.submit(task, item).result()
+        future = pool.submit(task, item)
+        while not futures.wait([future], _PATIENCE_SECONDS).done:
+            interrupts.check()
+        return future.result()
 
     def anywhere(item: Item) -> Result:
         run = free.get()

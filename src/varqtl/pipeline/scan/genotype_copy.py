@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.variants import REASONS, USABLE, screen
 from varqtl.pipeline.execution.executors import Executor
@@ -37,6 +38,7 @@ class _Decoder:
     def _kept(self, index: int, piece: Piece) -> Iterator[tuple[pd.DataFrame, FloatArray]]:
         with tables.parquet_writer(DROPPED_VARIANTS, self.dropped.part(index)) as write:
             for block in piece.read(self.samples):
+                interrupts.check()
                 codes = np.array(
                     [screen(block.dosages, c, self.maf) for c in self.columns.values()]
                 )

@@ -92,7 +92,7 @@ def _plan_parts(genes: pd.DataFrame, copy: genotype_copy.GenotypeCopy, window: i
         part=-1,
     ).sort_values(["number", "chromosome", "tss", "gene_id"], ignore_index=True)
     wanted = genes[genes["problem"].isna()]
-    max_genes = int(np.clip(len(wanted) // 48, 4, _MAX_GENES_PER_PART))
+    max_genes = int(np.clip(len(wanted) // 24, 4, _MAX_GENES_PER_PART))
     for chromosome, own in wanted.groupby("chromosome", sort=False):
         starts, stops = cis_windows(
             copy.positions(str(chromosome)), own["tss"].to_numpy(), window, own["span"].to_numpy()
