@@ -70,14 +70,30 @@ def test_the_readme_and_the_pages_that_build_on_it(tmp_path, monkeypatch, comman
     assert "Found 10 of the 10 planted QTLs" in command("demo").stdout
 
 
-def test_the_tutorial_ends_at_a_planted_dispersion_qtl(tmp_path, monkeypatch, command):
+def test_the_tutorial_ends_at_a_planted_interaction_that_a_gwas_shares(
+    tmp_path, monkeypatch, command
+):
     monkeypatch.chdir(tmp_path)
     names = follow("docs/tutorial.md", command)
-    hit = names["hit"]
-    planted = names["study"].truth.set_index("gene_id").loc[hit["gene_id"]]
-    assert (planted["trait"], planted["effect"] > 0) == ("dispersion", hit["beta"] > 0)
-    assert hit["gene_id"] not in set(names["hits"].query("trait == 'mean'")["gene_id"])
-    assert (tmp_path / "gene029.pdf").read_bytes().startswith(b"%PDF")
+    study, spread, hit = names["study"], names["spread"], names["hit"]
+    planted = study.truth.set_index("gene_id").loc[spread["gene_id"]]
+    assert (planted["trait"], planted["effect"] > 0) == ("dispersion", spread["beta"] > 0)
+    assert "state" in set(names["hits"]["driver"])
+
+    planted = study.interactions.set_index("gene_id").loc[hit["gene_id"]]
+    assert planted["context"] == hit["context"]
+    assert planted["variant"] in set(names["its_set"]["variant"])
+    assert study.gwas_truth.set_index("gene_id").loc[hit["gene_id"], "shared"]
+    assert hit["pp_h4"] > 0.8
+    assert (tmp_path / "talk.pdf").read_bytes().startswith(b"%PDF")
+    page = (tmp_path / "tutorial" / "report.html").read_text(encoding="utf-8")
+    sections = re.findall(r'<section id="(.*?)"', page)
+    assert {"explained", "interactions", "credible-sets", "colocalisation", "foreign"} <= {
+        *sections
+    }
+    assert not {"trans", "relatives"} & {*sections}
+    assert "--finemap" in page
+    assert "varqtl coloc tutorial --gwas " in page
 
 
 if __name__ == "__main__":

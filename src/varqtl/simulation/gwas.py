@@ -43,11 +43,15 @@ def as_catalog(variants: pd.DataFrame, dosages: IntArray, scores: FloatArray) ->
 def simulate_gwas(cohort: Cohort, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a GWAS, and its causal variants with their genes.
 
-    Of each trait's planted QTLs in turn, one shares its variant, one has another beside it, and
-    the third has none.
+    Of the planted QTLs of each trait or context in turn, one shares its variant, one has another
+    beside it, and the third has none.
     """
     rng = generator(seed, "gwas")
     planted = cohort.truth[cohort.truth["trait"].isin(["mean", "dispersion"])]
+    if len(cohort.interactions):
+        planted = pd.concat(
+            [planted, cohort.interactions.assign(trait=cohort.interactions["context"])]
+        )
     turns = planted.assign(turn=planted.groupby("trait").cumcount() % 3).drop_duplicates("gene_id")
     by_gene = dict(zip(turns["gene_id"], turns.itertuples(), strict=True))
     ids, scores, causes = cohort.variants["variant"].to_numpy(), [], []
