@@ -30,6 +30,7 @@ def test_a_check_fills_its_place_on_the_calibration_page(name, tmp_path, capsys)
         "fit_growth",
         "fit_peers",
         "fit_speed",
+        "relatives",
         "scale",
         "scan_cells",
         "scan_jaxqtl",

@@ -84,6 +84,11 @@ class DonorCovariance:
         loadings = loadings[:, n_cells @ loadings**2 > _NEGLIGIBLE_SHARED_ERROR]
         return cls(loadings, n_cells) if loadings.size else cls()
 
+    @property
+    def is_large(self) -> bool:
+        """Whether each gene's whitening can hold as much as a matrix of donors by donors."""
+        return self.families is not None and not self.families.are_small
+
     def among(self, used: BoolArray) -> "DonorCovariance":
         own = self if self.families is None else replace(self, used=used)
         if self.shared_errors is None or self.n_cells is None:

@@ -63,6 +63,10 @@ class Families:
     def _n_small(self) -> int:
         return int((np.diff(self.bounds) <= _SMALL).sum())
 
+    @property
+    def are_small(self) -> bool:
+        return self._n_small == len(self.bounds) - 1
+
     def _squares(self, flat: FloatArray, first: int = 0) -> list[tuple[IntArray, FloatArray]]:
         sizes = np.diff(self.bounds)
         starts = np.append(0, np.cumsum(sizes**2))

@@ -78,9 +78,9 @@ class PartScanner:
             nominal = NominalRows(stretch, write, INTERACTION_NOMINAL)
             for group, panel in panels(scan, stretch, groups):
                 # With relatives, each whitening can be as large as a matrix of donors by donors.
-                related = any(each.covariance.families for each in group.adjustments.values())
+                large = any(each.covariance.is_large for each in group.adjustments.values())
                 tests = self._tests(genes, records, stretch, group, panel)
-                while batch := list(itertools.islice(tests, 1 if related else _TESTS_AT_ONCE)):
+                while batch := list(itertools.islice(tests, 1 if large else _TESTS_AT_ONCE)):
                     results = self.test.scan_all([job for _, _, job in batch])
                     for (key, gene, job), result in zip(batch, list(results), strict=True):
                         leads.append(key | outcome(result, job.trait, stretch, gene))

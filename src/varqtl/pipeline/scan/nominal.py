@@ -78,9 +78,8 @@ class PartScanner:
         """Yield the tests of one group."""
         shared = {trait: SharedWork(panel) for trait in self.traits}
         small = len(panel.held) * len(group.units) < _SMALL * len(genes)
-        # With relatives, each trait's whitening can be as large as a matrix of donors by donors.
-        related = any(each.covariance.families for each in group.adjustments.values())
-        step = _GENES_AT_ONCE if small and not related else 1
+        large = any(each.covariance.is_large for each in group.adjustments.values())
+        step = _GENES_AT_ONCE if small and not large else 1
         for start in range(0, len(genes), step):
             tests, jobs = [], []
             for gene, everyone in zip(genes[start : start + step], records[start:], strict=False):

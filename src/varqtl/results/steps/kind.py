@@ -49,14 +49,16 @@ def notes(step: Record) -> Iterator[str]:
     return (f"  {note}" for note in step["notes"])
 
 
-def dropped_donors(donors: Sequence[Record]) -> Iterator[str]:
+def dropped_donors(donors: Sequence[Record], table: str | None = None) -> Iterator[str]:
+    """Count them by reason, and name the first few unless a `table` names them all."""
     for reason in Counter(each["reason"] for each in donors):
         own = [each for each in donors if each["reason"] == reason]
         names = list(dict.fromkeys(each["donor"] for each in own))
         groups = {each["group"] for each in own if each.get("group", "all") != "all"}
         where = f" in {next(iter(groups)) if len(groups) == 1 else 'some groups'}" if groups else ""
         shown = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
-        yield f"  Left out {counted(len(names), 'donor')}{where}, {reason}: {shown}"
+        who = f" (see {table})" if table else f": {shown}"
+        yield f"  Left out {counted(len(names), 'donor')}{where}, {reason}{who}"
 
 
 def untested(step: Record, file: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from varqtl.results.accounts import reason_of
 from varqtl.results.steps.contamination import foreign_summary
 from varqtl.results.steps.kind import Record, dropped_donors, notes, untested
-from varqtl.results.steps.scan_donors import relatedness_summary, swap_summary
+from varqtl.results.steps.scan_donors import DONORS, relatedness_summary, swap_summary
 from varqtl.wording import aligned, counted
 
 
@@ -19,7 +19,8 @@ def summary(step: Record) -> Iterator[str]:
     )
     yield from notes(step)
     yield from dropped_donors(
-        [each for each in dropped["donors"] if each["reason"] != "too few cells"]
+        [each for each in dropped["donors"] if each["reason"] != "too few cells"],
+        DONORS.file if "labels" in step else None,
     )
     if dropped["samples_without_a_donor"]:
         yield (
