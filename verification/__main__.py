@@ -32,6 +32,10 @@ CHECKS = (
     "follow_up",
     "conditions",
     "foreign_conditions",
+    "relatives",
+    "relatives_power",
+    "mixed_model_peers",
+    "swaps",
     "power_predictions",
 )
 
