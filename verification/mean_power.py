@@ -43,6 +43,7 @@ def _pseudobulk(study):
     )
     table.to_csv(study.folder / "pseudobulk.bed", sep="\t", index=False)
     return varqtl.map(
+        no_report=True,
         phenotypes=study.folder / "pseudobulk.bed",
         genotypes=study.folder / "genotypes.vcf.gz",
         out=study.folder / "pseudobulk",

@@ -1,5 +1,6 @@
 """The commands that would repeat a folder's results. They name files, but not where those lie."""
 
+import dataclasses
 import inspect
 import os
 import shlex
@@ -10,6 +11,7 @@ from typing import Any
 from varqtl.api import analysis, handing_on, studies
 from varqtl.options import flag, paths_of
 from varqtl.results.folder import Folder
+from varqtl.results.steps import STEPS
 
 Steps = Mapping[str, Mapping[str, Any]]
 
@@ -63,7 +65,12 @@ def commands(folder: Folder, steps: Steps) -> Iterator[str]:
         if not scan:
             yield _line(name, [fits or here], own | {"out": here} if fits != here else own)
         else:  # It takes the rest from the scan.
-            yield _line(name, [here], {k: v for k, v in own.items() if scan.get(k) != v})
+            changed = {
+                k: steps[name]["options"].get(k) if v is None else v
+                for k, v in own.items()
+                if scan.get(k) != v
+            }
+            yield _line(name, [here], changed)
 
 
 def _by_command(steps: Steps) -> dict[str, dict[str, Any]]:
@@ -71,7 +78,9 @@ def _by_command(steps: Steps) -> dict[str, dict[str, Any]]:
     asked: dict[str, dict[str, Any]] = {}
     for name, step in steps.items():
         own = asked.setdefault(name if name in _FUNCTIONS else "map", {})
-        own |= {name: True} | step["options"] | own
+        usual = {each.name: each.default for each in dataclasses.fields(STEPS[name].options)}
+        chosen = {k: None if v == usual.get(k) else v for k, v in step["options"].items()}
+        own |= {name: True} | chosen | own
         if contexts := step.get("contexts"):
             levels = (each["reference"] for context in contexts for each in context["contrasts"])
             own["reference"] = list(dict.fromkeys(filter(None, levels)))

@@ -84,14 +84,17 @@ def _interactions(results: Results, step: Step) -> Section:
         tests = sum(sum(each["tested"].values()) for each in context["contrasts"])
         n = int((rows["context"] == context["name"]).sum())
         sentences.append(
-            f"{context['name']} is {contexts.DESCRIPTIONS[context['kind']]}: "
+            f"The context {context['name']} is {contexts.DESCRIPTIONS[context['kind']]}: "
             f"{counted(n, 'interaction')} in {counted(tests, 'test')}. {contexts.meaning(context)}"
         )
+    best = list(_best(rows.sort_values("p_beta"), ["context", "group", "trait", "variant"]))
     pictures = [
         draw(each, HALF, results, **chosen)
-        for chosen in _best(rows.sort_values("p_beta"), ["context", "group", "trait", "variant"])
+        for chosen in best
         for each in (plot.along_context, plot.effect_by_level)
     ]
+    symbols = rows.dropna(subset="symbol").drop_duplicates("gene_id").set_index("gene_id")["symbol"]
+    names = [symbols.get(each["gene"], each["gene"]) for each in best]
     return Section(
         "interactions",
         "Contexts",
@@ -99,7 +102,7 @@ def _interactions(results: Results, step: Step) -> Section:
         [*sentences, *["beta is the change in the effect per copy of ALT."] * bool(len(rows))],
         _listing(rows, [*LEAD, "qvalue", *_HIT, *SITE], contexts.INTERACTIONS),
         pictures,
-        "The strongest: each genotype along the context, and the variant's effect in each part.",
+        f"{', then '.join(names)}: each genotype along the context, and the effect in its parts.",
         counted(len(rows), "interaction"),
     )
 

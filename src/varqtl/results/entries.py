@@ -53,8 +53,6 @@ def differences(kind: StepKind, old: dict[str, Any], new: dict[str, Any]) -> lis
     ]
     if old["edition"] != new["edition"]:
         found.append(f"varqtl {old['varqtl_version']}, whose test gives other numbers")
-    elif not old["finished"] and old["varqtl_version"] != new["varqtl_version"]:
-        found.append(f"an unfinished run of varqtl {old['varqtl_version']}")
     return found
 
 

@@ -109,8 +109,6 @@ def _safeguards(step: Record, groups: list[Record], traits: list[str]) -> Iterat
             f"For {joined(guarded)}, each score took the larger of its model-based and its "
             "sandwich variance, to guard against a few extreme donors."
         )
-    if "mean" in traits and step.get("edition", 1) > 1:
-        yield "Effects on ln mean above 0.3 were sized again, for the flattening of low counts."
 
 
 def _covariates(step: Record, groups: list[Record], traits: list[str]) -> Iterator[str]:
