@@ -145,7 +145,8 @@ class ScanOptions(Options):
     def __post_init__(self) -> None:
         self.donor_covariates = names_of(self.donor_covariates)
         self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
-        self.kinship = {None: "auto", "auto": "auto", "none": "none"}.get(self.kinship, "file")
+        word = self.kinship.lower() if isinstance(self.kinship, str) else ""
+        self.kinship = word if word in ("auto", "none") else "file"
         self.gene_list = _gene_names(self.gene_list)
         # A group's name may hold commas, so only the study can say which pieces belong together.
         pieces = ",".join(map(str, paths_of(self.group))).split(",")

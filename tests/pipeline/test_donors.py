@@ -167,6 +167,21 @@ def test_swaps_are_named_with_the_map_that_mends_them(mislabelled, tmp_path):
     assert control.record["control"]["options"]["kinship"] == "auto"
 
 
+def test_a_donor_whose_x_chromosome_shows_the_other_sex_is_doubted(tmp_path):
+    rng = np.random.default_rng(8)
+    genomes = bred("unrelated", 40, rng, loci=200)
+    male, on_x = np.arange(40) < 18, (genomes.variants["chromosome"] == "22").to_numpy()
+    genomes.variants.loc[on_x, "chromosome"] = "X"
+    genomes.calls[np.ix_(on_x, male)] = 2 * rng.binomial(1, 0.4, (on_x.sum(), 18))
+    values = rng.normal(size=(3, 40))
+    values[-1] += 20 * (male == (np.arange(40) == 30))
+    files = write_bulk(genomes, values, tmp_path)
+    files["phenotypes"].write_text(files["phenotypes"].read_text().replace("gene00002", "XIST"))
+    results = varqtl.map(**files, out=tmp_path / "out", permutations=10)
+    assert results.donors["doubt"].dropna().to_dict() == {30: "sex differs from the X chromosome"}
+    assert "1 donor show the other sex" in results.summary()
+
+
 def test_donors_that_share_a_sample_are_one_family_even_with_few_markers(tmp_path):
     rng = np.random.default_rng(7)
     genomes = bred("each genome twice", 120, rng, loci=60)

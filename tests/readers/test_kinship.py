@@ -79,6 +79,14 @@ def test_every_form_gives_the_same_close_pairs(form, tmp_path):
     assert kinship.close.toarray() == pytest.approx(expected)
 
 
+def test_a_data_frame_is_read_as_its_file_is(tmp_path):
+    expected = read(FORMS["labelled"], tmp_path).close.toarray()
+    pairs = [(IDS[i], IDS[j], G[i, j] / 2) for i, j in PAIRS]
+    for frame in (pd.DataFrame(G, IDS, IDS), pd.DataFrame(pairs, columns=["a", "b", "kinship"])):
+        found = read_kinship(frame, SAMPLES, GENOTYPES).kinship
+        assert found.close.toarray() == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("name", ["k", "k.grm", "k.grm.id"])
 def test_gctas_prefix_names_its_files(name, tmp_path):
     assert read(FORMS["grm.bin"], tmp_path, name).count_pairs()["duplicate"] == 1

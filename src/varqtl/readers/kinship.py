@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
-from varqtl.readers.columns import first_column, plain, refuse_repeats
+from varqtl.readers.columns import as_ids, first_column, plain, refuse_repeats
 from varqtl.readers.files import examples, local_path, open_text
 from varqtl.readers.genotypes import Genotypes
 from varqtl.readers.kinship_matrices import beside_ids, read_id_file, read_matrix
@@ -54,11 +54,38 @@ class _Names:
         return np.array(max(found, key=lambda rows: len(set(rows) - {-1})), int)
 
 
+@dataclass(frozen=True)
+class _Frame:
+    """A data frame, read as the table that it would be saved as."""
+
+    frame: pd.DataFrame
+    path = Path("the kinship table")
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "_Frame":
+        named = not isinstance(frame.index, pd.RangeIndex) and len(frame) == frame.shape[1]
+        frame = frame.reset_index(allow_duplicates=True) if named else frame
+        texts = np.array([as_ids(values) for _, values in frame.items()], object).T
+        return cls(pd.DataFrame(texts, columns=list(map(str, frame.columns)), dtype=object))
+
+    @property
+    def header(self) -> list[str]:
+        return list(self.frame.columns)
+
+    def batches(self) -> list[pd.DataFrame]:
+        return [self.frame]
+
+
 def read_kinship(
-    source: str | Path, samples: Mapping[str, str], genotypes: Genotypes
+    source: str | Path | pd.DataFrame, samples: Mapping[str, str], genotypes: Genotypes
 ) -> KinshipFile:
     """Read the kinship of the `samples`, which maps each scanned donor to its sample."""
     names = _Names.of(samples, genotypes)
+    if isinstance(source, pd.DataFrame):
+        frame = _Frame.of(source)
+        if _lists_pairs(frame):
+            return replace(_read_pairs(frame, names, genotypes), files=[])
+        return KinshipFile([], _from_matrix(_read_labelled(frame, names), frame.path), [])
     path, id_file = beside_ids(source)
     if id_file is not None:
         rows = names.rows(people := read_id_file(id_file))
@@ -68,7 +95,7 @@ def read_kinship(
         return KinshipFile([path, id_file], _from_matrix(read_matrix(path, rows), path), [])
 
     table = open_table(local_path(source))
-    if first_column(table.header, list(_MEASURES)) and len(table.header) < 40:
+    if _lists_pairs(table):
         return _read_pairs(table, names, genotypes)
     if _are_fractions(table.header):
         rows = names.rows([("", sample) for sample in genotypes.samples])
@@ -80,6 +107,11 @@ def read_kinship(
         note = f"{path} has no ids, so its rows are taken for the genotype samples in their order."
         return KinshipFile([path], _from_matrix(read_matrix(path, rows), path), [note])
     return KinshipFile([path], _from_matrix(_read_labelled(table, names), path), [])
+
+
+def _lists_pairs(table: Table | _Frame) -> bool:
+    # In a matrix, a sample could have the name of such a column.
+    return first_column(table.header, list(_MEASURES)) is not None and len(table.header) < 40
 
 
 def _are_fractions(fields: list[str]) -> bool:
@@ -101,9 +133,9 @@ def _require_all(
         )
 
 
-def _read_labelled(table: Table, names: _Names) -> FloatArray:
+def _read_labelled(table: Table | _Frame, names: _Names) -> FloatArray:
     """Read a square matrix with ids in its header, and perhaps in its first column."""
-    n_rows, width = sum(1 for _ in table.rows()), len(table.header)
+    n_rows, width = sum(map(len, table.batches())), len(table.header)
     if width - n_rows not in (0, 1):
         raise InputError(
             f"{table.path}: is neither a square matrix ({n_rows:,} rows, {width:,} columns) nor a "
@@ -151,7 +183,7 @@ def _from_sparse(path: Path, rows: IntArray, n: int) -> Kinship:
         return _from_pairs(rows[first.astype(int)], rows[second.astype(int)], values, n, path)
 
 
-def _read_pairs(table: Table, names: _Names, genotypes: Genotypes) -> KinshipFile:
+def _read_pairs(table: Table | _Frame, names: _Names, genotypes: Genotypes) -> KinshipFile:
     # KING puts the pairs within families in one file, and those between them in another.
     tables, path = [table], table.path
     other = path.with_suffix({".kin": ".kin0", ".kin0": ".kin"}.get(path.suffix, path.suffix))
@@ -174,7 +206,7 @@ def _read_pairs(table: Table, names: _Names, genotypes: Genotypes) -> KinshipFil
 
 
 def _pairs(
-    table: Table, people: dict[tuple[str, str], int]
+    table: Table | _Frame, people: dict[tuple[str, str], int]
 ) -> Iterator[tuple[IntArray, IntArray, FloatArray]]:
     """Yield pairs and their relationships. Each new (family, id) is numbered in `people`."""
     header = table.header

@@ -17,6 +17,7 @@ _FOR_DUPLICATES = 500
 # How likely it may be that noise gives a cohort any close pair.
 _FALSE_PAIR = 0.001
 _SECOND_DEGREE_SHOWS = 0.2
+_CROWDED = 0.02  # of all pairs
 _PROBED = 200
 _FEWEST_UNRELATED = 10
 
@@ -36,32 +37,39 @@ class Structure:
 def find_structure(markers: Markers) -> Structure:
     n = markers.values.shape[1]
     reach = -special.ndtri(_FALSE_PAIR / max(n * (n - 1) / 2, 1))
-    noise = _noise(markers) if markers.genome_wide else np.inf
+    if not markers.genome_wide:
+        found = _duplicates(markers)
+        return replace(found, is_settled=found.checked != "nothing")
+    first, second = _in_halves(markers, np.ones(n, bool), np.empty((n, 0)))
+    # The standard error of a relationship shows in how far the halves disagree.
+    noise = max(float(np.std(first - second)) / 2, len(markers.values) ** -0.5)
     # Linked markers give the noise a longer tail than the normal's.
     least = max(RELATED, reach * noise * (1 + reach * noise))
     if least > DEGREES["first"]:
-        found = _duplicates(markers)
-        return replace(found, is_settled=found.checked != "nothing" and not markers.genome_wide)
+        return _duplicates(markers)
 
-    rough, kinship = _close_pairs(markers.values, least, _king(markers), _cosine(markers.squares))
     # Inbred lines have no heterozygous calls for KING's estimate to go by.
-    if np.median(markers.heterozygosity / markers.squares) < 0.25:
-        rough = kinship
+    inbred = np.median(markers.heterozygosity / markers.squares) < 0.25
+    cosine = _cosine(markers.squares)
+    # With no ancestry, one pass gives the kinship too. With much, it would list whole populations.
+    crowded = np.mean(first + second > 2 * least) > _CROWDED
+    rough, *plain = _close_pairs(
+        markers.values, least, cosine if inbred else _king(markers), *[cosine] * int(not crowded)
+    )
     unrelated = rough.unrelated_set()
-    few = unrelated.sum() < max(_FEWEST_UNRELATED, n / 10)
+    few = unrelated.sum() < min(max(_FEWEST_UNRELATED, n / 10), n / 2)
     components: FloatArray = np.empty((n, 0))
     if unrelated.sum() >= _FEWEST_UNRELATED:
         components = ancestry.components(markers, unrelated, rough.close, noise)
-    if components.size:
-        basis = np.linalg.qr(components)[0].astype(np.float32)
-        loadings = markers.values @ basis
-        (kinship,) = _close_pairs(markers.values, least, _residual(markers, basis, loadings))
+    if components.size or crowded:
+        plain = _close_pairs(markers.values, least, _residual(markers, components))
+    (kinship,) = plain
     diffuse = few or _left_over(markers, unrelated, components, noise) > HARMLESS
     kinship = kinship.settled(diffuse, lambda: markers.values.T @ markers.values)
     if kinship.dense is not None:
         return Structure.without_components("genome", kinship)
-    plain = not (components.size or kinship.families().any())
-    return Structure("genome", kinship, components, plain and least < _SECOND_DEGREE_SHOWS)
+    nothing = not (components.size or kinship.families().any())
+    return Structure("genome", kinship, components, nothing and least < _SECOND_DEGREE_SHOWS)
 
 
 def _duplicates(markers: Markers) -> Structure:
@@ -97,8 +105,10 @@ def _king(markers: Markers) -> _Estimator:
     )
 
 
-def _residual(markers: Markers, basis: FloatArray, loadings: FloatArray) -> _Estimator:
-    """The correlation of what the orthonormal `basis` leaves of the genotypes."""
+def _residual(markers: Markers, components: FloatArray) -> _Estimator:
+    """The correlation of what the components leave of the genotypes."""
+    basis = np.linalg.qr(components)[0].astype(np.float32)
+    loadings = markers.values @ basis
     cross = markers.values.T @ loadings - basis @ (loadings.T @ loadings) / 2
     left, right = np.hstack([basis, cross]), np.hstack([cross, basis])
     cosine = _cosine(np.maximum(markers.squares - (left * right).sum(axis=1), 1e-6))
@@ -145,13 +155,6 @@ def _in_halves(markers: Markers, among: BoolArray, components: FloatArray) -> li
         products *= np.trace(projection) / max(np.trace(products), 1e-9)
         estimates.append((products - projection)[np.triu_indices(len(basis), 1)])
     return estimates
-
-
-def _noise(markers: Markers) -> float:
-    """Return the standard error of a relationship, from how far the halves disagree."""
-    n = markers.values.shape[1]
-    first, second = _in_halves(markers, np.ones(n, bool), np.empty((n, 0)))
-    return max(float(np.std(first - second)) / 2, len(markers.values) ** -0.5)
 
 
 def _left_over(

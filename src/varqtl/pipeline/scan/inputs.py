@@ -154,8 +154,12 @@ class ScanInputs:
             notes += donor_map.notes
         if options.kinship == "file":
             read = read_kinship(files["kinship"], samples, genotypes)
-            kinship, fingerprints["kinship"] = read.kinship, describe_files(read.files)
-            fingerprints["kinship"]["given"] = str(read.files[0].resolve())
+            kinship = read.kinship
+            fingerprints["kinship"] = (
+                describe_files(read.files) | {"given": str(read.files[0].resolve())}
+                if read.files
+                else describe_table(files["kinship"])
+            )
             notes += read.notes
 
         covariates = subjects.covariates(files["covariates"], options)
