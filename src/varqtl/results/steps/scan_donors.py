@@ -138,8 +138,9 @@ def relatedness_methods(step: Record) -> Iterator[str]:
         but = " other than duplicates" * (found["checked"] == "duplicates")
         yield f"The genotypes were too few to show ancestry, or relatives{but}."
     if found["dense"] or found["families"]:
+        how = "a heritability estimated for each gene"
+        how += " and shrunk across genes by empirical Bayes" * (step["method"] == "weighted")
         yield (
             "A linear mixed model allowed for the kinship "
-            f"{'of all pairs of donors' if found['dense'] else 'within families'}, with each "
-            "gene's heritability shrunk across genes by empirical Bayes."
+            f"{'of all pairs of donors' if found['dense'] else 'within families'}, with {how}."
         )
