@@ -34,7 +34,8 @@ class Evidence:
         near = 1 / (distances + NEAR_TSS)
         weights = near * ((1 - FLAT_SHARE) / near.sum()) + FLAT_SHARE / len(near)
         power = min(max(round(SIGNAL_SHARE * dof / 2), 1), 2**POWER_BITS - 1)
-        return cls(np.bincount(patterns, weights, n_distinct), power, GUARD_FROM_T2 / dof)
+        distinct = np.bincount(patterns, weights, n_distinct).astype(float, copy=False)
+        return cls(distinct, power, GUARD_FROM_T2 / dof)
 
     def statistic(self, r2: FloatArray, guard: FloatArray) -> float:
         """Return the r² whose Bayes factor is the window's weighted mean (equation "Evidence").

@@ -110,7 +110,7 @@ def _subtract(fitted: FloatArray, residuals: FloatArray, sums: FloatArray) -> No
 
 
 @subroutine
-def _overlap(units: FloatArray, variant: int, squares: FloatArray) -> float:
+def _overlap(units: FloatArray, variant: int, squares: FloatArray) -> np.float32:
     """Return Σ x² e², by quarters side by side, so that no addition waits for the last."""
     a = b = c = d = np.float32(0)
     quarter = len(squares) // (4 * LINE) * LINE
@@ -120,7 +120,8 @@ def _overlap(units: FloatArray, variant: int, squares: FloatArray) -> float:
         b += units[variant, j] * units[variant, j] * squares[j]
         c += units[variant, k] * units[variant, k] * squares[k]
         d += units[variant, m] * units[variant, m] * squares[m]
-    for j in range(np.uint64(4 * quarter), np.uint64(len(squares))):
+    for i in range(4 * quarter, len(squares)):
+        j = np.uint64(i)
         a += units[variant, j] * units[variant, j] * squares[j]
     return a + b + c + d
 

@@ -64,7 +64,7 @@ class NullModel:
             explained = units @ self.basis
             units -= explained @ basis
             lengths = np.vecdot(explained, explained)
-            _to_units(units, np.ones(units.shape[1]), basis[:0], units, lengths)
+            _to_units(units, np.ones(len(self.residuals)), basis[:0], units, lengths)
         return Regressors(units, lengths, lengths < np.inf, roots)
 
 
@@ -163,7 +163,7 @@ class Effects:
 def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
     """Test each variant against the null model (equation "Guarded correlation")."""
     squared = float(null.residuals @ null.residuals)
-    scores, guard = np.empty(len(regressors.units)), np.ones(len(regressors.units))
+    scores, guard = np.empty((2, len(regressors.units)))
     _score(
         regressors.units,
         null.residuals,
@@ -172,7 +172,7 @@ def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
         guard,
     )
     if null.interval is not None:
-        scores = null.interval.move(scores, null.interval.rows @ regressors.units.T, null.dof)
+        scores[:] = null.interval.move(scores, null.interval.rows @ regressors.units.T, null.dof)
     r2 = np.minimum(scores**2 / (guard * squared), _LARGEST_R2)
     unit = 1 / null.scale / regressors.lengths
     return Effects(

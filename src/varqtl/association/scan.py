@@ -138,6 +138,9 @@ def _candidates(job: Job) -> Candidates | str:
     if isinstance(trait, str):
         return trait
     found = job.shared.candidates(trait, window) if job.shared else None
+    if found is None and trait.used.all():
+        centred, frequencies, carriers = window.centred
+        found = Candidates(trait.null.regressors(centred), frequencies, carriers)
     found = found or Candidates.of(trait.null, window.dosages, trait.used, window.called)
     return found if found.regressors.testable.any() else "collinear_variants"
 

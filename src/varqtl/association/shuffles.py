@@ -82,12 +82,12 @@ def _stratify(
             below += tied
     # Donors join by number, so that rounding in the weights does not change the draws.
     for donor in range(n):
-        stratum = np.int64(values[donor])
-        start, stop = np.uint32(stratum * n) // np.uint32(n_strata), np.int64(errors[stratum])
-        place = start + (np.int64(draws[donor]) * (stop - start + 1) >> 32)
-        donors[stop] = donors[place]
-        donors[place] = donor
-        errors[stratum] += 1
+        own = int(values[donor])
+        first, end = own * n // n_strata, int(errors[own])
+        chosen = first + (np.int64(draws[donor]) * (end - first + 1) >> 32)
+        donors[end] = donors[chosen]
+        donors[chosen] = donor
+        errors[own] += 1
     scale = 1 / np.sqrt(total)
     for stratum in range(n_strata):
         start, stop = stratum * n // n_strata, (stratum + 1) * n // n_strata

@@ -62,6 +62,11 @@ class Panel:
         return self.pool_called[self._held]
 
     @cached_property
+    def centred(self) -> tuple[FloatArray, FloatArray, IntArray]:
+        """What `centre` gives for all donors, which a gene's traits then share."""
+        return centre(self.dosages, np.ones(self.pool.shape[1], bool), self.called)
+
+    @cached_property
     def steps(self) -> Steps | None:
         return Steps.of(self.dosages)
 
