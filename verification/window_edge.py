@@ -10,7 +10,7 @@ from verification.bulk_scans import Geuvadis
 from verification.findings import Finding, share
 
 PEOPLE, WINDOW, COPIES = 200, 100_000, 3
-# The expected t of the causal variant: about 65% and 90% of such genes reach p ≤ 0.05.
+# The expected t of the causal variant: about 60% and 90% of such genes reach p ≤ 0.05.
 STRENGTHS = (3.5, 4.5)
 
 
