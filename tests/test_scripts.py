@@ -25,6 +25,8 @@ def test_a_check_fills_its_place_on_the_calibration_page(name, tmp_path, capsys)
 @pytest.mark.parametrize(
     "name",
     [
+        "context_cost",
+        "context_peers",
         "first_run",
         "fit_accuracy",
         "fit_growth",

@@ -206,7 +206,7 @@ class TransOptions(Options):
 
 @dataclass
 class ContextOptions(Options):
-    late = ("context", "fdr")
+    late = ("context", "reference", "fdr", "categorical", "numeric")
 
     context: Names = ()
     reference: Any = None

@@ -1,6 +1,5 @@
 """Contexts beside relatives, in groups of two columns, and on a cluster."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -53,7 +53,8 @@ def prepare_interaction(
     fields = {
         each.name: getattr(prepared.null, each.name) for each in dataclasses.fields(NullModel)
     }
-    null = ModifiedNull(**fields | {"guarded": True}, modifier=modifier[prepared.used])
+    fields["guarded"] = True
+    null = ModifiedNull(**fields, modifier=modifier[prepared.used])
     return dataclasses.replace(prepared, null=null) if null.dof >= MIN_DOF else "too_few_donors"
 
 

@@ -4,6 +4,8 @@
 CHR:POS, and by default the lead of the gene's best interaction with the context.
 """
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -69,7 +71,9 @@ def along_context(
     if trait == MEAN.name:
         style.log_y(ax)
     if not is_number:
-        slant = {"rotation": 35, "ha": "right"} if len(parts) > _LEVELS_ACROSS else {}
+        slant: dict[str, Any] = (
+            {"rotation": 35, "ha": "right"} if len(parts) > _LEVELS_ACROSS else {}
+        )
         ax.set_xticks(places, [style.literal(part.name) for part in parts], **slant)
         ax.set_xlim(places.min() - 0.5, places.max() + 0.5)
     style.legend(ax, keys, names, loc="best")

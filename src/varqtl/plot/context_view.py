@@ -95,8 +95,9 @@ class ContextView:
         scan = self.gene.results.scan
         if part.cells is None:
             records = scan.records(self.gene.gene)[part.group.units]
-            for name in self.traits if part.donors is not None else ():
-                records[name][~part.donors] = np.nan
+            if part.donors is not None:
+                for name in self.traits:
+                    records[name][~part.donors] = np.nan
             return records
         cells, units = scan.cells(self.gene.gene, part.group)
         foreign = cells.foreign and cells.foreign._replace(sizes=cells.foreign.sizes[part.cells])
@@ -133,7 +134,7 @@ class ContextView:
         beta, se, _ = effect
         scale = 1.0
         if trait == DISPERSION.name:
-            scale = np.average(tested.values, weights=tested.null.whitening.roots**2)
+            scale = float(np.average(tested.values, weights=tested.null.whitening.roots**2))
         return (beta / scale, se / scale, len(tested.values)) if scale > 0 else (np.nan, np.nan, 0)
 
 

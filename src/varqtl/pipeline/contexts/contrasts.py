@@ -25,7 +25,8 @@ class Definition:
     notes: list[str]
     families: IntArray | None = None  # by unit: which groups may be set against each other
     traits: list[str] = field(default_factory=list)
-    reference: str | None = None
+    reference: str | None = None  # if the user chose one
+    stated: str | None = None  # "categorical" or "numeric", if the user said
     contrasts: list[Contrast] = field(default_factory=list)
 
 

@@ -42,13 +42,15 @@ def contexts_step(
 ) -> None:
     """Add contexts to a finished scan. One that is named again, but read otherwise, is replaced."""
     with folder.locked():
-        entry = folder.entry(CONTEXTS.name) or {}
-        keys = {each["name"]: each["key"] for each in entry.get("contexts", ())}
-        held, keys = dict(keys), keys | {each.name: _key(each) for each in asked}
-        if not keys:
+        held = {
+            each["name"]: each for each in (folder.entry(CONTEXTS.name) or {}).get("contexts", ())
+        }
+        plans = held | {each.name: _plan(each) | {"key": _key(each)} for each in asked}
+        if not plans:
             return
-        with folder.step(CONTEXTS, ContextOptions(list(keys), fdr=fdr), {}) as step:
-            if step.finished and keys == held:
+        keys = {name: each["key"] for name, each in plans.items()}
+        with folder.step(CONTEXTS, _options(plans, fdr), {}) as step:
+            if step.finished and keys == {name: each["key"] for name, each in held.items()}:
                 return
             for each in asked:
                 _test(each, Context.at(folder.path, keys[each.name]), inputs, executor)
@@ -61,10 +63,19 @@ def contexts_step(
                     clear(path)
 
 
+def _options(plans: dict[str, Any], fdr: float) -> ContextOptions:
+    """Return the options of one command that would test all these contexts."""
+    references = list(dict.fromkeys(filter(None, (each["reference"] for each in plans.values()))))
+    stated = (
+        [name for name, each in plans.items() if each["stated"] == kind]
+        for kind in ("categorical", "numeric")
+    )
+    return ContextOptions(list(plans), references or None, fdr, *stated)
+
+
 def _plan(context: Definition) -> dict[str, Any]:
-    fields = {
-        name: getattr(context, name) for name in ("name", "kind", "levels", "traits", "notes")
-    }
+    names = ("name", "kind", "levels", "reference", "stated", "traits", "notes")
+    fields = {name: getattr(context, name) for name in names}
     return fields | {"contrasts": [dataclasses.asdict(each) for each in context.contrasts]}
 
 
@@ -135,7 +146,7 @@ def _publish(contexts: list[Context], folder: Path) -> None:
 
 
 def _facts(context: Context, fdr: float) -> dict[str, Any]:
-    rows = pd.read_parquet(context.path / ROWS, columns=[*KEY, "status", "qvalue"])
+    rows = pd.read_parquet(context.path / ROWS, columns=[*KEY, "status", "n_variants", "qvalue"])
     rows = rows.assign(tested=rows["status"] == "tested", hits=rows["qvalue"] <= fdr)
     tally = (
         rows.fillna({"level": ""}).groupby(["group", "level", "trait"])[["tested", "hits"]].sum()
@@ -145,9 +156,12 @@ def _facts(context: Context, fdr: float) -> dict[str, Any]:
         facts = {k: v for k, v in dataclasses.asdict(each).items() if k not in ("codes", "first")}
         own = tally.loc[each.group, each.level or ""].to_dict()
         contrasts.append(facts | own | (context.counts(index) if each.status is None else {}))
+    main = pd.read_parquet(context.scan.path / "qtls.parquet", columns=[*KEY[2:], "n_variants"])
+    both = rows.merge(main, on=KEY[2:], suffixes=("", "_main"))
     untested = rows[~rows["tested"]].groupby("trait", sort=False)["status"]
     return context.plan | {
         "key": context.path.name,
         "contrasts": contrasts,
+        "collinear": int((both["n_variants_main"] - both["n_variants"]).clip(lower=0).sum()),
         "untested": {trait: statuses.value_counts().to_dict() for trait, statuses in untested},
     }

@@ -78,7 +78,7 @@ class Columns:
             return counts.cells[name].iloc[layout.order]
 
         names = [*counts.cells.columns.unique(), *places]
-        by_names = names_of([by] if by in names else by)
+        by_names = names_of([by] if by and by in names else by)
         return cls(counts.name, layout.units, names, read, by_names, cells.options.min_cells)
 
     @classmethod
@@ -128,6 +128,9 @@ def define_contexts(
                 f"for {what}. Add mean to --traits."
             )
         context = replace(context, traits=tested, reference=references.get(context.name))
+        for stated in ("categorical", "numeric"):
+            if plain(context.name) in map(plain, getattr(options, stated)):
+                context = replace(context, stated=stated)
         contrasts = contrasts_of(context, columns.units, inputs.cohorts, columns.min_cells)
         if all(each.status for each in contrasts):
             raise InputError(_untestable(context, columns, max(each.donors for each in contrasts)))

@@ -40,7 +40,7 @@ def embeddings_of_store(path: Path, n_cells: int) -> dict[str, Embedding]:
 
 def _is_embedding(array: Any, n_cells: int) -> bool:
     """`obsm` may also hold tables and sparse matrices."""
-    shape = getattr(array, "shape", ())
+    shape: tuple[int, ...] = getattr(array, "shape", ())
     return len(shape) == 2 and shape[0] == n_cells and shape[1] > 0 and array.dtype.kind in "fiu"
 
 

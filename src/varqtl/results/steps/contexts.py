@@ -83,6 +83,11 @@ def _summary(step: Record) -> Iterator[str]:
         yield from (f"  {note}" for note in context["notes"])
         for trait, statuses in context["untested"].items():
             yield f"  Not tested for {trait}: {tally(statuses)}"
+        if context["collinear"]:
+            yield (
+                f"  In {counted(context['collinear'], 'test')} the variant has no interaction to "
+                "test, as where one side has a single genotype."
+            )
         rows += [(context["name"], each) for each in context["contrasts"]]
     yield ""
     yield (

@@ -46,8 +46,8 @@ def summary(step: Record) -> Iterator[str]:
         for group in step["groups"]
     ]
     yield from aligned(["group", "donors", "PCs", *traits], rows)
-    yield from swap_summary(step)
     yield from states_summary(step)
+    yield from swap_summary(step)
 
 
 def _variants(step: Record) -> Iterator[str]:

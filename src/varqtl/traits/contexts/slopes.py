@@ -41,7 +41,7 @@ class Axis:
         steps[known] = np.rint((standard - standard.min()) / np.ptp(standard) * (STEPS - 1))
         tally = np.bincount(steps[known], minlength=STEPS)
         values = np.bincount(steps[known], standard, STEPS) / np.maximum(tally, 1)
-        places = np.quantile(steps[known], _KNOTS, method="nearest")
+        places = np.quantile(steps[known], _KNOTS, method="nearest").astype(int)
         knots = values[np.unique(places)]
         curves = np.column_stack([np.interp(values, knots, hat) for hat in np.eye(len(knots))])
         return cls(steps, values, curves, places[2:-2])
