@@ -22,16 +22,19 @@ def donors_in_rows(
     """Return the rows of the expected donors, indexed by id, and notes on how they were found."""
     expected = set(donors)
     names = [plain(column) for column in frame.columns]
-    columns = [_as_donors(as_ids(values), expected) for _, values in frame.items()]
     corner, rest = frame.columns[:1], frame.columns[1:]
     header = _as_donors(corner, expected).append(_as_donors(rest, expected))
-    if plink := "iid" in names:  # PLINK's layout, where a donor is IID or FID_IID.
+    plink = "iid" in names
+    # No column can name more donors than it has rows, and a wide table has thousands of columns.
+    wide = not plink and _shared(header, expected) > len(frame)
+    columns = [] if wide else [_as_donors(as_ids(values), expected) for _, values in frame.items()]
+    if plink:  # PLINK's layout, where a donor is IID or FID_IID.
         best = names.index("iid")
         if "fid" in names:
             joined = as_ids(frame.iloc[:, names.index("fid")]) + "_" + as_ids(frame.iloc[:, best])
             columns[best] = max(columns[best], joined, key=lambda ids: _shared(ids, expected))
     shared = [_shared(ids, expected) for ids in columns]
-    if _shared(header, expected) >= max(*shared, 1):
+    if _shared(header, expected) >= max([*shared, 1]):
         if header[0] in expected:
             labels = pd.Index([f"covariate_{i + 1}" for i in range(len(frame))])
         else:

@@ -35,7 +35,12 @@ def variant_account(dropped: Path, n_kept: int, groups: Sequence[str]) -> dict[s
     own: dict[str, Counter[str]] = defaultdict(Counter)
     collinear = kept_by_none = in_some = 0
     for file in sorted(dropped.glob("part-*")):
-        rows = pq.ParquetFile(file).read().to_pandas(strings_to_categorical=True)
+        table = pq.ParquetFile(file).read()
+        # Most files name no group, and pandas would take longer over each than its decoding took.
+        if table["group"].null_count == len(table):
+            everywhere.update(table["reason"].to_pylist())
+            continue
+        rows = table.to_pandas(strings_to_categorical=True)
         of_gene, of_group = rows["gene_id"].notna(), rows["group"].notna()
         collinear += int(of_gene.sum())
         everywhere.update(rows.loc[~of_group & ~of_gene, "reason"])

@@ -23,7 +23,7 @@ from varqtl.traits.records import Records
 
 _ROWS_PER_WRITE = 200_000
 # With fewer dosages a gene than this, so many genes go through each stage together.
-_SMALL, _GENES_AT_ONCE = 200_000, 8
+_SMALL, _GENES_AT_ONCE = 200_000, 16
 
 Key = Mapping[str, str | None]
 
@@ -81,17 +81,22 @@ class PartScanner:
         large = any(each.covariance.is_large for each in group.adjustments.values())
         step = _GENES_AT_ONCE if small and not large else 1
         for start in range(0, len(genes), step):
-            tests, jobs = [], []
-            for gene, everyone in zip(genes[start : start + step], records[start:], strict=False):
-                window, own = window_of(self.scan, stretch, panel, gene), everyone.take(group.units)
-                for trait in self.traits:
-                    prepared = prepare_trait(own, KINDS[trait], group.adjustments[trait])
-                    rng = generator(self.seed, gene.gene_id, group.name, trait)
-                    key = {"group": group.name, "gene_id": gene.gene_id, "trait": trait}
-                    tests.append((key, gene, prepared))
-                    jobs.append(Job(prepared, window, rng, shared[trait]))
-            for test, result in zip(tests, list(self.test.scan_all(jobs)), strict=True):
-                yield *test, result
+            run = genes[start : start + step]
+            windows = [window_of(self.scan, stretch, panel, gene) for gene in run]
+            own = [everyone.take(group.units) for everyone in records[start : start + step]]
+            tests = [(index, trait) for index in range(len(run)) for trait in self.traits]
+            nulls = [prepare_trait(own[i], KINDS[t], group.adjustments[t]) for i, t in tests]
+            jobs = [
+                Job(
+                    null, windows[i], generator(self.seed, run[i].gene_id, group.name, t), shared[t]
+                )
+                for (i, t), null in zip(tests, nulls, strict=True)
+            ]
+            for (i, t), null, result in zip(
+                tests, nulls, list(self.test.scan_all(jobs)), strict=True
+            ):
+                key = {"group": group.name, "gene_id": run[i].gene_id, "trait": t}
+                yield key, run[i], null, result
 
 
 def outcome(
