@@ -3,6 +3,7 @@
 import gzip
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 import anndata
 import numpy as np
@@ -26,11 +27,10 @@ def haplotypes(data, limit=None):
     """Return the positions and the people (people, 2, variants) of chromosome 22."""
     positions, calls = [], []
     with gzip.open(data / "geuvadis_chr22" / "genotypes.chr22.vcf.gz") as file:
-        for line in file:
-            if not line.startswith(b"#") and len(calls) != limit:
-                fields = line.split(b"\t", 9)
-                positions.append(int(fields[1]))
-                calls.append(np.frombuffer(fields[9], np.int8)[::2] - ord("0"))
+        for line in islice((line for line in file if not line.startswith(b"#")), limit):
+            fields = line.split(b"\t", 9)
+            positions.append(int(fields[1]))
+            calls.append(np.frombuffer(fields[9], np.int8)[::2] - ord("0"))
     return np.array(positions), np.array(calls).T.reshape(-1, 2, len(calls))
 
 

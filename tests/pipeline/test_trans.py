@@ -108,3 +108,12 @@ def test_the_map_has_a_mark_for_each_hit(found):
     ax = varqtl.plot.trans_map(found, trait="mean", ax=Figure().subplots())
     (marks,) = ax.collections
     assert len(marks.get_offsets()) == 3
+
+
+def test_a_cluster_gives_the_same_loci_and_sets(found, study, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        options = {"trans": True, "finemap": True, "scheduler": client}
+        there = varqtl.map(study[1], **study[2], **options, out=tmp_path)
+    pd.testing.assert_frame_equal(there.trans, found.trans)
+    assert f"v{CIS}" in set(there.credible_sets.query("gene_id == 'g3'")["variant"])

@@ -97,8 +97,10 @@ def find_loci(
     regressors = null.regressors(centred)
     effects = estimate_effects(null, regressors)
     pvalues = nominal_pvalues(effects.r2, null.dof)
+    # Scores follow the donors of high weight, whose residuals may vary more than the others'.
+    spread = np.average(null.residuals**2, weights=null.whitening.roots**2) * len(null.residuals)
     for row in leads(np.where(pvalues <= threshold, effects.r2, 0), positions):
-        plain = (regressors.units[row] @ null.residuals) ** 2 / (null.residuals @ null.residuals)
+        plain = (regressors.units[row] @ null.residuals) ** 2 / spread
         r2 = np.array([effects.r2[row], min(plain, 1 - 1e-15)])
         tested, unguarded = neg_log_pvalues(nominal_pvalues(r2, null.dof), r2, null.dof)
         weights = null.whitening(centred[[row]])[0]
@@ -125,9 +127,9 @@ def leads(strengths: FloatArray, positions: IntArray) -> Iterator[int]:
         left[np.abs(positions - positions[lead]) <= DISTANCE] = 0
 
 
-def count_near(positions: IntArray, tss: IntArray) -> int:
+def count_near(positions: IntArray, tss: IntArray, spans: IntArray) -> int:
     """Count the pairs of one chromosome's variants and genes that are not in trans."""
-    starts, stops = cis_windows(np.sort(positions), tss, DISTANCE)
+    starts, stops = cis_windows(np.sort(positions), tss, DISTANCE, spans)
     return int((stops - starts).sum())
 
 

@@ -118,7 +118,7 @@ class GwasFile:
             spelt = batch["chromosome"].dictionary_encode()
             known = [codes.get(normalise_chromosome(n), -1) for n in spelt.dictionary.to_pylist()]
             chromosomes = np.array(known, np.int64)[spelt.indices.to_numpy()]
-            positions = self._positions(batch["position"])
+            positions = self._positions(batch["position"], n_rows + 1)
             keys = _keys(chromosomes, positions)
             after = np.searchsorted(wanted, keys)
             distances = np.minimum(wanted[after] - keys, keys - wanted[after - 1])
@@ -151,11 +151,12 @@ class GwasFile:
             ):
                 yield pa.record_batch({field: batch[column] for field, column in used.items()})
 
-    def _positions(self, texts: pa.Array) -> IntArray:
+    def _positions(self, texts: pa.Array, first: int) -> IntArray:
         try:
             return texts.cast(pa.int64()).to_numpy()
         except pa.ArrowInvalid:  # Some are missing, or R wrote them as 1e+05.
             column = texts.to_pandas().rename(self.columns["position"])
+            column.index += first
             return np.nan_to_num(self._parsed(column, whole=True), nan=-1).astype(np.int64)
 
     def _parsed(self, texts: pd.Series, whole: bool = False) -> FloatArray:

@@ -22,15 +22,13 @@ _TESTABLE = ("tested", "no_variants", "collinear_variants")
 
 @dataclass(frozen=True)
 class Chunk:
-    """Genes of one group and trait, with the columns of `Gene` and the `cis_lead` of a QTL."""
+    """Genes of one group and trait, and the lead variants of those that have a cis QTL."""
 
     group: str
     trait: str
-    genes: pd.DataFrame
+    genes: list[Gene]
+    cis_leads: dict[str, str]
     path: Path
-
-    def gene(self, index: int) -> Gene:
-        return Gene(*self.genes.iloc[index][list(Gene._fields)])
 
 
 @dataclass(frozen=True)
@@ -60,13 +58,11 @@ class Nulls:
         probes = adjusted(self._probes(group), adjustment.basis)
         rows = np.zeros((2, len(chunk.genes), len(group.units)), np.float32)
         rows[1] = 1
-        for partition, own in chunk.genes.groupby("partition")["row"]:
-            records = self.scan.partition(partition)[own.to_numpy()][:, group.units]
-            for index, each in zip(own.index, records, strict=True):
-                interrupts.check()
-                prepared = prepare_trait(each, KINDS[chunk.trait], adjustment)
-                if not isinstance(prepared, str):
-                    rows[:, index] = screen_rows(prepared, probes, self.threshold)
+        for index, records in enumerate(self.scan.records_of(chunk.genes)):
+            interrupts.check()
+            prepared = prepare_trait(records[group.units], KINDS[chunk.trait], adjustment)
+            if not isinstance(prepared, str):
+                rows[:, index] = screen_rows(prepared, probes, self.threshold)
         with atomic(chunk.path) as temporary, temporary.open("wb") as file:
             np.save(file, rows)
 
@@ -83,13 +79,15 @@ class Nulls:
 
 
 def plan_chunks(scan: Scan, qtls: pd.DataFrame, work: Path) -> list[Chunk]:
-    rows = qtls[qtls["status"].isin(_TESTABLE)]
-    rows = rows[["group", "trait", "gene_id"]].assign(
-        cis_lead=rows["variant"].where(rows["p_beta"] <= CIS_LEVEL)
-    )
+    genes = {row.gene_id: Gene(*row) for row in scan.genes.itertuples(index=False)}
     chunks: list[Chunk] = []
-    for (group, trait), own in rows.merge(scan.genes).groupby(["group", "trait"], sort=False):
+    testable = qtls[qtls["status"].isin(_TESTABLE)]
+    for (group, trait), rows in testable.groupby(["group", "trait"], sort=False):
+        leads = rows[rows["p_beta"] <= CIS_LEVEL].set_index("gene_id")["variant"].to_dict()
+        # In the order of their partitions, a chunk's genes come from few files.
+        own = sorted((genes[name] for name in rows["gene_id"]), key=lambda gene: gene.partition)
         for first in range(0, len(own), GENES_PER_CHUNK):
-            genes = own.iloc[first : first + GENES_PER_CHUNK].reset_index(drop=True)
-            chunks.append(Chunk(group, trait, genes, work / f"genes-{len(chunks):05d}.npy"))
+            some, path = own[first : first + GENES_PER_CHUNK], work / f"genes-{len(chunks):05d}.npy"
+            cis_leads = {g.gene_id: leads[g.gene_id] for g in some if g.gene_id in leads}
+            chunks.append(Chunk(group, trait, some, cis_leads, path))
     return chunks

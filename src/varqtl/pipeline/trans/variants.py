@@ -4,11 +4,11 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from varqtl import interrupts
 from varqtl.arrays import FloatArray
@@ -21,6 +21,8 @@ from varqtl.results import tables
 from varqtl.results.atomic import atomic
 from varqtl.results.scan import Gene
 from varqtl.results.steps.trans import LOCI
+
+Variants = dict[str, np.ndarray]  # a block's usable variants, by column
 
 
 @dataclass(frozen=True)
@@ -45,27 +47,30 @@ class PieceScanner:
             counts["variants"].update(block.skipped["reason"])
             if not codes[USABLE]:
                 continue
-            panel = Panel.of(block.dosages, group.columns, maf)
-            variants, basis = block.variants.iloc[panel.rows][COLUMNS], None
+            panel, basis = Panel.of(block.dosages, group.columns, maf), None
+            variants = {name: block.variants[name].to_numpy()[panel.rows] for name in COLUMNS}
             for chunk in task.chunks:
                 interrupts.check()
                 if basis is not (basis := self.nulls.adjustment(group, chunk.trait).basis):
                     adjusted = trans.adjusted(panel.dosages, basis)
-                scores, weights = np.load(chunk.path, mmap_mode="r")
-                counts["pairs"][chunk.trait] += _pairs(chunk.genes[scores.any(axis=1)], variants)
-                for index, own in trans.screen(np.asarray(scores), np.asarray(weights), adjusted):
-                    loci += self._loci(chunk, index, variants, replace(panel, held=panel.held[own]))
+                scores, weights = np.asarray(np.load(chunk.path, mmap_mode="r"))
+                tested = list(compress(chunk.genes, scores.any(axis=1)))
+                counts["pairs"][chunk.trait] += _pairs(tested, variants)
+                for index, own in trans.screen(scores, weights, adjusted):
+                    candidates = replace(panel, held=panel.held[own])
+                    loci += self._loci(chunk, chunk.genes[index], variants, candidates)
         tables.write_parquet(tables.from_rows(LOCI, loci), task.path.with_suffix(".parquet"))
         with atomic(task.path) as temporary:
             temporary.write_text(json.dumps(counts), encoding="utf-8")
 
     def _loci(
-        self, chunk: Chunk, index: int, variants: pd.DataFrame, candidates: Panel
+        self, chunk: Chunk, gene: Gene, variants: Variants, candidates: Panel
     ) -> Iterator[dict[str, Any]]:
         """Give one gene's candidates the scan's test. Of identical variants, the first leads."""
-        gene, positions = chunk.gene(index), variants["position"].to_numpy()
-        if variants["chromosome"].iloc[0] == gene.chromosome:
-            far = np.abs(positions[candidates.held] - gene.tss) > trans.DISTANCE
+        positions = variants["position"]
+        if variants["chromosome"][0] == gene.chromosome:
+            offsets = positions[candidates.held] - gene.tss
+            far = np.maximum(-offsets, offsets - gene.span) > trans.DISTANCE
             candidates = replace(candidates, held=candidates.held[far])
         if not len(candidates.held):
             return
@@ -77,12 +82,13 @@ class PieceScanner:
             prepared, candidates, positions[candidates.held], self.nulls.threshold
         )
         for row, statistics in found:
-            if isinstance(lead := chunk.genes["cis_lead"].iloc[index], str):
+            if lead := chunk.cis_leads.get(gene.gene_id):
                 # In families, and in long haplotypes, a far variant can follow the cis QTL.
                 given = self.nulls.prepare(chunk, gene, self._dosage(chunk, gene, lead))
                 pvalue = variant_pvalue(given, candidates.dosages[row])
                 statistics["p_robust"] = max(statistics["p_robust"], pvalue)
-            yield key | variants.iloc[candidates.held[row]].to_dict() | statistics
+            site = {name: values[candidates.held[row]] for name, values in variants.items()}
+            yield key | site | statistics
 
     def _dosage(self, chunk: Chunk, gene: Gene, variant: str) -> FloatArray:
         scan = self.nulls.scan
@@ -91,6 +97,8 @@ class PieceScanner:
         return Panel.of(calls, scan.group(chunk.group).columns, 0.0).dosages
 
 
-def _pairs(genes: pd.DataFrame, variants: pd.DataFrame) -> int:
-    tss = genes.loc[genes["chromosome"] == variants["chromosome"].iloc[0], "tss"].to_numpy()
-    return len(genes) * len(variants) - trans.count_near(variants["position"].to_numpy(), tss)
+def _pairs(genes: list[Gene], variants: Variants) -> int:
+    chromosome, positions = variants["chromosome"][0], variants["position"]
+    own = [(gene.tss, gene.span) for gene in genes if gene.chromosome == chromosome]
+    tss, spans = np.array(own, np.int64).reshape(-1, 2).T
+    return len(genes) * len(positions) - trans.count_near(positions, tss, spans)
