@@ -57,7 +57,7 @@ def test_the_readme_and_the_pages_that_build_on_it(tmp_path, monkeypatch, comman
     monkeypatch.chdir(tmp_path)
     varqtl.simulate(".", donors=60, cells=40)
     follow("README.md", command)
-    for page in ("handing-on", "report", "power"):
+    for page in ("handing-on", "report", "power", "fine-mapping", "trans"):
         follow(f"docs/{page}.md", command)
     for file in (
         "varqtl-demo/report.html",

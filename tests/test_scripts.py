@@ -27,6 +27,7 @@ def test_a_check_fills_its_place_on_the_calibration_page(name, tmp_path, capsys)
     [
         "context_cost",
         "context_peers",
+        "finemap_speed",
         "first_run",
         "fit_accuracy",
         "fit_growth",
@@ -37,11 +38,12 @@ def test_a_check_fills_its_place_on_the_calibration_page(name, tmp_path, capsys)
         "scan_cells",
         "scan_jaxqtl",
         "scan_speed",
+        "trans_speed",
         "vcf_speed",
     ],
 )
 def test_a_benchmark_prints_its_table(name, request):
-    if name in ("fit_accuracy", "scan_speed", "vcf_speed"):
+    if name in ("finemap_speed", "fit_accuracy", "scan_speed", "trans_speed", "vcf_speed"):
         request.getfixturevalue("data")
     table = subprocess.check_output(
         [sys.executable, BENCHMARKS / f"{name}.py", "--tiny"], text=True
