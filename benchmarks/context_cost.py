@@ -11,9 +11,10 @@ from pathlib import Path
 from unittest import mock
 
 import varqtl
-from varqtl.association import follow_up
+from varqtl.association.follow_up import QUESTIONS, given_states
 from varqtl.pipeline.scan.state_files import StateFiles
 from varqtl.simulation.files import write_vcf
+from varqtl.traits.kinds import DISPERSION
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from verification.cell_states import state_cohort
@@ -43,17 +44,21 @@ def context_cost(kind, **sizes):
     with fitted(cohort, Settings(False, 1, Path(), Path()), cells, model="nb") as study:
         traits = "mean" if kind == NUMBER else "mean,dispersion"
         results = scan.timing(study.scan)(traits=traits, fdr=0)
-        context.timing(varqtl.map)(results, context=kind, threads=1)
+        genes = cohort.genes.drop(columns="tss")
+        context.timing(varqtl.map)(results, genes=genes, context=kind, threads=1)
     return scan.seconds, context.seconds
 
 
 def state_cost(**sizes):
     cells, cohort, _ = state_cohort(False, **sizes)
     whole, states = Stopwatch(), Stopwatch()
+    questions = [
+        states.timing(each) if each is given_states else each for each in QUESTIONS[DISPERSION]
+    ]
     with (
         tempfile.TemporaryDirectory() as name,
         mock.patch.object(StateFiles, "write", states.timing(StateFiles.write)),
-        mock.patch.object(follow_up, "given_states", states.timing(follow_up.given_states)),
+        mock.patch.dict(QUESTIONS, {DISPERSION: questions}),
     ):
         genotypes = Path(name) / "genotypes.vcf.gz"
         write_vcf(genotypes, list(cohort.covariates.index), [(cohort.variants, cohort.dosages)])

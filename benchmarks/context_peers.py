@@ -32,8 +32,8 @@ def with_varqtl(cells, cohort, planted, kind):
         options = {"traits": "mean"}
         study.scan(**options, context=kind, gene_list=list(cells.var_names[:1]))  # This compiles.
         results = study.scan(**options)
-        start = time.process_time()
-        nominal = varqtl.map(results, context=kind, threads=1).interaction_nominal()
+        start, genes = time.process_time(), cohort.genes.drop(columns="tss")
+        nominal = varqtl.map(results, genes=genes, context=kind, threads=1).interaction_nominal()
         seconds = (time.process_time() - start) / len(nominal)
     rows = nominal.set_index("variant").loc[planted]
     return (rows["beta"] / rows["se"]).to_numpy(), rows["pvalue"].to_numpy(), seconds

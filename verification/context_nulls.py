@@ -8,8 +8,7 @@ from verification.context_cohorts import AGE, KINDS, NUMBER, Design, interaction
 from verification.findings import Finding, is_calibrated, rates
 
 CASES = {
-    "eQTL": {"eqtl": 0.6},
-    "dispersion QTL": {"dispersion_qtl": 0.5},
+    "both QTLs": {"eqtl": 0.6, "dispersion_qtl": 0.5},
     "eQTL, 5% soup": {"eqtl": 0.6, "soup": 0.05},
 }
 
