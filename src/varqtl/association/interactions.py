@@ -7,11 +7,23 @@ import numpy as np
 
 from varqtl.arrays import FloatArray
 from varqtl.association.covariates import MIN_DOF, room
+from varqtl.association.interval import Interval, move_scores
 from varqtl.association.least_squares import COLLINEAR, covariate_basis
 from varqtl.association.prepared import Adjustment, PreparedTrait, regress_trait
 from varqtl.association.regression import NullModel, Regressors
 from varqtl.traits.kinds import Trait
 from varqtl.traits.records import Records, enough_molecules
+
+
+class _OpenInterval(Interval):
+    """Soup flattens an eQTL in a level of low expression, however faintly the donors show that.
+
+    For the mean, nothing is lost by allowing for it always: chance moves a score and its bound in
+    opposite directions.
+    """
+
+    def move(self, scores: FloatArray, products: FloatArray, dof: float) -> FloatArray:
+        return move_scores(scores, products[1:], np.array(np.inf))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +66,8 @@ def prepare_interaction(
         each.name: getattr(prepared.null, each.name) for each in dataclasses.fields(NullModel)
     }
     fields["guarded"] = True
+    if fields["interval"] and not trait.of_spread:
+        fields["interval"] = _OpenInterval(fields["interval"].rows)
     null = ModifiedNull(**fields, modifier=modifier[prepared.used])
     return dataclasses.replace(prepared, null=null) if null.dof >= MIN_DOF else "too_few_donors"
 

@@ -122,6 +122,7 @@ def _rescaled(context: Context, partition: int) -> Iterator[Fields]:
         else:
             group = scan.store.group(contrast.group)
             own = {n: records[n][:, group.units].astype(float) for n in records.dtype.names or ()}
+            own["depth"] = scan.store.units["median_depth"].to_numpy()[None, group.units]
             per_cell = own["molecules"].sum(axis=1) / group.offsets[-1]
             members = units[donors.members] - group.units.start
             fields = on_one_scale(own, members, donors, None if soup is None else soup / per_cell)

@@ -50,7 +50,8 @@ def on_one_scale(
 ) -> Fields:
     """Take the weighted traits (genes, a group's units), and return those of the members' `units`.
 
-    `soup` is each gene's largest share of foreign molecules, in a donor of average expression.
+    They include each unit's `depth`. `soup` is each gene's largest share of foreign molecules, in
+    a donor of average expression.
     """
     noise = np.ma.masked_invalid(traits["mean_noise"])
     offset = 2 * np.ma.median(noise, axis=1, keepdims=True).filled(np.nan)
@@ -74,7 +75,8 @@ def on_one_scale(
     inverse = inverse_rates(rates, own["mean_noise"])
     return fields | {
         "mean_soup": soup * inverse,
-        "mean_gate": inverse,
+        # A droplet takes as much soup whatever its cell's depth.
+        "mean_soup_by_droplet": soup * inverse * own["depth"].mean() / own["depth"],
         "dispersion_soup": shape,
         "dispersion_doublets": shape + added,
         "dispersion_gate": inverse / average,
