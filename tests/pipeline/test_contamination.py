@@ -76,6 +76,13 @@ def test_a_variance_that_doublets_made_is_no_hit():
     source.close()
 
 
+def test_a_measured_share_holds_where_soup_is_most_of_the_rna():
+    design = Design(400, 30, (0.8, 0.8), molecules=(5, 5), mean_effects=(1.5,), sex_genes=True)
+    source = studies(design, 6, ONE_THREAD)
+    assert next(source).pvalues("dispersion", permutations=100).min() > 0.05
+    source.close()
+
+
 @pytest.mark.parametrize("named_by", ["symbol", "id", "chromosome"])
 def test_the_share_is_measured_from_a_gene_that_women_lack(named_by):
     cohort = next(cohorts(PLAIN, genes=2, donors=60, cells=(30, 30)))

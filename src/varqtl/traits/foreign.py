@@ -66,6 +66,10 @@ def _curves(foreign: Foreign, own: Mapping[str, FloatArray], sizes: FloatArray) 
     soup = left * (left + 2 * (1 - left) * step)
     soup /= np.maximum(_average(soup, weights), _TINY)
 
+    # Where soup is most of a gene, pools that differ in it put donors below its true level.
+    known = np.minimum(loose, foreign.share) * np.minimum(f, 1)
+    stretch = np.maximum(known * (1 - floor) / np.maximum(floor * (1 - known), _TINY), 1)
+
     cells = second * (m / r**2 * (1 - 2 * step) - 2 * f / r * (1 - step) + 1)
     # Second cells cannot have brought more dispersion than there is.
     most = np.maximum(_average(cells, weights), _TINY)
@@ -77,7 +81,7 @@ def _curves(foreign: Foreign, own: Mapping[str, FloatArray], sizes: FloatArray) 
     part = np.where(seen < possible, seen / np.maximum(possible, _TINY), 0)
 
     return [
-        p * soup,
+        p * (1 + stretch * (soup - 1)),
         brought / most * cells + (p - brought) * soup,
         part * second * (r - f) * (r - f + 2 * r * step),
     ]
