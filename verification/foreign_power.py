@@ -32,7 +32,7 @@ def check(settings):
         verdicts.append(kept >= least)
         rows.append(
             {
-                "effect on the mean": f"{effect:+g}" + ", at an unlinked variant" * unlinked,
+                "effect on the mean": f"{effect:g}" + ", at an unlinked variant" * unlinked,
                 "genes": len(tests),
                 "dispersion +0.3": _change(tests[tests["dispersion"] > 0]),
                 "dispersion −0.3": _change(tests[tests["dispersion"] < 0]),

@@ -79,7 +79,10 @@ def test_a_variance_that_doublets_made_is_no_hit():
 def test_a_measured_share_holds_where_soup_is_most_of_the_rna():
     design = Design(400, 30, (0.8, 0.8), molecules=(5, 5), mean_effects=(1.5,), sex_genes=True)
     source = studies(design, 6, ONE_THREAD)
-    assert next(source).pvalues("dispersion", permutations=100).min() > 0.05
+    study, options = next(source), {"traits": "dispersion", "permutations": 100, "fdr": 0}
+    false_leads = study.scan(**options, contamination=0).qtls.query("p_beta < 0.001")
+    default = study.scan(**options).nominal().merge(false_leads[["gene_id", "variant"]])
+    assert default["beta"].tolist() == [0] * 6
     source.close()
 
 
