@@ -31,6 +31,18 @@ start = time.process_time()
 varqtl.map(sys.argv[1], trans=True, **options)
 print(time.process_time() - start)
 """
+# A child's peak memory starts at its parent's, which here holds all the genotypes.
+RELAY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(peak / 2 ** (30 if sys.platform == "darwin" else 20))
+"""
+
+
+def seconds_and_peak(*words):
+    output = measure(sys.executable, "-c", RELAY, *words, **ONE_THREAD).output
+    return tuple(map(float, output.split()[-2:]))
 
 
 def write_inputs(folder, copies, n_genes, tiny):
@@ -57,8 +69,7 @@ def add_trans(folder, name, *fits, **options):
     inputs = {"genotypes": folder / "genotypes.vcf.gz", "covariates": folder / "covariates.tsv"}
     fixed = {"permutations": 10, "fdr": 0, "kinship": "none", "no_report": True}
     results = varqtl.map(*fits, **inputs, **fixed, **options, out=folder / name)
-    cost = measure(sys.executable, "-c", ADD_TRANS, results.path, **ONE_THREAD)
-    return results, float(cost.output.split()[-1]), cost.peak_gib
+    return results, *seconds_and_peak(sys.executable, "-c", ADD_TRANS, results.path)
 
 
 def rows(folder, copies, options, weighted):
@@ -69,14 +80,14 @@ def rows(folder, copies, options, weighted):
     if options.tensorqtl:
         threshold = results.record["trans"]["threshold"]
         script = HERE / "trans_tensorqtl.py"
-        cost = measure(options.tensorqtl, script, folder, threshold, **ONE_THREAD)
+        cost = seconds_and_peak(options.tensorqtl, script, folder, threshold)
         theirs = pd.read_csv(folder / "tensorqtl.csv")
         both = results.trans.merge(
             theirs, left_on=["gene_id", "variant"], right_on=["phenotype_id", "variant_id"]
         )
         gap = np.abs(np.log10(both["pval"]) + both["neg_log_pvalue"]).max()
         note = f"has {len(both)} of varqtl's {len(results.trans)} loci; log10 p within {gap:.1g}"
-        yield "tensorQTL, bulk", size, float(cost.output.split()[-1]), cost.peak_gib, note
+        yield "tensorQTL, bulk", size, *cost, note
     if weighted:
         shifts, rng = {gene: {} for gene in genes["gene_id"]}, np.random.default_rng(1)
         fits = fit_cells(genomes, shifts, folder / "fits", Settings(False, None, DATA, None), rng)
@@ -91,7 +102,7 @@ if __name__ == "__main__":
     parser.add_argument("--tiny", action="store_true", help="only show that the script still runs")
     options = parser.parse_args()
     print("| scan | variants | seconds | peak GiB | |\n" + "| --- " * 5 + "|")
-    for copies in (2,) if options.tiny else (2, 6):
+    for copies in (2,) if options.tiny else (1, 4):
         with tempfile.TemporaryDirectory() as name:
             for scan, size, seconds, peak, note in rows(Path(name), copies, options, copies > 2):
                 print(f"| {scan} | {size} | {seconds:.1f} | {peak:.2f} | {note} |", flush=True)
