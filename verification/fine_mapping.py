@@ -15,9 +15,7 @@ from verification import peers
 from verification.findings import Finding
 from verification.geuvadis import FOREIGN, Genomes, fit_cells, gene_table, haplotypes
 
-WINDOW, SPACING, STRONG, COMPARED = 100_000, 210_000, 8, 25
-# Two variants in closer LD than this differ in too few donors to be told apart.
-PROXY = 0.9
+WINDOW, SPACING, STRONG, COMPARED = 100_000, 210_000, 8, 40
 # Each window has a gene of each kind: its causal variants for the mean, and for dispersion.
 KINDS = {f"mean{n}": (range(n), ()) for n in (1, 2, 3)}
 KINDS |= {f"dispersion{n}": ((), range(n)) for n in (1, 2, 3)}
@@ -34,7 +32,6 @@ def _plant(genomes, rng):
         if len(rows) < 50:
             continue
         causal = rng.choice(len(rows), 4, replace=False)
-        linkage = np.corrcoef(genomes.dosages[rows[causal]])[3] ** 2
         for name, own in (("same", causal[0]), ("other", causal[3])):
             scores[name][rows] = draw_scores(genomes.dosages[rows], own, CAUSAL_Z, rng)
         for kind, picks in KINDS.items():
@@ -44,9 +41,8 @@ def _plant(genomes, rng):
                 chosen = rows[causal[list(own)]]
                 sizes = rng.uniform(4, 11, len(own)) * rng.choice([-1, 1], len(own))
                 shifts[gene][trait] = genomes.effect(chosen, sizes, trait)
-                r2 = max(linkage[list(own)], default=0)
-                truth += [(gene, kind, trait, f"v{row}", k, r2) for k, row in enumerate(chosen)]
-    truth = pd.DataFrame(truth, columns=["gene_id", "kind", "trait", "variant", "rank", "r2"])
+                truth += [(gene, kind, trait, f"v{row}", k) for k, row in enumerate(chosen)]
+    truth = pd.DataFrame(truth, columns=["gene_id", "kind", "trait", "variant", "rank"])
     return gene_table(*zip(*genes, strict=True)), shifts, truth, scores
 
 
@@ -112,9 +108,7 @@ def _column(results, truth):
     pairs = strong[~strong["kind"].isin(["shared", "apart"])].join(best, on=key)
     for name, label in (("same", "shared"), ("other", "distinct")):
         figures[f"`pp_h4` > 0.8: {label} variants"] = _share(pairs[name] > 0.8)
-    apart = pairs.loc[pairs["r2"] < PROXY, "other"] > 0.8
-    figures[f"`pp_h4` > 0.8: distinct variants with r² under {PROXY}"] = _share(apart)
-    verdicts += [np.mean(pairs["same"] > 0.8) >= 0.85, np.mean(apart) <= 0.05]
+    verdicts += [np.mean(pairs["same"] > 0.8) >= 0.85, np.mean(pairs["other"] > 0.8) <= 0.05]
     both = strong[strong.duplicated("gene_id")][["gene_id", "kind"]]
     both = both.merge(results.hits.query("trait == 'dispersion'"))
     for kind, label in (("shared", "shared"), ("apart", "distinct")):
