@@ -72,6 +72,22 @@ def prepare_interaction(
     return dataclasses.replace(prepared, null=null) if null.dof >= MIN_DOF else "too_few_donors"
 
 
+def at_one_genotype(records: Records, lead: FloatArray, modifier: FloatArray) -> Records:
+    """Rescale dispersion, whose local average holds a QTL if genotype follows the context."""
+    used = np.isfinite(records["dispersion"])
+    if not used.any():
+        return records
+    roots = records["dispersion_noise"][used].astype(float) ** -0.5
+    terms = np.column_stack([roots, modifier[used] * roots, lead[used] * roots])
+    effect = np.linalg.lstsq(terms, records["dispersion"][used] * roots)[0][-1]
+    shift = np.linalg.lstsq(terms[:, :2], terms[:, 2])[0][-1]
+    factors = np.exp(np.clip(effect * shift * (modifier - modifier[used].mean()), -1, 1))
+    records = records.copy()
+    records["dispersion"] *= factors
+    records["dispersion_noise"] *= factors**2
+    return records
+
+
 def with_products(
     basis: FloatArray, modifier: FloatArray, choices: list[FloatArray]
 ) -> tuple[FloatArray, int]:

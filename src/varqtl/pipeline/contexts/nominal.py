@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from varqtl.association.interactions import prepare_interaction
+from varqtl.association.interactions import at_one_genotype, prepare_interaction
 from varqtl.association.prepared import PreparedTrait
 from varqtl.association.scan import Job, WindowTest
 from varqtl.association.variants import Panel
@@ -54,6 +54,8 @@ def prepare(
         lead = context.main_leads.get((context.contrasts[index].group, gene.gene_id, trait))
         if lead:
             rows.append(stretch.row_of(lead))
+            if KINDS[trait].of_spread:
+                records = at_one_genotype(records, window.dosages_of(rows[-1:])[0], modifier)
             # Where genotype follows the context, any dominance would pass for an interaction.
             adjustment = adjustment.given(window.dosages_of(rows[-1:]) ** 2)
     if rows:
