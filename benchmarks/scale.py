@@ -8,6 +8,7 @@ from pathlib import Path
 
 from timing import VARQTL, measure
 
+PLANTED = 20  # One gene in this many has a dispersion QTL.
 BLOCK_CELLS = 5000
 
 
@@ -36,6 +37,10 @@ def write_cells(path, donors, cells, genes):
             rows = slice(start, start + BLOCK_CELLS)
             means = rates[owners[rows]] * depths[rows, None]
             means *= np.roll(noise[: len(means)], start // BLOCK_CELLS, axis=0)
+            # A state, and dispersion QTLs that the run will check against it.
+            means[:, : genes // 5] *= rng.lognormal(-0.125, 0.5, (len(means), 1))
+            spread = 0.1 + 0.7 * (owners[rows, None] % 3)
+            means[:, ::PLANTED] *= 10 * rng.gamma(1 / spread, spread, means[:, ::PLANTED].shape)
             matrix.append(scipy.sparse.csr_array(rng.poisson(means).astype(np.int32)))
 
 
@@ -59,10 +64,13 @@ def write_genotypes(path, donors, genes, variants):
     pd.DataFrame(table).to_csv(path.with_name("genes.tsv"), sep="\t", index=False)
 
     def blocks():
-        for chromosome, site in zip(chromosomes, tss, strict=True):
+        for gene, (chromosome, site) in enumerate(zip(chromosomes, tss, strict=True)):
             positions = np.linspace(site - 90_000, site + 90_000, each).astype(int)
             sites = pd.DataFrame({"variant": ".", "chromosome": chromosome, "position": positions})
-            yield sites, linked_dosages(rng.uniform(0.07, 0.5, each), donors, rng)
+            dosages = linked_dosages(rng.uniform(0.07, 0.5, each), donors, rng)
+            if gene % PLANTED == 0:
+                dosages[0] = np.arange(donors) % 3
+            yield sites, dosages
 
     write_vcf(path, [f"d{n}" for n in range(donors)], blocks())
 
@@ -78,11 +86,12 @@ def make(writer, path, *sizes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--inputs", type=Path, help="keep the 2 GB of inputs in this folder")
+    parser.add_argument("--largest", action="store_true", help="leave out the smaller runs")
     parser.add_argument("--tiny", action="store_true", help="only show that the script works")
     options = parser.parse_args()
     donors, *full = (30, 900, 10, 50) if options.tiny else (1000, 1_000_000, 2000, 500_000)
     cases = [(*full, 2)]
-    if not options.tiny:
+    if not options.tiny and not options.largest:
         cases += [
             (*(n // 10 if i == axis else n for i, n in enumerate(full)), 2) for axis in range(3)
         ]

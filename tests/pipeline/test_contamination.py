@@ -103,7 +103,9 @@ def test_the_share_is_measured_from_a_gene_that_women_lack(named_by):
     with fitted(dataclasses.replace(cohort, genes=genes), ONE_THREAD, cells) as study:
         found = study.scan(traits="dispersion", permutations=10).record["map"]["contamination"]
     assert (found["source"], found["witnesses"]) == ("measured", ["Y genes"])
-    assert found["seen"] == pytest.approx(0.2, abs=0.03)
+    depths = cells.obs["total_molecules"].to_numpy()
+    rates = [counts[own, 1].sum() / depths[own].sum() for own in (men == 0, men >= 0)]
+    assert found["seen"] == pytest.approx(rates[0] / rates[1], abs=0.005)
 
 
 def test_rps26_keeps_its_mean_qtl_and_has_none_of_dispersion(data, tmp_path):

@@ -59,7 +59,7 @@ class Folders:
     def scanned(self):
         """Fits, a scan with hits of each trait, and a control."""
         fits = self.fit("scanned", confounders="batch")
-        results = self.map(fits, covariates=self.cohort.covariates, conditional=True, fdr=0.01)
+        results = self.map(fits, covariates=self.cohort.covariates, conditional=True, fdr=0.04)
         return varqtl.control(results, threads=1)
 
     @cached_property

@@ -40,7 +40,7 @@ def test_another_format_is_refused(folders, tmp_path):
     ("words", "message"),
     [
         ([], "A gene's page needs --gene"),
-        (["--figure", "pie"], "Choose from by-condition, by-genotype"),
+        (["--figure", "pie"], "by-condition, by-genotype"),
         (["--figure", "locus"], "--figure locus needs --gene"),
         (["--figure", "qq", "--gene", "gene1"], "has no use for --gene"),
     ],

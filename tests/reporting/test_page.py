@@ -47,7 +47,7 @@ def test_methods_follow_the_settings(folders, text_of):
         "zero-inflated negative binomial",
         "Effects of batch",
         "up to 200 permutations",
-        "false discovery rate of 1%",
+        "false discovery rate of 4%",
         "adjusted for " + ", ".join(folders.cohort.covariates),
         "dispersion were clipped at 3.0 SD",
         "For variance and dispersion, each score took the larger",
