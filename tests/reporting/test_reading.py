@@ -97,7 +97,7 @@ def test_a_print_has_every_column_and_says_where_it_cuts(reader, long_report):
     first = text[text.index("This print holds 500 of 520 rows") : text.index("S001")]
     assert [number for number in numbers if number not in first] == []
     assert re.search(r"alt +gene", first)
-    assert len(set(re.findall(r"\bS\d{3}\b", text))) == 500
+    assert len(set(re.findall(r"\bS\d{3}\b", text.split("Top hits")[0]))) == 500
     assert len(each(reader, "#hits tbody tr")) == 25
 
     reader.type("#hits input", "S01")
