@@ -42,10 +42,11 @@ def methods(step: Record) -> Iterator[str]:
         return
     traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))
     several = len(step["groups"]) > 1
+    site = "each phenotype's position" if method == "bulk" else "the transcription start site"
     yield (
         f"Cis QTLs were mapped in {_span([group['donors'] for group in groups])} genotyped donors"
         f"{' per group' if several else ''}, for variants within {options['window'] / 1000:,g} kb "
-        f"of the transcription start site with a minor allele frequency of at least "
+        f"of {site} with a minor allele frequency of at least "
         f"{options['maf']:g}."
     )
     reasons = {
