@@ -26,7 +26,7 @@ def seconds_to_stop(path: Path, out: Path) -> float:
     """Interrupt a fit on two threads once it has begun, and time the rest of the process."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command(path, out, 2), **quiet) as process:
-        while not (out / "fits.parquet").exists() and process.poll() is None:
+        while not (out / ".fits.parquet").exists() and process.poll() is None:
             time.sleep(0.02)
         time.sleep(0.5)
         if process.poll() is not None:
