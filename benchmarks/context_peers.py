@@ -64,7 +64,7 @@ def has_glmmtmb():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--genes", type=int, default=100, help="for glmmTMB, which takes seconds for each")
+    parser.add_argument("--genes", type=int, default=100, help="for glmmTMB, at 7 s each")
     parser.add_argument("--tiny", action="store_true", help="only show that the script works")
     options = parser.parse_args()
     sizes = {"donors": 100, "cells": (50, 50), "genes": max(options.genes, 250)}
