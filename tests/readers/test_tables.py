@@ -62,7 +62,7 @@ def test_row_names_from_r_have_no_header(text, header, tmp_path):
         ("id,sex\n", "no rows"),
         ("word\nword\n", "not a table"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "truncated"),
     ],
 )
 def test_a_damaged_table_is_refused(content, message, tmp_path):

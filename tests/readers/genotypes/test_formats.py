@@ -63,7 +63,9 @@ def test_a_file_for_each_chromosome_in_any_format(tmp_path):
         open_genotypes([first, tmp_path / "b.22", first])
 
 
-@pytest.mark.parametrize("content", [b"gene,chrom\na,1\n", gzip.compress(b"1\t2\t3\n"), b"\0" * 99])
+@pytest.mark.parametrize(
+    "content", [b"gene,chrom\na,1\n", gzip.compress(b"1\t2\t3\n", mtime=0), b"\0" * 99]
+)
 def test_a_file_of_another_kind_is_refused(content, tmp_path):
     (tmp_path / "g.bed").write_bytes(content)
     with pytest.raises(InputError, match="is not VCF, BCF, PLINK"):
