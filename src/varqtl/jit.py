@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
+from numba.core import cgutils
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.types import unliteral
@@ -135,6 +136,11 @@ def inline(function: Function) -> Function:
     return _internal(function, fastmath={"contract"}, forceinline=True)
 
 
+def instruction(declare: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function for compiled code, from one that returns its signature and its generator."""
+    return cast(Callable[..., Any], intrinsic(declare))
+
+
 def _choice(comparison: str) -> Any:
     def declare(typing_context: Any, first: Any, second: Any) -> Any:
         common = typing_context.unify_types(*map(unliteral, (first, second)))
@@ -148,9 +154,15 @@ def _choice(comparison: str) -> Any:
 
         return common(common, common), generate
 
-    return intrinsic(declare)
+    return instruction(declare)
 
 
 # Python's `max` and `min` of two numbers, for compiled code. numba compiles its own anew for each
 # pair of types and each decorator.
 larger, smaller = _choice(">"), _choice("<")
+
+
+@instruction
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Return the place of the lowest bit that is set."""
+    return bits(bits), lambda _, builder, __, given: builder.cttz(given[0], cgutils.true_bit)

@@ -3,6 +3,7 @@ import pytest
 import scipy.linalg
 import scipy.sparse
 
+from tests.association.nulls import fit_null
 from varqtl.association import heritability
 from varqtl.association.covariance import DonorCovariance, Whitening
 from varqtl.association.families import Families
@@ -24,7 +25,7 @@ def test_whitening_is_a_root_of_the_inverse_covariance_with_its_adjoint_and_its_
     n = used.sum()
     weights, heritable = rng.uniform(0.2, 5, n), rng.uniform(0.1, 0.99, n)
     shared, identity = rng.normal(size=(n, seed)), np.eye(n)
-    whitening = Whitening.of(weights, shared, Families.of(form(g)).unmixing(used, heritable))
+    whitening = Whitening.of(weights**0.5, shared, Families.of(form(g)).unmixing(used, heritable))
 
     correlation = identity + np.outer(heritable, heritable) * (g[np.ix_(used, used)] - identity)
     covariance = correlation / np.sqrt(np.outer(weights, weights)) + shared @ shared.T
@@ -44,7 +45,9 @@ def test_the_order_of_the_donors_does_not_matter(form):
 
     def whitened(order):
         covariance = DonorCovariance(families=Families.of(form(g[np.ix_(order, order)])))
-        whitening = covariance.whitening(values[order], noise[order], np.ones((72, 1)))
+        whitening = fit_null(
+            values[order], np.ones((72, 1)), noise[order], covariance=covariance
+        ).whitening
         return whitening(values[order])[np.argsort(order)]
 
     # A family's eigenvectors, and so h, can differ a little where two eigenvalues nearly agree.
@@ -65,9 +68,7 @@ def test_heritability_is_recovered_under_noise_and_covariates_that_follow_the_fa
     noise = rng.uniform(0.1, 1, 300)
     root = np.linalg.cholesky(np.diag(noise + 1 - h) + h * g)
     covariance = DonorCovariance(families=Families.of(scipy.sparse.csr_array(g)))
-    genes = np.array(
-        [covariance.likelihoods(root @ rng.normal(size=300), noise, covariates) for _ in range(150)]
-    )
+    genes = covariance.likelihoods(rng.normal(size=(150, 300)) @ root.T, noise[None], covariates)
     prior = heritability.fit_prior(genes)
     estimates = [heritability.posterior_mean(each, prior) for each in genes]
     assert np.mean(estimates) == pytest.approx(h, abs=0.05)

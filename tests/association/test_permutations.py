@@ -1,29 +1,76 @@
 import dataclasses
 
+import numba
 import numpy as np
 import pytest
 from scipy import stats
 
+from tests.association.nulls import fit_null
 from tests.reference.permutations import permute, window_statistics
+from varqtl.association import permutations
 from varqtl.association.evidence import Evidence
+from varqtl.association.lanes import WIDTH
 from varqtl.association.least_squares import covariate_basis
-from varqtl.association.linkage import Steps
-from varqtl.association.permutations import Permutations
-from varqtl.association.regression import estimate_effects, fit_null
-from varqtl.association.shuffles import Strata
-from varqtl.association.variants import centre
+from varqtl.association.linkage import Steps, find_steps
+from varqtl.association.prepared import PreparedTrait
+from varqtl.association.regression import estimate_effects
+from varqtl.association.runs import Entry, Run
+from varqtl.association.scores import Scores
+from varqtl.association.shuffles import Strata, deal, stratify
+from varqtl.association.variants import Panel, centre
 from varqtl.simulation.linkage import linked_dosages
 
 
-def permuted_statistics(null, regressors, evidence, observed, most, rng, linked=None):
-    return Permutations(null, regressors, evidence, rng, linked).run(observed, most)
+def distances_of(test, dosages):
+    return None if test == "best" else np.linspace(0, 100_000, len(dosages))
 
 
-def dealt(strata, size, rng):
-    draws, normals = strata.draw(size, rng)
-    permuted = np.empty((len(strata.donors), strata.width(len(draws))), np.float32)
-    strata.deal(draws, normals, permuted)
-    return permuted.T[:size].astype(float)
+def evidence_of(test, null, dosages):
+    owners = np.zeros(len(dosages), int)
+    if test == "best":
+        return Evidence.best(owners)
+    patterns = np.arange(len(dosages))
+    return Evidence.summed(owners, distances_of(test, dosages), patterns, np.array([null.dof]))
+
+
+def permuted_statistics(null, dosages, test, observed, most, seed, used=None):
+    rows, called = np.arange(len(dosages)), np.ones(dosages.shape, bool)
+    window = Panel(rows, rows, rows, dosages.astype(np.float32), called)
+    trait = PreparedTrait(null, called[0] if used is None else used, null.residuals)
+    run, evidence = Run([Entry(trait, window)]), evidence_of(test, null, dosages)
+    given = run, Scores.of(run), evidence, np.array([observed], float), [seed], most
+    return permutations.permuted_statistics(*given)[0]
+
+
+def expected_statistics(residuals, null, dosages, test, used=None):
+    used = np.ones(dosages.shape[1], bool) if used is None else used
+    units = null.regressors(centre(dosages, used)).units
+    return window_statistics(residuals, null, units, distances_of(test, dosages))
+
+
+@numba.njit
+def _deal_all(residuals, weights, ranked, seed, strata, out):
+    stratify(residuals, weights, ranked, len(weights), seed, strata)
+    for tile in range(len(out)):
+        deal(strata, seed, tile * WIDTH, out[tile])
+
+
+def dealt(residuals, weights, size, seed):
+    """Return the strata, and the permutations that the kernel makes of them."""
+    n, residuals = len(weights), np.ascontiguousarray(residuals)
+    strata, out = Strata.room(n), np.empty((size // WIDTH + 1, n, WIDTH), np.float32)
+    _deal_all(residuals, weights, np.sort(weights), seed, strata, out)
+    return strata, out.transpose(0, 2, 1).reshape(-1, n)[:size].astype(float)
+
+
+@numba.njit
+def _has_steps(dosages, rows, steps):
+    return find_steps(dosages, rows, 0, len(rows), steps)
+
+
+def steps_of(dosages):
+    steps = Steps.room(*dosages.shape)
+    return steps if _has_steps(dosages, np.arange(len(dosages)), steps) else None
 
 
 def problem(guarded, weighted=True, n=40, n_variants=30):
@@ -31,27 +78,17 @@ def problem(guarded, weighted=True, n=40, n_variants=30):
     basis = covariate_basis(rng.normal(size=(n, 4)))
     noise = rng.uniform(0.1, 1, n) if weighted else None
     null = fit_null(rng.standard_t(2, n), basis, noise, guarded=guarded)
-    return null, null.regressors(rng.binomial(2, 0.15, (n_variants, n)) - 0.3)
-
-
-def evidence_of(test, null, n_variants):
-    """Return the kernel's description of a test, and the reference's."""
-    if test == "best":
-        return Evidence(), None
-    distances = np.linspace(0, 100_000, n_variants)
-    return Evidence.summed(distances, np.arange(n_variants), n_variants, null.dof), distances
+    return null, rng.binomial(2, 0.15, (n_variants, n))
 
 
 @pytest.mark.parametrize("test", ["summed", "best"])
 @pytest.mark.parametrize(("guarded", "weighted"), [(False, False), (False, True), (True, True)])
 def test_statistics_follow_a_plain_permutation_test(guarded, weighted, test):
-    null, regressors = problem(guarded, weighted)
-    rng, (evidence, distances) = (
-        np.random.default_rng(1),
-        evidence_of(test, null, len(regressors.units)),
+    null, dosages = problem(guarded, weighted)
+    plain = expected_statistics(
+        permute(null, 10_000, np.random.default_rng(1)), null, dosages, test
     )
-    plain = window_statistics(permute(null, 10_000, rng), null, regressors.units, distances)
-    ours = permuted_statistics(null, regressors, evidence, 1.0, 50_000, rng)
+    ours = permuted_statistics(null, dosages, test, 1.0, 50_000, 1)
     assert stats.ks_2samp(ours, plain).pvalue > 0.001
 
 
@@ -59,30 +96,28 @@ def test_statistics_follow_a_plain_permutation_test(guarded, weighted, test):
 @pytest.mark.parametrize("guarded", [False, True])
 @pytest.mark.parametrize(("n", "n_variants"), [(12, 1), (41, 64), (3000, 130)])
 def test_each_statistic_equals_that_of_the_reference(n, n_variants, guarded, test):
-    null, regressors = problem(guarded, n=n, n_variants=n_variants)
-    evidence, distances = evidence_of(test, null, n_variants)
-    ours = permuted_statistics(null, regressors, evidence, 1, 77, np.random.default_rng(1))
-    rng = np.random.default_rng(1)
-    strata = Strata.of(null.residuals, null.whitening.roots, rng)
-    permuted = dealt(strata, 77, rng)
-    expected = window_statistics(permuted, null, regressors.units, distances)
+    null, dosages = problem(guarded, n=n, n_variants=n_variants)
+    ours = permuted_statistics(null, dosages, test, 1, 77, 1)
+    _, permuted = dealt(null.residuals, null.whitening.roots, 77, 1)
+    expected = expected_statistics(permuted, null, dosages, test)
     np.testing.assert_allclose(ours, expected, rtol=2e-5, atol=2e-7)
 
 
 @pytest.mark.parametrize("test", ["summed", "best"])
 @pytest.mark.parametrize("effect", [0, 1000])
 def test_the_observed_statistic_is_that_of_the_permutations(effect, test):
-    null, regressors = problem(guarded=True, n=3000)
+    null, dosages = problem(guarded=True, n=3000)
+    regressors = null.regressors(dosages - 0.3)
     null = dataclasses.replace(null, residuals=null.residuals + effect * regressors.units[7])
-    evidence, distances = evidence_of(test, null, len(regressors.units))
     effects = estimate_effects(null, regressors)
-    expected = window_statistics(null.residuals[None, :], null, regressors.units, distances)
-    assert evidence.statistic(effects.r2, effects.guard) == pytest.approx(expected[0], rel=1e-9)
+    ours = evidence_of(test, null, dosages).statistics(effects.r2, effects.guard)
+    expected = expected_statistics(null.residuals[None, :], null, dosages, test)
+    assert ours == pytest.approx(expected, rel=1e-9)
 
 
 @pytest.mark.parametrize("test", ["summed", "best"])
 @pytest.mark.parametrize("guarded", [False, True])
-def test_steps_between_linked_variants_give_the_same_statistics(guarded, test):
+def test_steps_between_linked_variants_give_the_same_statistics(guarded, test, monkeypatch):
     rng = np.random.default_rng(0)
     dosages = linked_dosages(np.full(500, 0.3), 201, rng, 0.995).astype(np.float32)
     dosages[::3], dosages[5::7, 11] = 2 - dosages[::3], 0.613
@@ -90,35 +125,32 @@ def test_steps_between_linked_variants_give_the_same_statistics(guarded, test):
     basis = covariate_basis(np.column_stack([dosages[9, used], rng.normal(size=used.sum())]))
     values, noise = rng.standard_t(3, used.sum()), rng.uniform(0.1, 1, used.sum())
     null = fit_null(values, basis, noise, guarded=guarded)
-    regressors, steps = null.regressors(centre(dosages, used)[0]), Steps.of(dosages)
-    assert not regressors.testable[9]
-    assert steps.bounds[-1] < 0.15 * dosages.size
-    scan = null, regressors, evidence_of(test, null, 500)[0], 1.0, 450
-    plain, stepped = (
-        permuted_statistics(*scan, np.random.default_rng(1), linked)
-        for linked in (None, (steps, used))
-    )
+    assert not null.regressors(centre(dosages, used)).testable[9]
+    assert steps_of(dosages).bounds[-1] < 0.15 * dosages.size
+    stepped = permuted_statistics(null, dosages, test, 1.0, 450, 1, used)
+    monkeypatch.setattr(permutations, "_SHORTEST", 2)
+    plain = permuted_statistics(null, dosages, test, 1.0, 450, 1, used)
     assert (stepped != plain).any()
     np.testing.assert_allclose(stepped, plain, rtol=3e-5)
 
 
 def test_dosages_that_all_differ_have_no_steps():
-    assert Steps.of(np.random.default_rng(0).uniform(0, 2, (20, 50)).astype(np.float32)) is None
+    assert steps_of(np.random.default_rng(0).uniform(0, 2, (20, 50)).astype(np.float32)) is None
 
 
 def test_strata_are_equal_runs_of_the_donors_by_weight_also_where_weights_tie():
     rng = np.random.default_rng(0)
     weights = rng.integers(1, 4, 40).astype(float)
-    found = Strata.of(rng.normal(size=40), weights, rng).donors
+    found = dealt(rng.normal(size=40), weights, 1, 0)[0].donors
     expected = np.argsort(weights, kind="stable")
     assert (np.sort(found.reshape(4, 10)) == np.sort(expected.reshape(4, 10))).all()
 
 
 def test_every_order_is_equally_likely():
-    rng = np.random.default_rng(2)
-    shuffled = dealt(Strata.of(np.arange(4.0), np.ones(4), rng), 96_000, rng)
-    for turn in range(4):
-        orders, counts = np.unique(shuffled[turn::4], axis=0, return_counts=True)
+    _, shuffled = dealt(np.arange(4.0), np.ones(4), 96_000, 2)
+    # The lanes hold four rotations of eight shuffles.
+    for turn in shuffled.reshape(-1, 4, 8, 4).swapaxes(0, 1):
+        orders, counts = np.unique(turn.reshape(-1, 4), axis=0, return_counts=True)
         assert len(orders) == 24
         assert stats.chisquare(counts).pvalue > 0.001
 
@@ -126,10 +158,9 @@ def test_every_order_is_equally_likely():
 def test_rotations_count_as_independent_where_neighbouring_donors_are_alike():
     rng, n = np.random.default_rng(0), 200
     null = fit_null(rng.normal(size=n), np.ones((n, 1)))
-    regressors = null.regressors(np.repeat([[-1.0, 1.0]], n // 2, axis=1))
-    found = permuted_statistics(null, regressors, Evidence(), 1.0, 40_000, rng)
-    counts = (found > np.quantile(found, 0.9)).reshape(-1, 100).sum(axis=1)
-    assert counts.var() < 1.2 * 100 * 0.1 * 0.9
+    found = permuted_statistics(null, np.repeat([[0, 2]], n // 2, axis=1), "best", 1.0, 64_000, 0)
+    counts = (found > np.quantile(found, 0.9)).reshape(-1, 128).sum(axis=1)
+    assert counts.var() < 1.2 * 128 * 0.1 * 0.9
 
 
 def rejections(cohorts, rng):
@@ -139,7 +170,7 @@ def rejections(cohorts, rng):
         null = fit_null(values, np.ones((len(values), 1)), noise, guarded=True)
         regressors = null.regressors(dosages - dosages.mean(axis=1, keepdims=True))
         best = estimate_effects(null, regressors).r2.max()
-        maxima = permuted_statistics(null, regressors, Evidence(), best, 99, rng)
+        maxima = permuted_statistics(null, dosages, "best", best, 99, rng.integers(2**63))
         found.append(np.sum(maxima >= best) < 5)
     return np.mean(found)
 
@@ -162,12 +193,18 @@ def test_an_effect_is_found_where_the_weights_follow_genotype():
 
 
 def test_only_a_clearly_null_gene_stops_early():
-    null, regressors = problem(guarded=False)
+    null, dosages = problem(guarded=False)
 
     def run(observed):
-        rng = np.random.default_rng(3)
-        return permuted_statistics(null, regressors, Evidence(), observed, 1000, rng)
+        return permuted_statistics(null, dosages, "best", observed, 1000, 3)
 
     maxima = run(1.0)
     assert len(run(np.quantile(maxima, 0.92))) == 1000
-    np.testing.assert_array_equal(run(np.median(maxima)), maxima[:100])
+    np.testing.assert_array_equal(run(np.median(maxima)), maxima[: permutations.BATCH])
+
+
+def test_a_gene_stops_at_the_fewest_permutations_that_show_it_null():
+    enough = permutations._enough(100_000)
+    done = permutations.BATCH * np.arange(1, len(enough) + 1)
+    assert (stats.binom.sf(enough - 1, done, 0.1) < 1e-3).all()
+    assert (stats.binom.sf(enough - 2, done, 0.1) >= 1e-3).all()

@@ -3,6 +3,7 @@ import pytest
 import statsmodels.api as sm
 from statsmodels.stats.meta_analysis import combine_effects
 
+from tests.association.nulls import fit_null
 from varqtl.association.covariance import DonorCovariance
 from varqtl.association.least_squares import (
     between_donor_variance,
@@ -10,7 +11,7 @@ from varqtl.association.least_squares import (
     orthonormal_basis,
 )
 from varqtl.association.pvalues import nominal_pvalues
-from varqtl.association.regression import clipping_limit, estimate_effects, fit_null
+from varqtl.association.regression import clipping_limit, estimate_effects, fit_nulls
 
 
 def tau2(values, noise, covariates):
@@ -118,3 +119,21 @@ def test_a_bias_is_a_covariate_only_where_it_could_matter():
     np.testing.assert_array_equal(small.residuals, plain.residuals)
     assert large.dof == plain.dof - 1
     assert not large.regressors(biases[None]).testable[0]
+
+
+def test_genes_that_are_fitted_together_get_the_models_of_their_own_donors():
+    _, covariates, _, dosages, rng = problem(6)
+    # The last covariate is constant in the donors of the third gene.
+    basis = covariate_basis(np.column_stack([covariates, np.arange(60) < 5]))
+    values, biases, *foreign = rng.standard_t(3, (5, 4, 60))
+    noise, foreign = rng.uniform(0.1, 1, (4, 60)), np.array(foreign)
+    values[1, ::3] = noise[1, ::3] = biases[1, ::3] = values[2, :5] = np.nan
+    biases[0], foreign[1:, 3] = biases[0] / 1000, 0
+    together = fit_nulls(values, basis, noise, biases=biases, foreign=foreign, clipped=True)
+    assert [null.dof for null in together] == [54, 33, 49, 53]
+    assert [null.interval is None for null in together] == [False, False, False, True]
+    for gene, (null, used) in enumerate(zip(together, np.isfinite(values), strict=True)):
+        own = {"biases": biases[gene, used], "foreign": foreign[:, gene, used], "clipped": True}
+        alone = fit_null(values[gene, used], basis[used], noise[gene, used], **own)
+        ours, expected = (effects_of(each, dosages[:, used]) for each in (null, alone))
+        np.testing.assert_allclose([ours.beta, ours.se], [expected.beta, expected.se], rtol=1e-8)

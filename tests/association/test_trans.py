@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tests.association.nulls import fit_null
 from varqtl.association import trans
 from varqtl.association.covariance import DonorCovariance
 from varqtl.association.least_squares import covariate_basis
 from varqtl.association.prepared import PreparedTrait
 from varqtl.association.pvalues import nominal_pvalues
-from varqtl.association.regression import estimate_effects, fit_null
+from varqtl.association.regression import estimate_effects
 from varqtl.association.variants import centre
 
 N, THRESHOLD = 120, 1e-3
@@ -26,9 +27,9 @@ def test_the_screen_keeps_every_pair_under_the_threshold_and_few_others(kind):
         noise = None if kind in ("equal", "tiny units") else rng.lognormal(0, 1, used.sum())
         values = rng.normal(0, 1 if noise is None else np.sqrt(noise + 0.2), used.sum())
         values *= 1e-30 if kind == "tiny units" else 1
-        null = fit_null(values, basis[used], noise, covariance=covariance.among(used))
+        null = fit_null(values, basis[used], noise, covariance=covariance)
         rows.append(trans.screen_rows(PreparedTrait(null, used, values), adjusted[:32], THRESHOLD))
-        r2 = estimate_effects(null, null.regressors(centre(dosages, used)[0])).r2
+        r2 = estimate_effects(null, null.regressors(centre(dosages, used))).r2
         expected |= {(gene, v) for v in np.flatnonzero(nominal_pvalues(r2, null.dof) <= THRESHOLD)}
     scores, weights = np.array(rows, np.float32).transpose(1, 0, 2)
     found = {(gene, v) for gene, own in trans.screen(scores, weights, adjusted) for v in own}

@@ -1,6 +1,6 @@
 import numpy as np
 
-from varqtl.association.variants import REASONS, Panel, centre, screen
+from varqtl.association.variants import REASONS, Panel, centre, screen, tally
 
 NAN = np.nan
 DOSAGES = np.array(
@@ -36,11 +36,12 @@ def test_a_panel_fills_gaps_and_holds_identical_variants_once():
 def test_a_missing_call_makes_no_carrier():
     dosages = np.array([[1] * 9 + [NAN] * 20 + [2] * 3 + [0] * 18], np.float32)
     panel = Panel.of(dosages, np.arange(50), 0.05)
-    assert centre(panel.dosages, np.arange(50) > 0, panel.called)[2].tolist() == [11]
+    assert tally(panel.dosages, np.arange(50) > 0, panel.called)[1].tolist() == [11]
 
 
 def test_frequencies_and_carriers_are_of_the_donors_used():
-    centred, frequencies, carriers = centre(DOSAGES[[0, 4]], np.arange(6) < 5)
+    dosages, used = DOSAGES[[0, 4]], np.arange(6) < 5
+    frequencies, carriers = tally(dosages, used, ~np.isnan(dosages))
     np.testing.assert_allclose(frequencies, [0.3, 0.9])
     assert carriers.tolist() == [2, 1]
-    np.testing.assert_allclose(centred[1], [0.2, 0.2, 0.2, 0.2, -0.8])
+    np.testing.assert_allclose(centre(dosages, used)[1], [0.2, 0.2, 0.2, 0.2, -0.8])

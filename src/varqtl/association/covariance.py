@@ -1,9 +1,10 @@
 """How donors' values vary together, and the whitening that makes them exchangeable."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray
 from varqtl.association import heritability
 from varqtl.association.families import Families, Unmixing
@@ -30,12 +31,11 @@ class Whitening:
     @classmethod
     def of(
         cls,
-        weights: FloatArray,
+        roots: FloatArray,
         shared: FloatArray | None = None,
         relatives: Unmixing | None = None,
     ) -> "Whitening":
-        """Take the weights w, and the loadings F (donors, r) of errors that donors share."""
-        roots = np.sqrt(weights)
+        """Take √w, and the loadings F (donors, r) of errors that donors share."""
         unshared = cls(roots, np.empty((len(roots), 0)), np.empty(0), relatives)
         if shared is None or shared.shape[1] == 0:
             return unshared
@@ -43,16 +43,24 @@ class Whitening:
         return cls(roots, directions, 1 - 1 / np.sqrt(1 + sizes**2), relatives)
 
     @property
+    def mixes(self) -> bool:
+        """Whether it does more than weight each donor."""
+        return bool(self.shrinkage.size or self.relatives)
+
+    @property
     def is_identity(self) -> bool:
-        return not (self.shrinkage.size or self.relatives) and bool((self.roots == 1).all())
+        return not self.mixes and bool((self.roots == 1).all())
 
     def __call__(self, rows: FloatArray) -> FloatArray:
-        scaled: FloatArray = rows * self.roots
+        return self.mixed(rows * self.roots)
+
+    def mixed(self, weighted: FloatArray) -> FloatArray:
+        """Finish the whitening of rows that are times √w already. They are used up."""
         if self.relatives:
-            scaled = self.relatives.apply(scaled)
+            weighted = self.relatives.apply(weighted)
         if self.shrinkage.size:
-            scaled -= (scaled @ self.directions * self.shrinkage) @ self.directions.T
-        return scaled
+            weighted -= (weighted @ self.directions * self.shrinkage) @ self.directions.T
+        return weighted
 
     def transposed(self, rows: FloatArray) -> FloatArray:
         """The adjoint: `self(x) @ e` equals `x @ self.transposed(e)`."""
@@ -75,7 +83,6 @@ class DonorCovariance:
     n_cells: FloatArray | None = None
     families: Families | None = None
     prior: FloatArray | None = None  # of the heritability, over genes; flat if there is none
-    used: BoolArray | None = None  # the group's donors that are left, for `families`
 
     @classmethod
     def of_batches(cls, loadings: FloatArray, n_cells: FloatArray) -> "DonorCovariance":
@@ -89,60 +96,67 @@ class DonorCovariance:
         """Whether each gene's whitening can hold as much as a matrix of donors by donors."""
         return self.families is not None and not self.families.are_small
 
-    def among(self, used: BoolArray) -> "DonorCovariance":
-        own = self if self.families is None else replace(self, used=used)
-        if self.shared_errors is None or self.n_cells is None:
-            return own
-        return replace(own, shared_errors=self.shared_errors[used], n_cells=self.n_cells[used])
+    def whitenings(
+        self, values: FloatArray, noise: FloatArray | None, covariates: FloatArray, used: BoolArray
+    ) -> tuple[FloatArray, list[Whitening]]:
+        """Return √w (genes, donors), and each gene's whitening of the donors that it has `used`.
 
-    def whitening(
-        self, values: FloatArray, noise: FloatArray | None, covariates: FloatArray
-    ) -> Whitening:
-        """Weight one gene's donors by 1 / (sampling variance + τ²), or equally with no `noise`."""
-        weights, tau2 = _weights(values, noise, covariates)
-        shared = relatives = None
-        if noise is not None and self.shared_errors is not None and self.n_cells is not None:
-            shared = self.shared_errors * np.sqrt(np.median(noise * self.n_cells))
-        if self.families is not None and tau2 > 0:
-            likelihoods = self._likelihoods(values, weights, tau2, covariates)
-            # With no noise to hide it, a gene says enough of its own h.
-            h = heritability.GRID[likelihoods.argmax()]
-            if noise is not None:
-                h = heritability.posterior_mean(likelihoods, self.prior)
-            if (heritable := h * tau2 * weights).max() > _NEGLIGIBLE_HERITABLE:
-                relatives = self.families.unmixing(self._used(values), np.sqrt(heritable))
-        return Whitening.of(weights, shared, relatives)
+        w is 1 / (sampling variance + τ²), or 1 with no `noise`. Other donors have `values` of 0.
+        """
+        roots, tau2 = _roots(values, noise, covariates, used)
+        found, related = [], None
+        if self.families is not None:
+            related = self._likelihoods(values, roots, tau2, covariates)
+        for gene, donors in enumerate(used):
+            interrupts.check()
+            own, shared, relatives = roots[gene][donors], None, None
+            if noise is not None and self.shared_errors is not None and self.n_cells is not None:
+                per_cell = np.median((noise[gene] * self.n_cells)[donors])
+                shared = self.shared_errors[donors] * np.sqrt(per_cell)
+            if self.families is not None and related is not None:
+                # With no noise to hide it, a gene says enough of its own h.
+                h = heritability.GRID[related[gene].argmax()]
+                if noise is not None:
+                    h = heritability.posterior_mean(related[gene], self.prior)
+                if (heritable := h * tau2[gene] * own**2).max() > _NEGLIGIBLE_HERITABLE:
+                    relatives = self.families.unmixing(donors, np.sqrt(heritable))
+            found.append(Whitening.of(own, shared, relatives))
+        return roots, found
 
     def likelihoods(
         self, values: FloatArray, noise: FloatArray | None, covariates: FloatArray
     ) -> FloatArray:
-        """Return what one gene says of its heritability."""
-        return self._likelihoods(values, *_weights(values, noise, covariates), covariates)
-
-    def _used(self, values: FloatArray) -> BoolArray:
-        return np.ones(len(values), bool) if self.used is None else self.used
+        """Return what each gene (genes, donors) says of its heritability, in its finite values."""
+        used = np.isfinite(values)
+        values = np.where(used, values - values.mean(axis=1, where=used, keepdims=True), 0)
+        return self._likelihoods(values, *_roots(values, noise, covariates, used), covariates)
 
     def _likelihoods(
-        self, values: FloatArray, weights: FloatArray, tau2: float, covariates: FloatArray
+        self, values: FloatArray, roots: FloatArray, tau2: FloatArray, covariates: FloatArray
     ) -> FloatArray:
         assert self.families is not None
-        roots = np.sqrt(weights)
-        basis = orthonormal_basis(covariates * roots[:, None])
-        residuals = project_out(values * roots, basis)
-        share = tau2 * (roots.sum() / len(roots)) ** 2
-        return heritability.likelihoods(self.families, self._used(values), residuals, basis, share)
+        basis, counts = _weighted_basis(covariates, roots), np.count_nonzero(roots, axis=1)
+        residuals, shares = (
+            project_out(values * roots, basis),
+            tau2 * (roots.sum(axis=1) / counts) ** 2,
+        )
+        return heritability.likelihoods(self.families, counts, residuals, basis, shares)
 
 
-def _weights(
-    values: FloatArray, noise: FloatArray | None, covariates: FloatArray
-) -> tuple[FloatArray, float]:
-    """Return w and τ². With no sampling variance, all the variance lies between donors."""
+def _weighted_basis(covariates: FloatArray, roots: FloatArray) -> FloatArray:
+    return orthonormal_basis(np.multiply(covariates.mT, roots[:, None], order="C").mT)
+
+
+def _roots(
+    values: FloatArray, noise: FloatArray | None, covariates: FloatArray, used: BoolArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return √w and τ². With no sampling variance, all the variance lies between donors."""
     if noise is None:
-        return np.ones(len(values)), 1.0
-    roots = noise**-0.5
-    basis = orthonormal_basis(covariates * roots[:, None])
-    tau2 = float(np.fmax(between_donor_variance(values, roots, basis), 0))
-    return 1 / (noise + tau2), tau2
+        return used.astype(float), np.ones(len(values))
+    noise = np.where(used, noise, np.inf)
+    roots = 1 / np.sqrt(noise)
+    tau2 = np.fmax(between_donor_variance(values, roots, _weighted_basis(covariates, roots)), 0)
+    return 1 / np.sqrt(noise + tau2[:, None]), tau2
 
 
 INDEPENDENT = DonorCovariance()

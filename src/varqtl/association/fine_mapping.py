@@ -10,9 +10,9 @@ from varqtl.association.colocalisation import hypotheses
 from varqtl.association.prepared import PreparedTrait
 from varqtl.association.pvalues import neg_log_pvalues, nominal_pvalues
 from varqtl.association.regression import estimate_effects
-from varqtl.association.scan import Candidates, variant_pvalue
+from varqtl.association.scan import variant_pvalue
 from varqtl.association.susie import CredibleSet, credible_sets, fit_single_effects
-from varqtl.association.variants import Panel
+from varqtl.association.variants import Panel, centre
 
 # SuSiE sees plain scores. A set stands if its lead also reaches this in the scan's own test.
 SET_LEVEL = 0.01
@@ -35,15 +35,14 @@ class Whitened:
     @classmethod
     def of(cls, trait: PreparedTrait | str, window: Panel) -> "Whitened":
         assert not isinstance(trait, str), "a hit has been tested"
-        candidates = Candidates.of(trait.null, window.dosages, trait.used)
-        regressors = candidates.regressors
+        regressors = trait.null.regressors(centre(window.dosages, trait.used))
         testable = regressors.testable[window.patterns]
         patterns, effects = window.patterns[testable], estimate_effects(trait.null, regressors)
         lead = int(np.argmax(effects.r2))
         stretch, widening = trait.factors(
             window.pool[window.held[lead]], effects.beta[lead], effects.se[lead]
         )
-        columns = {"af": candidates.frequencies}
+        columns = {"af": window.dosages.mean(axis=1, dtype=float, where=trait.used) / 2}
         columns |= {"beta": effects.beta * stretch, "se": effects.se * widening}
         pvalues = nominal_pvalues(effects.r2, trait.null.dof)
         columns["neg_log_pvalue"] = neg_log_pvalues(pvalues, effects.r2, trait.null.dof)

@@ -10,7 +10,7 @@ from scipy import special
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.conditional import independent_signals
-from varqtl.association.prepared import Adjustment, PreparedTrait, prepare_trait, regress_trait
+from varqtl.association.prepared import Adjustment, PreparedTrait, prepare_trait, regress_traits
 from varqtl.association.pvalues import SMALLEST
 from varqtl.association.scan import WindowScan, WindowTest, lead_variant, variant_t
 from varqtl.association.single_variant import effect_of
@@ -42,7 +42,7 @@ class Hit:
     method: Method
     # The gene's cells, and the scanned donors among their units. Most hits never need them.
     cells: Callable[[], tuple[Expression, IntArray]]
-    rng: Callable[[str], np.random.Generator]  # by purpose
+    seed: Callable[[str], int]  # by purpose
     # The group's cell states, and the gene's row of their loadings; None if the method has none.
     states: Callable[[], tuple[States, int | None]] | None = None
 
@@ -66,7 +66,7 @@ class Hit:
 
     def signals(self, trait: Trait, test: WindowTest, cutoff: float) -> list[WindowScan]:
         return independent_signals(
-            lambda rows: test.scan(self.given(trait, rows), self.window, self.rng(trait.name)),
+            lambda rows: test.scan(self.given(trait, rows), self.window, self.seed(trait.name)),
             min(cutoff, SIGNAL_LEVEL),
         )
 
@@ -77,13 +77,13 @@ def driver(hit: Hit) -> dict[str, Any]:
 
 
 def mean_matched(hit: Hit) -> dict[str, Any]:
-    (cells, units), rng = hit.cells(), hit.rng("mean-matched")
+    (cells, units), rng = hit.cells(), np.random.default_rng(hit.seed("mean-matched"))
     keep = mean_matching(hit.records["molecules"], cells.exposures()[0, units], hit.dosage)
     cells = dataclasses.replace(cells, foreign=None)
     thinned = (hit.method(cells.thinned(units, keep, rng))[0, units] for _ in range(THINNINGS))
-    thinned = (_with_dispersion(hit.records, each) for each in thinned)
+    records = np.array([_with_dispersion(hit.records, each) for each in thinned])
     # With equal means, few molecules cost power but cannot make a false hit.
-    repeats = (regress_trait(r, DISPERSION, hit.adjustments[DISPERSION.name]) for r in thinned)
+    repeats = regress_traits(records, DISPERSION, hit.adjustments[DISPERSION.name])
     return {"p_mean_matched": hit.pvalue(*repeats)}
 
 
@@ -116,7 +116,7 @@ def given_states(hit: Hit) -> dict[str, Any]:
     sizes = next(cells.size_factors())
     effects = StateEffects.of(cells.counts, sizes, cells.offsets, scores, dosages, common)
     records = hit.method(dataclasses.replace(cells, factors=effects.factors(scores, dosages)))
-    given = regress_trait(records[0, units], DISPERSION, hit.adjustments[DISPERSION.name])
+    (given,) = regress_traits(records[:, units], DISPERSION, hit.adjustments[DISPERSION.name])
     before, after = effect_of(plain, hit.dosage), effect_of(given, hit.dosage)
     if before is None or after is None or before.beta == 0:
         return {"driver": "dispersion"}

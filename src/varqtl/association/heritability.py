@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from varqtl.arrays import BoolArray, FloatArray
+from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.families import Families
 
 # The steps are finest at the ends, where h matters most. At 1, two samples of one person
@@ -15,26 +15,29 @@ _ROUNDS = 200
 
 
 def likelihoods(
-    families: Families, used: BoolArray, residuals: FloatArray, basis: FloatArray, share: float
+    families: Families,
+    counts: IntArray,
+    residuals: FloatArray,
+    basis: FloatArray,
+    shares: FloatArray,
 ) -> FloatArray:
-    """Return one gene's relative likelihood at each h of the grid (equation "Heritability").
+    """Return each gene's relative likelihood at each h of the grid (equation "Heritability").
 
-    `residuals` and the covariates' `basis` are weighted, for the donors used. `share` is the part
-    of a typical donor's variance that lies between donors.
+    `residuals` (genes, donors) and the covariates' `basis` are weighted, and 0 but for the `counts`
+    donors used. `shares` is the part of a typical donor's variance that lies between donors.
     """
-    rows = np.zeros((basis.shape[1] + 1, len(used)))
-    rows[0, used], rows[1:, used] = residuals, basis.T
-    rows = families.rotated(rows)
-    squares, rotated = rows[0] ** 2, rows[1:]
-    excess = (families.eigenvalues - 1) * (len(residuals) / len(used))
+    n, rows = residuals.shape[1], np.concatenate([residuals[:, None], basis.mT], axis=1)
+    rows = families.rotated(rows.reshape(-1, n)).reshape(rows.shape)
+    squares, rotated = rows[:, 0] ** 2, rows[:, 1:]
+    excess = (families.eigenvalues - 1) * (counts / n)[:, None]
     # The covariates take part of each direction's variance, and bring in that of the others.
-    free = np.maximum(1 - np.einsum("ki,ki->i", rotated, rotated), 1e-9)
-    brought = np.einsum("ki,ki->i", (rotated * excess) @ rotated.T @ rotated, rotated)
-    slopes = np.maximum((excess * (2 * free - 1) + brought) / free, -1) * share
-    variances = 1 + GRID[:, None] * slopes.astype(np.float32)
-    scales = 1 / variances @ squares + np.finfo(float).tiny
-    logs = np.log(variances) @ free + free.sum() * np.log(scales)
-    return np.exp((logs.min() - logs) / 2)
+    free = np.maximum(1 - np.einsum("gki,gki->gi", rotated, rotated), 1e-9)
+    brought = np.einsum("gki,gki->gi", (rotated * excess[:, None]) @ rotated.mT @ rotated, rotated)
+    slopes = np.maximum((excess * (2 * free - 1) + brought) / free, -1) * shares[:, None]
+    variances = 1 + GRID[:, None] * slopes[:, None].astype(np.float32)
+    scales = np.vecdot(1 / variances, squares[:, None]) + np.finfo(float).tiny
+    logs = np.vecdot(np.log(variances), free[:, None]) + free.sum(axis=1)[:, None] * np.log(scales)
+    return np.exp((logs.min(axis=1, keepdims=True) - logs) / 2)
 
 
 def fit_prior(genes: FloatArray) -> FloatArray:

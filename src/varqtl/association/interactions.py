@@ -1,75 +1,50 @@
 """The null models of genotype × context: of a donor's response, or beside a property of donors."""
 
-import dataclasses
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from varqtl.arrays import FloatArray
 from varqtl.association.covariates import MIN_DOF, room
-from varqtl.association.interval import Interval, move_scores
-from varqtl.association.least_squares import COLLINEAR, covariate_basis
-from varqtl.association.prepared import Adjustment, PreparedTrait, regress_trait
-from varqtl.association.regression import NullModel, Regressors
+from varqtl.association.least_squares import covariate_basis
+from varqtl.association.prepared import Adjustment, PreparedTrait, regress_traits
 from varqtl.traits.kinds import Trait
 from varqtl.traits.records import Records, enough_molecules
 
 
-class _OpenInterval(Interval):
-    """Soup flattens an eQTL in a level of low expression, however faintly the donors show that.
-
-    For the mean, nothing is lost by allowing for it always: chance moves a score and its bound in
-    opposite directions.
-    """
-
-    def move(self, scores: FloatArray, products: FloatArray, dof: float) -> FloatArray:
-        return move_scores(scores, products[1:], np.array(np.inf))
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModifiedNull(NullModel):
-    """A variant is tested as dosage × `modifier`, with its own effect among the covariates."""
-
-    modifier: FloatArray
-
-    @property
-    def dof(self) -> int:
-        return super().dof - 1
-
-    def regressors(self, dosages: FloatArray) -> Regressors:
-        own, products = super().regressors(dosages), super().regressors(dosages * self.modifier)
-        units = products.units
-        units -= np.einsum("vi,vi->v", units, own.units)[:, None] * own.units
-        left = np.einsum("vi,vi->v", units, units)
-        testable = left > COLLINEAR**0.5
-        lengths = np.sqrt(np.where(testable, left, np.inf))
-        units /= lengths[:, None]
-        return Regressors(units, products.lengths * lengths, testable)
-
-
-def prepare_interaction(
-    records: Records, trait: Trait, adjustment: Adjustment, modifier: FloatArray | None
-) -> PreparedTrait | str:
-    """Fit the null model of one gene's records in a context, or return the status that declines it.
+def prepare_interactions(
+    records: Records,
+    trait: Trait,
+    adjustment: Adjustment,
+    modifier: FloatArray | None,
+    given: Sequence[FloatArray] = (),
+) -> list[PreparedTrait | str]:
+    """Return each gene's null model in a context, or the status that declines it.
 
     Donors that the context leaves out have no value. A property of donors comes as `modifier`.
     """
-    counted = "molecules" in (records.dtype.names or ())
-    if counted and not enough_molecules(records[~np.isnan(records["molecules"])], trait):
-        return "too_few_molecules" if np.nansum(records["molecules"]) else "not_expressed"
-    if counted and np.isnan(records[trait.name]).all():
-        return "no_dispersion" if trait.of_spread else "too_few_molecules"
-    prepared = regress_trait(records, trait, adjustment)
-    if modifier is None or isinstance(prepared, str):
-        return prepared
-    fields = {
-        each.name: getattr(prepared.null, each.name) for each in dataclasses.fields(NullModel)
-    }
-    fields["guarded"] = True
-    if fields["interval"] and not trait.of_spread:
-        fields["interval"] = _OpenInterval(fields["interval"].rows)
-    null = ModifiedNull(**fields, modifier=modifier[prepared.used])
-    return dataclasses.replace(prepared, null=null) if null.dof >= MIN_DOF else "too_few_donors"
+    declined = {}
+    if "molecules" in (records.dtype.names or ()):
+        for gene in np.flatnonzero(np.isnan(records[trait.name]).all(axis=1)).tolist():
+            declined[gene] = "no_dispersion" if trait.of_spread else "too_few_molecules"
+        for gene in np.flatnonzero(~enough_molecules(records, trait)).tolist():
+            expressed = np.nansum(records["molecules"][gene])
+            declined[gene] = "too_few_molecules" if expressed else "not_expressed"
+    return [
+        each if modifier is None or isinstance(each, str) else _modified(each, trait, modifier)
+        for each in regress_traits(records, trait, adjustment, declined, given)
+    ]
+
+
+def _modified(prepared: PreparedTrait, trait: Trait, modifier: FloatArray) -> PreparedTrait | str:
+    # Soup flattens an eQTL in a level of low expression, however faintly the donors show that. For
+    # the mean, nothing is lost by allowing for it always: chance moves a score and its bound in
+    # opposite directions.
+    interval = prepared.null.interval
+    interval = interval and replace(interval, is_open=not trait.of_spread)
+    null = replace(prepared.null, guarded=True, interval=interval, modifier=modifier[prepared.used])
+    return replace(prepared, null=null) if null.dof >= MIN_DOF else "too_few_donors"
 
 
 def at_one_genotype(records: Records, lead: FloatArray, modifier: FloatArray) -> Records:

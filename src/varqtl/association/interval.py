@@ -1,10 +1,11 @@
 """The interval null: a score counts only beyond what foreign RNA and a mean effect could give."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from varqtl.arrays import FloatArray
+from varqtl.arrays import BoolArray, FloatArray
 
 # Up to this t², a variant's link with the mean is chance, which the null allows for already.
 CHANCE = 4.0
@@ -20,6 +21,15 @@ def move_scores(scores: FloatArray, bounds: FloatArray, t2: FloatArray) -> Float
     return scores - np.minimum(np.maximum(scores, opening * low), opening * high)
 
 
+def move_within(
+    scores: FloatArray, products: FloatArray, dof: FloatArray | float, is_open: BoolArray | bool
+) -> FloatArray:
+    """Move the scores x'e of unit-length x, given their `products` with an interval's rows."""
+    shared = products[0] ** 2
+    t2 = np.where(is_open, np.inf, dof * shared / np.maximum(1 - shared, 1e-12))
+    return move_scores(scores, products[1:], t2)
+
+
 @dataclass(frozen=True)
 class Interval:
     """What a null model knows of foreign RNA. Its rows are whitened and free of the covariates."""
@@ -27,14 +37,13 @@ class Interval:
     # (1 + curves, donors). First the ln means, at unit length. Then each course that the trait
     # would take, at the most, if only the means differed; these are on the residuals' scale.
     rows: FloatArray
+    is_open: bool = False  # at every variant, whatever its effect on the mean
 
     @classmethod
     def of(cls, rows: FloatArray) -> "Interval | None":
         """Take the rows at any length of the first; None if the means do not differ."""
-        length = np.linalg.norm(rows[0])
-        return cls(np.vstack([rows[0] / length, rows[1:]])) if length > 0 else None
-
-    def move(self, scores: FloatArray, products: FloatArray, dof: float) -> FloatArray:
-        """Move the scores x'e of unit-length x, given their `products` with the rows."""
-        shared = products[0] ** 2
-        return move_scores(scores, products[1:], dof * shared / np.maximum(1 - shared, 1e-12))
+        if not (length := math.sqrt(rows[0] @ rows[0])):
+            return None
+        rows = rows.copy()
+        rows[0] /= length
+        return cls(rows)

@@ -4,20 +4,19 @@ A variant differs from its nearest neighbour, or from that one's other allele, i
 in fifteen. So its product with any vector is the neighbour's, plus a short sum.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import compact_kernel, larger, smaller
+from varqtl.association.lanes import WIDTH, load, matrix, padded, store, total, zeros
+from varqtl.jit import larger, lowest_bit, smaller, subroutine
 
 _LOOK_BACK = 32
-_DONORS_COMPARED = 96
+_DONORS_COMPARED = 3 * WIDTH
 # Beyond this share of changes, as among imputed dosages, a plain matrix product is faster.
 _MOST_CHANGES = 0.4
-_AT_ONCE = 8
+_AT_ONCE = 4
 
 
 class Steps(NamedTuple):
@@ -26,117 +25,102 @@ class Steps(NamedTuple):
     parents: IntArray
     signs: FloatArray  # 0 where no earlier variant helps
     bounds: IntArray  # of each variant's changes, which zeros fill up to a multiple of `_AT_ONCE`
+    # Two rows each. The second is for one test: where the donor begins in Z, and weighted.
     donors: IntArray
     changes: FloatArray
+    places: IntArray  # where each donor begins in Z
+    heads: FloatArray  # (variants, compared) some donors' dosages less 1
+    squares: FloatArray  # the heads' squared lengths
+    row: FloatArray  # room for one variant's changes
 
     @classmethod
-    def of(cls, dosages: FloatArray) -> "Steps | None":
-        """Take float32 dosages (variants, donors). Return None if they differ too much."""
-        n_variants, n_donors = dosages.shape
-        room = int(_MOST_CHANGES * dosages.size) + n_donors + _AT_ONCE
-        steps = cls(
-            np.zeros(n_variants, np.uint32),
-            np.zeros(n_variants, np.float32),
-            np.zeros(n_variants + 1, np.uint64),
-            np.empty(room, np.uint32),
-            np.empty(room, np.float32),
+    def room(cls, n_variants: int, n_donors: int) -> "Steps":
+        parents, bounds = np.empty(n_variants, int), np.zeros(n_variants + 1, int)
+        signs, squares = np.empty((2, n_variants), np.float32)
+        shape = 2, int(_MOST_CHANGES * n_variants * n_donors) + n_donors + _AT_ONCE
+        changes = np.empty(shape, np.uint32), np.empty(shape, np.float32)
+        heads, row = matrix(n_variants, _DONORS_COMPARED), matrix(1, padded(n_donors))
+        heads[:, n_donors:] = row[:, n_donors:] = 0
+        return cls(parents, signs, bounds, *changes, np.empty(n_donors, int), heads, squares, row)
+
+
+@subroutine
+def find_steps(pool: FloatArray, held: IntArray, first: int, n_variants: int, steps: Steps) -> bool:
+    """Fill the steps of some rows `held` of the pool. Return False if they differ too much."""
+    parents, signs, bounds, donors, changes, _, heads, squares, row = steps
+    n_donors, used = pool.shape[1], 0
+    compared = smaller(n_donors, _DONORS_COMPARED)
+    for variant in range(n_variants):
+        own = held[first + variant]
+        for donor in range(compared):
+            heads[variant, donor] = pool[own, donor] - np.float32(1)
+        a, b, c = (
+            load(heads, variant, 0),
+            load(heads, variant, WIDTH),
+            load(heads, variant, 2 * WIDTH),
         )
-        heads = dosages[:, :_DONORS_COMPARED] - np.float32(1)
-        row = np.empty(n_donors, np.float32)
-        fits = _find(dosages, heads, np.vecdot(heads, heads), row, row.view(np.int32), *steps)
-        return steps if fits else None
-
-    def multiplier(
-        self, used: BoolArray, roots: FloatArray
-    ) -> Callable[[FloatArray, FloatArray], None]:
-        """Return a function of Z (donors used, any) and `out`, which it sets to dosages · roots Z.
-
-        Each column of Z must be orthogonal to `roots`, which makes the constants drop out.
-        """
-        places, scales = np.zeros(len(used), np.uint32), np.zeros(len(used), np.float32)
-        places[used], scales[used] = np.arange(len(roots)), roots
-        return partial(_multiply, *self, places, scales)
-
-
-@compact_kernel
-def _find(
-    dosages: FloatArray,
-    heads: FloatArray,
-    squares: FloatArray,
-    row: FloatArray,
-    bits: IntArray,
-    parents: IntArray,
-    signs: FloatArray,
-    bounds: IntArray,
-    donors: IntArray,
-    changes: FloatArray,
-) -> bool:
-    """Fill the steps, if there is room. `heads` are some donors' dosages less 1.
-
-    `bits` is a view of the workspace `row`.
-    """
-    n_donors, used = dosages.shape[1], 0
-    for variant in range(len(dosages)):
-        if used + n_donors + _AT_ONCE > len(donors):
-            return False
-        total = np.float32(0)
-        for donor in range(heads.shape[1]):
-            total += heads[variant, donor]
+        summed, squares[variant] = total(a + b + c), total(a * a + b * b + c * c)
         # Distances, less the variant's own square. The first is to a row of major alleles.
-        nearest, parent, sign = heads.shape[1] - 2 * abs(total), variant, np.float32(0)
-        constant = np.float32(2 if total > 0 else 0)
+        nearest, parent, product = np.float32(compared - 2 * abs(summed)), -1, summed
         for other in range(larger(variant - _LOOK_BACK, 0), variant):
-            product = np.float32(0)
-            for donor in range(heads.shape[1]):
-                product += heads[variant, donor] * heads[np.uint64(other), donor]
-            if squares[other] - 2 * abs(product) < nearest:
-                nearest, parent = squares[other] - 2 * abs(product), other
-                sign = np.float32(1 if product > 0 else -1)
-                constant = np.float32(1) - sign
-        parents[variant], signs[variant] = smaller(parent, larger(variant - 1, 0)), sign
+            terms = a * load(heads, other, 0) + b * load(heads, other, WIDTH)
+            shared = total(terms + c * load(heads, other, 2 * WIDTH))
+            distance = squares[np.uint64(other)] - np.float32(2) * abs(shared)
+            if distance < nearest:
+                nearest, parent, product = distance, other, shared
+        sign = np.float32(0 if parent < 0 else 1 if product > 0 else -1)
+        constant = np.float32(2 * (summed > 0) if parent < 0 else 1 - sign)
+        parents[variant], signs[variant] = parent, sign
+        theirs = held[first + larger(parent, 0)]
         for donor in range(n_donors):
-            row[donor] = dosages[variant, donor] - (
-                constant + sign * dosages[np.uint64(parent), donor]
-            )
-        for donor in range(n_donors):
-            donors[np.uint64(used)] = donor
-            used += bits[donor] != 0
-        for change in range(bounds[variant], np.uint64(used)):
-            changes[change] = row[donors[change]]
+            row[0, donor] = pool[own, donor] - (constant + sign * pool[theirs, donor])
+        for block in range(row.shape[1] // WIDTH):
+            differences = load(row, 0, block * WIDTH)
+            changed = differences * differences > 0
+            while changed:
+                place = np.uint64(block * WIDTH + lowest_bit(changed))
+                donors[0, np.uint64(used)], changes[0, np.uint64(used)] = place, row[0, place]
+                used, changed = used + 1, changed & changed - 1
         while used % _AT_ONCE:
-            donors[used], changes[used] = 0, 0
+            donors[0, used], changes[0, used] = 0, 0
             used += 1
         bounds[variant + 1] = used
+        if used > _MOST_CHANGES * n_variants * n_donors:
+            return False
     return True
 
 
-@compact_kernel
-def _multiply(
-    parents: IntArray,
-    signs: FloatArray,
-    bounds: IntArray,
-    donors: IntArray,
-    changes: FloatArray,
-    places: IntArray,
-    scales: FloatArray,
-    z: FloatArray,
-    out: FloatArray,
-) -> None:
-    for variant in range(len(parents)):
-        parent, sign = parents[variant], signs[variant]
-        for p in range(z.shape[1]):
-            out[variant, p] = sign * out[parent, p] if sign != 0 else sign
-        for first in range(bounds[variant], bounds[variant + 1], _AT_ONCE):
-            # Eight changes a pass keep the sum in a register.
-            who, by = donors[first:], changes[first:]
-            a, wa = places[who[0]], by[0] * scales[who[0]]
-            b, wb = places[who[1]], by[1] * scales[who[1]]
-            c, wc = places[who[2]], by[2] * scales[who[2]]
-            d, wd = places[who[3]], by[3] * scales[who[3]]
-            e, we = places[who[4]], by[4] * scales[who[4]]
-            f, wf = places[who[5]], by[5] * scales[who[5]]
-            g, wg = places[who[6]], by[6] * scales[who[6]]
-            h, wh = places[who[7]], by[7] * scales[who[7]]
-            for p in range(z.shape[1]):
-                half = wa * z[a, p] + wb * z[b, p] + wc * z[c, p] + wd * z[d, p]
-                out[variant, p] += half + we * z[e, p] + wf * z[f, p] + wg * z[g, p] + wh * z[h, p]
+@subroutine
+def weight_steps(steps: Steps, n_variants: int, used: BoolArray, roots: FloatArray) -> None:
+    """Fit the steps to one test, which has a root of a weight for each donor that is `used`."""
+    _, _, bounds, donors, changes, places, _, _, row = steps
+    place = 0
+    for donor in range(len(used)):
+        places[donor], row[0, donor] = (
+            (place, roots[place // WIDTH]) if used[donor] else (0, np.float32(0))
+        )
+        place += WIDTH * used[donor]
+    for change in range(np.uint64(bounds[n_variants])):
+        own = donors[0, change]
+        donors[1, change], changes[1, change] = places[own], changes[0, change] * row[0, own]
+
+
+@subroutine
+def multiply_by_steps(steps: Steps, n_variants: int, z: FloatArray, out: FloatArray) -> None:
+    """Set `out` to dosages · roots Z, for Z (donors used, lanes).
+
+    Each column of Z must be orthogonal to the roots, which makes the constants drop out.
+    """
+    parents, signs, bounds, donors, changes, _, _, _, _ = steps
+    for variant in range(n_variants):
+        a = b = c = d = zeros(z)
+        for group in range(bounds[variant] // _AT_ONCE, bounds[variant + 1] // _AT_ONCE):
+            i = np.uint64(group * _AT_ONCE)
+            j, k, m = i + np.uint64(1), i + np.uint64(2), i + np.uint64(3)
+            a += changes[1, i] * load(z, 0, donors[1, i])
+            b += changes[1, j] * load(z, 0, donors[1, j])
+            c += changes[1, k] * load(z, 0, donors[1, k])
+            d += changes[1, m] * load(z, 0, donors[1, m])
+        if parents[variant] >= 0:
+            a += signs[variant] * load(out, parents[variant], 0)
+        store(out, variant, 0, a + b + (c + d))

@@ -42,7 +42,7 @@ def control_pvalues(
     planted = _plant(cells, units, np.exp(CONTROL_EFFECT * causal), pool, rng)
     for name, method in METHODS.items():
         trait = prepare_trait(method(planted)[0, units], DISPERSION, adjustment)
-        if not isinstance(result := test.scan(trait, shuffled, rng), str):
+        if not isinstance(result := test.scan(trait, shuffled, int(rng.integers(2**63))), str):
             yield name, result.p_beta
 
 

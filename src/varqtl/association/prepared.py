@@ -1,8 +1,8 @@
 """One gene's trait, regressed on the covariates and ready for variants, or declined."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from varqtl.arrays import BoolArray, FloatArray
 from varqtl.association.covariance import INDEPENDENT, DonorCovariance
 from varqtl.association.covariates import MIN_DOF, MIN_DONORS
 from varqtl.association.large_effects import is_large, rescaling
-from varqtl.association.regression import NullModel, estimate_effects, fit_null
+from varqtl.association.regression import NullModel, estimate_effects, fit_nulls
 from varqtl.traits.kinds import Trait
 from varqtl.traits.records import Records, enough_molecules, field, foreign_rows
 
@@ -22,11 +22,6 @@ class Adjustment:
     basis: FloatArray  # of the intercept and the covariates
     covariance: DonorCovariance = INDEPENDENT
     without_components: FloatArray | None = None  # `basis`, but for the trait's own components
-
-    @cached_property
-    def by_column(self) -> FloatArray:
-        """The basis, laid out so that weighting its donors is fast."""
-        return np.asfortranarray(self.basis)
 
     def given(self, dosages: FloatArray) -> "Adjustment":
         """Return the adjustment with some variants (variants, donors) as further covariates."""
@@ -41,7 +36,7 @@ class PreparedTrait:
     null: NullModel
     used: BoolArray
     values: FloatArray
-    # The records and covariates of those donors, if large effects are to be refitted.
+    # The records and covariates of all donors, if large effects are to be refitted.
     flattened: tuple[Records, FloatArray] | None = None
 
     @property
@@ -53,7 +48,8 @@ class PreparedTrait:
         """Return what multiplies each `beta` and `se` of a window, given its lead variant's."""
         if self.flattened is None or not is_large(beta, se):
             return 1.0, 1.0
-        return rescaling(*self.flattened, dosage[self.used], se)
+        (records, covariates), used = self.flattened, self.used
+        return rescaling(records[used], covariates[used], dosage[used], se)
 
     def as_tested(self, dosage: FloatArray) -> FloatArray:
         """Return the values that a variant's test sees, in the units of its `beta`.
@@ -72,36 +68,68 @@ class PreparedTrait:
 
 def prepare_trait(records: Records, trait: Trait, adjustment: Adjustment) -> PreparedTrait | str:
     """Fit the null model of one gene's records (donors,), or return the status that declines it."""
-    if not enough_molecules(records, trait):
-        return "too_few_molecules" if records["molecules"].any() else "not_expressed"
-    return regress_trait(records, trait, adjustment)
+    return prepare_traits(records[None], trait, adjustment)[0]
 
 
-def regress_trait(records: Records, trait: Trait, adjustment: Adjustment) -> PreparedTrait | str:
-    """Do as `prepare_trait` does, however few the molecules."""
+def prepare_traits(
+    records: Records, trait: Trait, adjustment: Adjustment
+) -> list[PreparedTrait | str]:
+    """Do as `prepare_trait` does for several genes (genes, donors), in far less time."""
+    declined = {
+        gene: "too_few_molecules" if records["molecules"][gene].any() else "not_expressed"
+        for gene in np.flatnonzero(~enough_molecules(records, trait)).tolist()
+    }
+    return regress_traits(records, trait, adjustment, declined)
+
+
+def regress_traits(
+    records: Records,
+    trait: Trait,
+    adjustment: Adjustment,
+    declined: dict[int, str] | None = None,
+    given: Sequence[FloatArray] = (),
+) -> list[PreparedTrait | str]:
+    """Fit the genes that are not `declined` already, however few their molecules.
+
+    `given` may hold further covariates (any, donors) for each gene.
+    """
     used = np.isfinite(records[trait.name])
     # A gene that is expressed well enough has a value in half of the smallest group.
-    if (n_used := np.count_nonzero(used)) < MIN_DONORS // 2:
-        return "too_few_donors"
-    covariates = adjustment.by_column
-    if n_used < len(used):
-        records, covariates = records.compress(used), covariates.T.compress(used, axis=1).T
-    values, noise = records[trait.name].astype(np.float64), field(records, f"{trait.name}_noise")
-    slopes = field(records, f"{trait.name}_slope")
-    null = fit_null(
+    scarce = np.flatnonzero(used.sum(axis=1) < MIN_DONORS // 2).tolist()
+    found: dict[int, PreparedTrait | str] = dict.fromkeys(scarce, "too_few_donors")
+    found |= declined or {}
+    if not (genes := [gene for gene in range(len(records)) if gene not in found]):
+        return [found[gene] for gene in range(len(records))]
+    own = records.take(genes, axis=0) if found else records
+    values, noise = own[trait.name].astype(np.float64), field(own, f"{trait.name}_noise")
+    slopes = field(own, f"{trait.name}_slope")
+    nulls = fit_nulls(
         values,
-        covariates,
+        _with_own(adjustment.basis, [given[gene] for gene in genes]) if given else adjustment.basis,
         noise,
-        covariance=adjustment.covariance.among(used),
+        covariance=adjustment.covariance,
         slopes=slopes,
-        biases=field(records, f"{trait.name}_bias"),
-        foreign=foreign_rows(records, trait),
+        biases=field(own, f"{trait.name}_bias"),
+        foreign=foreign_rows(own, trait),
         clipped=noise is not None and trait.clipped,
         guarded=noise is not None and trait.guarded,
     )
-    if null is None:
-        return "constant_trait"
-    if null.dof < MIN_DOF:
-        return "too_few_donors"
-    flattened = (records, covariates) if trait.flattens and slopes is not None else None
-    return PreparedTrait(null, used, values, flattened)
+    flattens = trait.flattens and slopes is not None and not given
+    for gene, null, its_values in zip(genes, nulls, values, strict=True):
+        if null is None or null.dof < MIN_DOF:
+            found[gene] = "constant_trait" if null is None else "too_few_donors"
+        else:
+            flattened = (records[gene], adjustment.basis) if flattens else None
+            found[gene] = PreparedTrait(null, used[gene], its_values[used[gene]], flattened)
+    return [found[gene] for gene in range(len(records))]
+
+
+def _with_own(basis: FloatArray, given: list[FloatArray]) -> FloatArray:
+    """Return each gene's covariates (genes, donors, k). Those that it lacks are 0."""
+    n, k = basis.shape
+    rows = np.zeros((len(given), k + max(map(len, given)), n))
+    rows[:, :k] = basis.T
+    for own, more in zip(rows, given, strict=True):
+        own[k : k + len(more)] = more
+    rows[:, k:] -= rows[:, k:].mean(axis=2, keepdims=True)
+    return rows.mT

@@ -7,6 +7,8 @@ from varqtl.arrays import FloatArray
 
 # P-values stop here, so that none is ever 0. Their logarithms go on.
 SMALLEST = float(np.finfo(float).tiny)
+# A permutation reaches the observed r² at this share of it, as it is in single precision.
+AS_LARGE = 1 - 1e-5
 _FEWEST_IN_TAIL = 100
 _SPACING = 1e-3
 _STENCIL = np.exp(_SPACING * np.mgrid[-1:2, -1:2])
@@ -19,18 +21,18 @@ _PARETO_REACH = 1e6
 _INDEX_PRIOR, _GUARDED_INDEX_PRIOR = (15, 14), (2, 1.5)
 
 
-def nominal_pvalues(r2: FloatArray, dof: float) -> FloatArray:
+def nominal_pvalues(r2: FloatArray, dof: FloatArray | float) -> FloatArray:
     """Return the two-sided t test's p-values for squared correlations."""
-    return np.maximum(2 * special.stdtr(dof, -np.sqrt(dof * r2 / (1 - r2))), SMALLEST)
+    return np.maximum(2 * special.stdtr(dof, -np.sqrt(r2 / (1 - r2) * dof)), SMALLEST)
 
 
-def neg_log_pvalues(pvalues: FloatArray, r2: FloatArray, dof: float) -> FloatArray:
+def neg_log_pvalues(pvalues: FloatArray, r2: FloatArray, dof: FloatArray | float) -> FloatArray:
     """Return −log10 p, also where p itself is too small for a float."""
     result = 0.0 - np.log10(pvalues)
     far = pvalues < 1e-300
     if far.any():
         # p = I_x(a, 1/2) with x = 1 − r². This far out, two terms of its expansion give 6 digits.
-        a, x = dof / 2, 1 - r2[far]
+        a, x = np.broadcast_to(dof, far.shape)[far] / 2, 1 - r2[far]
         leading = a * np.log(x) - np.log1p(-x) / 2 - np.log(a) - special.betaln(a, 0.5)
         result[far] = -(leading + np.log1p(-x / (2 * (a + 1) * (1 - x)))) / np.log(10)
     return result
@@ -92,7 +94,7 @@ def fit_beta_tail(
 
 def best_pvalues(observed: float, permuted: FloatArray, dof: float) -> tuple[float, float]:
     """Return `p_perm` and `p_beta` of a gene's best r², given the best of each permutation."""
-    as_large = count_as_large(observed, permuted)
+    as_large = int(np.count_nonzero(permuted >= observed * AS_LARGE))
     p_perm = (as_large + 1) / (len(permuted) + 1)
     sample = nominal_pvalues(permuted, dof)
     if (shapes := fit_beta(sample)) is None:
@@ -111,11 +113,12 @@ def summed_pvalues(
     observed: float, permuted: FloatArray, dof: float, guarded: bool
 ) -> tuple[float, float]:
     """Return `p_perm` and `p_beta` of a gene's summed evidence, given that of each permutation."""
-    as_large, n = count_as_large(observed, permuted), len(permuted)
+    ranked, n = np.sort(permuted), len(permuted)
+    as_large = n - int(ranked.searchsorted(observed * AS_LARGE))
     p_perm = (as_large + 1) / (n + 1)
     if as_large == n:
         return p_perm, p_perm
-    ranked, n_tail = np.sort(permuted)[::-1], max(n // 10, min(_FEWEST_IN_PARETO, n // 2))
+    ranked, n_tail = ranked[::-1], max(n // 10, min(_FEWEST_IN_PARETO, n // 2))
     if as_large >= max(n_tail, 1):
         # The permutations are dense here, so the gene is only placed between its neighbours.
         above, below = ranked[as_large - 1 : as_large + 1].tolist()
@@ -143,11 +146,6 @@ def pareto_survival(value: float, sample: FloatArray, shape: float, rate: float)
     support = len(sample) * np.log(thetas) - logs - shape * np.log(rates)
     weights = np.exp(support - support.max())
     return float(np.vdot(weights, (1 + np.log1p(thetas * value) / rates) ** -shape) / weights.sum())
-
-
-def count_as_large(observed: float, permuted: FloatArray) -> int:
-    """Count the permutations that reach the observed r². They are in single precision."""
-    return int(np.count_nonzero(permuted >= observed * (1 - 1e-5)))
 
 
 def lower_bound(successes: int, trials: int) -> float:

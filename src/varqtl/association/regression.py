@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from varqtl import interrupts
-from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.arrays import BoolArray, FloatArray
 from varqtl.association.covariance import INDEPENDENT, DonorCovariance, Whitening
-from varqtl.association.interval import Interval
+from varqtl.association.interval import Interval, move_within
 from varqtl.association.least_squares import COLLINEAR, orthonormal_basis, project_out
-from varqtl.jit import kernel, larger
 
 # A bias is ignored if it could move no variant's t statistic by more than this.
 _HARMLESS_BIAS = 0.25
-# Up to this many are removed from a variant while it is in the cache. More go by matrix products.
-_FEW_COVARIATES = 12
+# Of a variant's product with a modifier, the variant itself must leave this share.
+LEFT_BY_VARIANT = COLLINEAR**0.5
 _LARGEST_R2 = 1 - float(np.finfo(float).eps)
 
 
@@ -25,11 +25,6 @@ class Regressors:
     units: FloatArray
     lengths: FloatArray
     testable: BoolArray
-    # The factor of each donor, if the units are only the dosages times these, less the covariates.
-    roots: FloatArray | None = None
-
-    def select(self, rows: IntArray) -> "Regressors":
-        return Regressors(self.units[rows], self.lengths[rows], self.testable[rows], self.roots)
 
 
 @dataclass(frozen=True)
@@ -45,70 +40,57 @@ class NullModel:
     interval: Interval | None = None
     # Whether the values came without sampling variances, so that no weight tames a wild one.
     unweighted: bool = False
+    # If set, a variant is tested as dosage × this, with its own effect among the covariates.
+    modifier: FloatArray | None = None
 
     @property
     def dof(self) -> int:
         """The degrees of freedom that are left once a variant joins the model."""
-        return self.basis.shape[0] - self.basis.shape[1] - 1
+        return self.basis.shape[0] - self.basis.shape[1] - 1 - (self.modifier is not None)
 
     def regressors(self, dosages: FloatArray) -> Regressors:
         """Prepare centred dosages (variants, donors). Collinear ones become rows of zeros."""
-        basis, lengths = np.ascontiguousarray(self.basis.T), np.zeros(len(dosages))
-        mixes = self.whitening.shrinkage.size or self.whitening.relatives
-        roots = None if mixes else self.whitening.roots
-        if roots is not None and len(basis) <= _FEW_COVARIATES:
-            units = np.empty(dosages.shape)
-            _to_units(np.ascontiguousarray(dosages, float), roots, basis, units, lengths)
-        else:
-            units = np.ascontiguousarray(self.whitening(dosages))
-            explained = units @ self.basis
-            units -= explained @ basis
-            lengths = np.vecdot(explained, explained)
-            _to_units(units, np.ones(len(self.residuals)), basis[:0], units, lengths)
-        return Regressors(units, lengths, lengths < np.inf, roots)
+        own = self._freed(dosages)
+        if self.modifier is None:
+            return own
+        products = self._freed(dosages * self.modifier)
+        shares = np.vecdot(products.units, own.units)
+        left = _scaled(products.units - shares[:, None] * own.units, shares**2, LEFT_BY_VARIANT)
+        return Regressors(left.units, left.lengths * products.lengths, left.testable)
+
+    def _freed(self, dosages: FloatArray) -> Regressors:
+        rows = self.whitening(dosages)
+        explained = rows @ self.basis
+        rows -= explained @ self.basis.T
+        return _scaled(rows, np.vecdot(explained, explained), COLLINEAR)
 
 
-@kernel
-def _to_units(
-    dosages: FloatArray, roots: FloatArray, basis: FloatArray, rows: FloatArray, lengths: FloatArray
-) -> None:
-    """Weight dosages, free them of a basis, and scale them. `lengths` arrive as squares removed."""
-    for row in range(len(rows)):
-        removed, left = lengths[row], 0.0
-        for i in range(rows.shape[1]):
-            rows[row, i] = dosages[row, i] * roots[i]
-        for covariate in range(len(basis)):
-            product = 0.0
-            for i in range(rows.shape[1]):
-                product += rows[row, i] * basis[covariate, i]
-            for i in range(rows.shape[1]):
-                rows[row, i] -= product * basis[covariate, i]
-            removed += product * product
-        for i in range(rows.shape[1]):
-            left += rows[row, i] * rows[row, i]
-        length = np.sqrt(left) if left > COLLINEAR * (left + removed) else np.inf
-        lengths[row] = length
-        for i in range(rows.shape[1]):
-            rows[row, i] *= 1 / length
+def _scaled(rows: FloatArray, removed: FloatArray, least: float) -> Regressors:
+    """Scale rows that have lost some squares, and must have kept the share `least` of them."""
+    left = np.vecdot(rows, rows)
+    testable = left > least * (left + removed)
+    lengths = np.where(testable, np.sqrt(left), np.inf)
+    rows *= 1 / lengths[:, None]
+    return Regressors(rows, lengths, testable)
 
 
-def clipping_limit(n_donors: int) -> float:
+def clipping_limit(n_donors: ArrayLike) -> FloatArray:
     """Return the number of standard deviations at which residuals are clipped.
 
     Clipping takes more from donors with few molecules, whose values are more skewed. Many donors
     would detect that as an effect of any mean QTL, so the limit widens with their number.
     """
-    return 3 * max(1.0, float(n_donors / 300) ** 0.25)
+    return 3 * np.maximum(1, np.divide(n_donors, 300) ** 0.25)
 
 
-def clip(residuals: FloatArray, basis: FloatArray) -> FloatArray:
-    """Pull in the extreme residuals, and free the result of the covariates again."""
-    n = len(residuals)
-    limit = clipping_limit(n) * np.sqrt(residuals @ residuals / n - (residuals.sum() / n) ** 2)
-    return project_out(np.minimum(np.maximum(residuals, -limit), limit), basis)
+def clip(residuals: FloatArray, basis: FloatArray, n: ArrayLike) -> FloatArray:
+    """Pull in the extreme residuals of `n` donors, and free the result of the covariates again."""
+    variances = np.vecdot(residuals, residuals) / n - (residuals.sum(axis=-1) / n) ** 2
+    limits = (clipping_limit(n) * np.sqrt(variances))[..., None]
+    return project_out(np.minimum(np.maximum(residuals, -limits), limits), basis)
 
 
-def fit_null(
+def fit_nulls(
     values: FloatArray,
     covariates: FloatArray,
     sampling_variances: FloatArray | None = None,
@@ -119,35 +101,62 @@ def fit_null(
     foreign: FloatArray | None = None,
     clipped: bool = False,
     guarded: bool = False,
-) -> NullModel | None:
-    """Regress a trait on covariates that include the intercept; None if nothing is left of it.
+) -> list[NullModel | None]:
+    """Regress traits (genes, donors) on covariates; None for one of which nothing is left.
 
+    A gene's model is of the donors in which its value is finite. The `covariates` (donors, k)
+    include the intercept, and may have a leading axis of genes.
     `slopes` says how far each donor's value moves per unit of the quantity that effects are in.
     `biases` become one more covariate, if they differ enough between donors to matter.
-    `foreign` holds the rows of an `Interval`, before they are whitened.
+    `foreign` holds the rows of an `Interval` (rows, genes, donors), before they are whitened.
     """
     interrupts.check()
-    if (values == values[0]).all():
-        return None
-    centred = values - values.sum() / len(values)
-    whitening = covariance.whitening(centred, sampling_variances, covariates)
-    basis = orthonormal_basis(whitening(covariates.T).T)
-    if biases is not None:
-        left = project_out(whitening(biases), basis)
-        if (length := np.sqrt(left @ left)) > _HARMLESS_BIAS:
-            basis = np.vstack([basis.T, left / length]).T
-    whitened = whitening(centred)
-    residuals = project_out(whitened, basis)
-    if residuals @ residuals <= COLLINEAR**2 * (whitened @ whitened):
-        return None
+    used, k = np.isfinite(values), covariates.shape[-1]
+    counts, n_foreign = used.sum(axis=1), 0 if foreign is None else len(foreign)
+    rows = np.zeros((len(values), k + 2 + n_foreign, values.shape[1]))
+    rows[:, :k] = covariates.mT
+    for row, given in enumerate([values, biases, *([] if foreign is None else foreign)], k):
+        if given is not None:
+            np.copyto(rows[:, row], given, where=used)
+    centred, has_curves = rows[:, k], np.asarray(rows[:, k + 3 :].any(axis=(1, 2)))
+    first = np.take_along_axis(values, used.argmax(axis=1, keepdims=True), axis=1)
+    varies = ((centred != first) & used).any(axis=1)
+    centred -= centred.sum(axis=1, keepdims=True) / counts[:, None] * used
+
+    roots, whitenings = covariance.whitenings(centred, sampling_variances, rows[:, :k].mT, used)
+    rows *= roots[:, None]
+    for own, donors, whitening in zip(rows, used, whitenings, strict=True):
+        if whitening.mixes:
+            own[:, donors] = whitening.mixed(own.compress(donors, axis=1))
+    before, basis = np.vecdot(centred, centred), orthonormal_basis(rows[:, :k].mT)
+    free = rows[:, k:] - rows[:, k:] @ basis @ basis.mT
+    lengths = np.sqrt(np.vecdot(free[:, 1], free[:, 1]))
+    if (biased := lengths > _HARMLESS_BIAS).any():
+        bias = (free[:, 1] / np.where(biased, lengths, np.inf)[:, None])[:, None]
+        free -= np.vecdot(free, bias)[..., None] * bias
+        basis = np.concatenate([basis.mT, bias], axis=1).mT
+    residuals: FloatArray = free[:, 0]
+    kept = np.asarray(basis.any(axis=1))
+    varies &= np.vecdot(residuals, residuals) > COLLINEAR**2 * before
     if clipped:
-        residuals = clip(residuals, basis)
-    roots = whitening.roots
-    scale = 1.0 if slopes is None else float(slopes * roots @ roots / (roots @ roots))
-    interval = None if foreign is None else Interval.of(project_out(whitening(foreign), basis))
-    return NullModel(
-        whitening, basis, residuals, guarded, scale, interval, sampling_variances is None
-    )
+        residuals = clip(residuals, basis, counts)
+    scales = np.ones(len(values))
+    if slopes is not None:
+        scales = np.vecdot(np.where(used, slopes, 0) * roots, roots) / np.vecdot(roots, roots)
+
+    def null_model(gene: int) -> NullModel:
+        donors = slice(None) if counts[gene] == used.shape[1] else used[gene]
+        return NullModel(
+            whitenings[gene],
+            basis[gene].T[kept[gene]][:, donors].T,
+            residuals[gene, donors],
+            guarded,
+            float(scales[gene]),
+            Interval.of(free[gene, 2:][:, donors]) if has_curves[gene] else None,
+            sampling_variances is None,
+        )
+
+    return [null_model(gene) if varies[gene] else None for gene in range(len(values))]
 
 
 @dataclass(frozen=True)
@@ -159,35 +168,29 @@ class Effects:
     r2: FloatArray
     guard: FloatArray  # at least 1; `r2` has been divided by it
 
+    @classmethod
+    def of(
+        cls,
+        scores: FloatArray,
+        overlaps: FloatArray,
+        squared: FloatArray | float,
+        dof: FloatArray | float,
+        lengths: FloatArray,
+    ) -> "Effects":
+        """Take x'e, n Σx²e² (0 for no guard), e'e and |x| (equation "Guarded correlation")."""
+        guard = np.maximum(overlaps / squared, 1)
+        r2 = np.minimum(scores**2 / (guard * squared), _LARGEST_R2)
+        return cls(scores / lengths, np.sqrt(guard * (1 - r2) * squared / dof) / lengths, r2, guard)
+
 
 def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
-    """Test each variant against the null model (equation "Guarded correlation")."""
-    squared = float(null.residuals @ null.residuals)
-    scores, guard = np.empty((2, len(regressors.units)))
-    _score(
-        regressors.units,
-        null.residuals,
-        len(null.residuals) / squared * null.guarded,
-        scores,
-        guard,
-    )
-    if null.interval is not None:
-        scores[:] = null.interval.move(scores, null.interval.rows @ regressors.units.T, null.dof)
-    r2 = np.minimum(scores**2 / (guard * squared), _LARGEST_R2)
-    unit = 1 / null.scale / regressors.lengths
-    return Effects(
-        scores * unit, unit * np.sqrt(guard * (1 - r2) * (squared / null.dof)), r2, guard
-    )
-
-
-@kernel
-def _score(
-    units: FloatArray, residuals: FloatArray, scale: float, scores: FloatArray, guard: FloatArray
-) -> None:
-    for variant in range(len(units)):
-        score = overlap = 0.0
-        for i in range(len(residuals)):
-            term = units[variant, i] * residuals[i]
-            score += term
-            overlap += term * term
-        scores[variant], guard[variant] = score, larger(scale * overlap, 1.0)
+    """Test a few variants against the null model. `scores.py` does so for whole runs of windows."""
+    units, residuals, interval = regressors.units, null.residuals, null.interval
+    scores: FloatArray = units @ residuals
+    overlaps = np.zeros(len(units))
+    if null.guarded:
+        overlaps = len(residuals) * np.einsum("vi,vi,i->v", units, units, residuals**2)
+    if interval is not None:
+        scores = move_within(scores, interval.rows @ units.T, null.dof, interval.is_open)
+    squared = float(residuals @ residuals)
+    return Effects.of(scores, overlaps, squared, null.dof, regressors.lengths * null.scale)

@@ -54,14 +54,15 @@ def with_families(
     adjustment: Adjustment, families: Families, records: Records, trait: Trait
 ) -> Adjustment:
     """Add the kinship, with a prior for heritability from some testable genes (genes, donors)."""
-    covariance, genes = replace(adjustment.covariance, families=families), []
-    if field(records, f"{trait.name}_noise") is None:
+    covariance = replace(adjustment.covariance, families=families)
+    records = records[:: len(records) // _GENES_FOR_THE_PRIOR or 1]
+    if (noise := field(records, f"{trait.name}_noise")) is None:
         return replace(adjustment, covariance=covariance)
-    for own in records[:: len(records) // _GENES_FOR_THE_PRIOR or 1]:
-        used = np.isfinite(own[trait.name])
-        values, noise = own[trait.name][used].astype(float), field(own[used], f"{trait.name}_noise")
-        if len(values) >= max(MIN_DONORS // 2, adjustment.basis.shape[1] + 2) and np.ptp(values):
-            basis = adjustment.basis[used]
-            genes.append(covariance.among(used).likelihoods(values - values.mean(), noise, basis))
+    values, fewest = records[trait.name].astype(float), adjustment.basis.shape[1] + 2
+    genes = [
+        covariance.likelihoods(own[None], its_noise[None], adjustment.basis)[0]
+        for own, its_noise, used in zip(values, noise, np.isfinite(values), strict=True)
+        if used.sum() >= max(MIN_DONORS // 2, fewest) and np.ptp(own[used])
+    ]
     prior = fit_prior(np.array(genes)) if genes else None
     return replace(adjustment, covariance=replace(covariance, prior=prior))

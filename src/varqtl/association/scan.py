@@ -1,7 +1,9 @@
-"""One gene's scan: nominal statistics across its window, and the gene-level p-value."""
+"""Genes' scans: nominal statistics across each window, and the gene-level p-value."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.association.evidence import Evidence
 from varqtl.association.large_effects import is_large
-from varqtl.association.permutations import Permutations
+from varqtl.association.permutations import permuted_statistics
 from varqtl.association.prepared import PreparedTrait
 from varqtl.association.pvalues import (
     best_pvalues,
@@ -17,44 +19,13 @@ from varqtl.association.pvalues import (
     nominal_pvalues,
     summed_pvalues,
 )
-from varqtl.association.regression import NullModel, Regressors, clip, estimate_effects
+from varqtl.association.regression import NullModel, estimate_effects
+from varqtl.association.runs import PERMUTED, RESIDUALS, Entry, Run, SharedWork
+from varqtl.association.scores import Scores
 from varqtl.association.variants import Panel, centre
 
-_DOSAGES_AT_ONCE = 500_000
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """A panel's distinct dosages as one null model and its donors see them."""
-
-    regressors: Regressors
-    frequencies: FloatArray
-    carriers: IntArray
-
-    @classmethod
-    def of(
-        cls, null: NullModel, dosages: FloatArray, used: BoolArray, called: BoolArray | None = None
-    ) -> "Candidates":
-        centred, frequencies, carriers = centre(dosages, used, called)
-        return cls(null.regressors(centred), frequencies, carriers)
-
-    def select(self, rows: IntArray) -> "Candidates":
-        return Candidates(self.regressors.select(rows), self.frequencies[rows], self.carriers[rows])
-
-
-@dataclass
-class SharedWork:
-    """Prepares a panel's variants once for all genes that have equal weights and every donor."""
-
-    panel: Panel
-    made: Candidates | None = None
-
-    def candidates(self, trait: PreparedTrait, window: Panel) -> Candidates | None:
-        if not (trait.null.whitening.is_identity and trait.used.all()):
-            return None
-        panel = self.panel
-        self.made = self.made or Candidates.of(trait.null, panel.dosages, trait.used, panel.called)
-        return self.made.select(panel.held.searchsorted(window.held))
+# A run ends at this many dosages and permutations, so that it stays in the processor's cache.
+_NUMBERS_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -88,7 +59,7 @@ class Job(NamedTuple):
 
     trait: PreparedTrait | str
     window: Panel
-    rng: np.random.Generator
+    seed: int  # of its permutations
     shared: SharedWork | None = None
 
 
@@ -99,117 +70,108 @@ class WindowTest:
     permutations: int
     name: str = "summed"  # the evidence of all variants, or only the "best"
 
-    def scan(
-        self,
-        trait: PreparedTrait | str,
-        window: Panel,
-        rng: np.random.Generator,
-        shared: SharedWork | None = None,
-    ) -> WindowScan | str:
+    def scan(self, trait: PreparedTrait | str, window: Panel, seed: int) -> WindowScan | str:
         """Test each variant of a window, or return the status that says why none can be tested."""
-        return next(self.scan_all([Job(trait, window, rng, shared)]))
+        return self.scan_all([Job(trait, window, seed)])[0]
 
-    def scan_all(self, jobs: Sequence[Job]) -> Iterator[WindowScan | str]:
-        """Yield the scan of each job.
+    def scan_all(self, jobs: Sequence[Job]) -> list[WindowScan | str]:
+        """Return the scan of each job. Their windows are of one panel."""
+        found: dict[int, WindowScan | str] = {}
+        tests: dict[int, Entry] = {}
+        for index, (trait, window, _, shared) in enumerate(jobs):
+            if not len(window.rows):
+                found[index] = "no_variants"
+            elif isinstance(trait, str):
+                found[index] = trait
+            else:
+                tests[index] = Entry(
+                    trait, window, shared if shared and shared.serves(trait) else None
+                )
+        for run in self._runs(tests):
+            seeds = [jobs[index].seed % 2**63 for index in run]
+            scans = self._scan(Run([tests[i] for i in run], self.name == "summed"), seeds)
+            found |= zip(run, scans, strict=True)
+        return [found[index] for index in range(len(jobs))]
 
-        Small windows go through each stage together. A stage on a whole window empties the
-        processor's caches, and the many short steps between would each take several times as long.
-        """
-        start = held = 0
-        for stop, job in enumerate(jobs, 1):
-            held += len(job.window.held) * job.window.pool.shape[1]
-            if held >= _DOSAGES_AT_ONCE or stop == len(jobs):
-                own, start, held = jobs[start:stop], stop, 0
-                made = [_candidates(each) for each in own]
-                tests = [
-                    c if isinstance(c, str) else _Test(each, c, self.name)
-                    for each, c in zip(own, made, strict=True)
-                ]
-                for test in tests:
-                    if not isinstance(test, str):
-                        test.permute(self.permutations)
-                yield from [test if isinstance(test, str) else test.result() for test in tests]
+    def _runs(self, tests: dict[int, Entry]) -> list[list[int]]:
+        runs: dict[tuple[int, int], list[int]] = defaultdict(list)
+        size = 0
+        for index, (_, window, shared) in tests.items():
+            runs[size // _NUMBERS_AT_ONCE, id(shared)].append(index)
+            size += len(window.held) * window.pool.shape[1] + self.permutations
+        return list(runs.values())
 
+    def _scan(self, run: Run, seeds: list[int]) -> Iterator[WindowScan | str]:
+        """Yield the scans of a run. Each step takes the variants of all its tests at once."""
+        scores, tests, owners = Scores.of(run), run.arrays.tests, run.owners
+        windows, dof = [test.window for test in run.tests], np.array([n.dof for n in run.nulls])
+        sizes = [len(window.rows) for window in windows]
+        patterns = np.concatenate([window.patterns for window in windows])
+        patterns += np.repeat(tests["first_variant"], sizes)
+        testable = scores.lengths[patterns] < np.inf
+        patterns = patterns[testable]
+        bounds = owners[patterns].searchsorted(np.arange(len(tests) + 1))
 
-def _candidates(job: Job) -> Candidates | str:
-    trait, window = job.trait, job.window
-    if not len(window.rows):
-        return "no_variants"
-    if isinstance(trait, str):
-        return trait
-    found = job.shared.candidates(trait, window) if job.shared else None
-    if found is None and trait.used.all():
-        centred, frequencies, carriers = window.centred
-        found = Candidates(trait.null.regressors(centred), frequencies, carriers)
-    found = found or Candidates.of(trait.null, window.dosages, trait.used, window.called)
-    return found if found.regressors.testable.any() else "collinear_variants"
-
-
-class _Test:
-    """One window's test on its way: the observed statistics, then the permuted, then the result."""
-
-    def __init__(self, job: Job, candidates: Candidates, name: str) -> None:
-        assert not isinstance(job.trait, str)
-        self.trait, self.window, self.candidates = job.trait, job.window, candidates
-        null, window, regressors = job.trait.null, job.window, candidates.regressors
-        self.testable = regressors.testable[window.patterns]
-        self.patterns = window.patterns[self.testable]
-        self.effects = judged = estimate_effects(null, regressors)
-        self.summed = name == "summed"
-        if self.summed:
-            assert window.distances is not None
-            distances = window.distances[self.testable]
-            evidence = Evidence.summed(distances, self.patterns, len(judged.r2), null.dof)
-            if null.unweighted:
-                null = replace(null, residuals=clip(null.residuals, null.basis))
-                judged = estimate_effects(null, regressors)
+        effects = judged = scores.effects(run, RESIDUALS)
+        if self.name == "summed":
+            distances = np.concatenate([window.distances for window in windows])
+            evidence = Evidence.summed(owners, distances[testable], patterns, dof)
+            if any(null.unweighted for null in run.nulls):
+                judged = scores.effects(run, PERMUTED)
         else:
-            evidence = Evidence()
-        self.observed = evidence.statistic(judged.r2, judged.guard)
-        steps = None if regressors.roots is None else window.steps
-        linked = (steps, job.trait.used) if steps else None
-        self.permutations = Permutations(null, regressors, evidence, job.rng, linked)
+            evidence = Evidence.best(owners)
+        observed = evidence.statistics(judged.r2, judged.guard)
+        observed[np.diff(bounds) == 0] = np.nan
+        permuted = permuted_statistics(run, scores, evidence, observed, seeds, self.permutations)
 
-    def permute(self, most: int) -> None:
-        self.permuted = self.permutations.run(self.observed, most)
-
-    def result(self) -> WindowScan:
-        null, effects, patterns = self.trait.null, self.effects, self.patterns
-        pvalues = nominal_pvalues(effects.r2, null.dof)
-        statistics: dict[str, FloatArray | IntArray] = {
-            "af": self.candidates.frequencies[patterns],
-            "ma_samples": self.candidates.carriers[patterns],
-            "n": np.full(len(patterns), len(null.residuals)),
-            "beta": effects.beta[patterns],
-            "se": effects.se[patterns],
-            "pvalue": pvalues[patterns],
-            "neg_log_pvalue": neg_log_pvalues(pvalues, effects.r2, null.dof)[patterns],
+        pvalues, r2 = nominal_pvalues(effects.r2, dof[owners]), effects.r2[patterns]
+        columns: dict[str, FloatArray | IntArray] = {
+            "af": scores.frequencies,
+            "ma_samples": scores.carriers,
+            "n": tests["n"][owners],
+            "beta": effects.beta,
+            "se": effects.se,
+            "pvalue": pvalues,
+            "neg_log_pvalue": neg_log_pvalues(pvalues, effects.r2, dof[owners]),
         }
-        if self.summed:
-            p_perm, p_beta = summed_pvalues(self.observed, self.permuted, null.dof, null.guarded)
-        else:
-            p_perm, p_beta = best_pvalues(self.observed, self.permuted, null.dof)
-        lead, rows = _leader(effects.r2[patterns]), self.window.rows
-        p_beta = max(p_beta, float(statistics["pvalue"][lead]))
-        tested, collinear = rows[self.testable], rows[~self.testable]
-        found = WindowScan(tested, statistics, collinear, lead, p_perm, p_beta, len(self.permuted))
-        return found.rescaled(self.trait, self.window)
+        columns = {name: values[patterns] for name, values in columns.items()}
+        edges = zip(pairwise(bounds.tolist()), pairwise([0, *accumulate(sizes)]), strict=True)
+        for index, ((start, stop), variants) in enumerate(edges):
+            trait, window, _ = run.tests[index]
+            if start == stop:
+                yield "collinear_variants"
+                continue
+            own, null = slice(start, stop), permuted[index]
+            lead, statistics = _leader(r2[own]), {name: c[own] for name, c in columns.items()}
+            p_perm, p_beta = self._pvalues(float(observed[index]), null, trait.null)
+            p_beta = max(p_beta, float(statistics["pvalue"][lead]))
+            kept = testable[slice(*variants)]
+            tested, collinear = window.rows[kept], window.rows[~kept]
+            found = WindowScan(tested, statistics, collinear, lead, p_perm, p_beta, len(null))
+            yield found.rescaled(trait, window)
+
+    def _pvalues(
+        self, observed: float, permuted: FloatArray, null: NullModel
+    ) -> tuple[float, float]:
+        if self.name == "summed":
+            return summed_pvalues(observed, permuted, null.dof, null.guarded)
+        return best_pvalues(observed, permuted, null.dof)
 
 
 def _leader(r2: FloatArray) -> int:
     # Among variants in perfect LD the first leads, whichever way rounding falls.
-    return int(np.argmax(r2 >= r2.max() * (1 - 1e-9)))
+    return int((r2 >= r2.max() * (1 - 1e-9)).argmax())
 
 
 def lead_variant(null: NullModel, panel: Panel, used: BoolArray) -> int:
     """Return the row of the window's best variant."""
-    effects = estimate_effects(null, Candidates.of(null, panel.dosages, used).regressors)
+    effects = estimate_effects(null, null.regressors(centre(panel.dosages, used)))
     return int(panel.rows[_leader(effects.r2[panel.patterns])])
 
 
 def variant_t(null: NullModel, dosage: FloatArray, used: BoolArray) -> float:
     """Return the t statistic of one variant, or NaN if the covariates explain it in full."""
-    regressors = Candidates.of(null, dosage[None, :], used).regressors
+    regressors = null.regressors(centre(dosage[None, :], used))
     if not regressors.testable[0]:
         return np.nan
     effects = estimate_effects(null, regressors)
@@ -220,5 +182,5 @@ def variant_pvalue(trait: PreparedTrait | str, dosage: FloatArray) -> float:
     """Return the nominal p-value of one variant, or 1 if it cannot be tested."""
     if isinstance(trait, str):
         return 1.0
-    regressors = Candidates.of(trait.null, dosage[None, :], trait.used).regressors
+    regressors = trait.null.regressors(centre(dosage[None, :], trait.used))
     return float(nominal_pvalues(estimate_effects(trait.null, regressors).r2, trait.null.dof)[0])

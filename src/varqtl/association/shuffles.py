@@ -1,22 +1,21 @@
 """Permutations of a trait's residuals, within strata of donors."""
 
-from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.jit import compact_kernel, smaller
+from varqtl.association.lanes import WIDTH, load, store
+from varqtl.jit import larger, smaller, subroutine
 
 STRATA = 4
 _FEWEST_IN_STRATUM = 5
-_ROTATIONS = 25
-# Arrays have a column for each permutation, and rows that are whole cache lines of this many.
-LINE = 16
-_WRITTEN = 2 * LINE
+_NORMALS = 2**14
 
 
-@dataclass(frozen=True)
-class Strata:
+class Strata(NamedTuple):
     """Donors of like weight, who exchange residuals only among themselves.
 
     Residuals of donors with few molecules are far more skewed than the rest, and in the place of a
@@ -24,57 +23,59 @@ class Strata:
     then the strata's averages hold a true effect. So those are drawn afresh.
     """
 
+    bounds: IntArray  # of each stratum in `donors`; those that are not needed are empty
     donors: IntArray  # by stratum, and in random order within it
     values: FloatArray  # in that order, less their stratum's average, at a total length of 1
     errors: FloatArray  # the standard errors of those averages
-    rotations: int  # the permutations that one shuffle gives
+    normals: FloatArray  # evenly spaced quantiles, to draw from
+    dealt: FloatArray  # room for a stratum's shuffles, and for its averages
 
     @classmethod
-    def of(cls, residuals: FloatArray, weights: FloatArray, rng: np.random.Generator) -> "Strata":
-        n, ranked = len(residuals), np.sort(weights)
-        equal = ranked[0] == ranked[-1]
-        n_strata = 1 if equal else min(STRATA, max(n // _FEWEST_IN_STRATUM, 1))
-        fields = np.empty(n, np.uint32), np.zeros(n, np.float32), np.empty(n_strata)
-        draws = rng.bit_generator.random_raw((n + 1) // 2).view(np.uint32)
-        _stratify(residuals, weights, ranked, draws, not equal, *fields)
-        return cls(*fields, min(_ROTATIONS, n // n_strata))
-
-    def draw(self, size: int, rng: np.random.Generator) -> tuple[IntArray, FloatArray]:
-        """Return the random numbers of some permutations: a row a shuffle, a row a permutation."""
-        shape = -(-size // self.rotations), (len(self.donors) + 1) // 2
-        draws = rng.bit_generator.random_raw(shape).view(np.uint32)
-        return draws, rng.standard_normal((size, len(self.errors)))
-
-    def width(self, shuffles: int) -> int:
-        """Return the columns that `deal` needs. Those after the permutations are spare."""
-        return -(-((shuffles - 1) * self.rotations + _WRITTEN) // LINE) * LINE
-
-    def deal(self, draws: IntArray, normals: FloatArray, out: FloatArray) -> None:
-        """Fill `out` (donors, width) with permuted residuals."""
-        dealt = np.zeros((2, len(self.donors) + _WRITTEN), np.float32)
-        _deal(self.donors, self.values, self.errors, self.rotations, draws, normals, dealt, out)
+    def room(cls, n_donors: int) -> "Strata":
+        donors, values = np.zeros(n_donors, np.uint32), np.empty(n_donors, np.float32)
+        dealt = np.zeros((2, n_donors + 3 * WIDTH), np.float32)
+        return cls(np.empty(STRATA + 1, int), donors, values, np.empty(STRATA), _normals(), dealt)
 
 
-@compact_kernel
-def _stratify(
+@cache
+def _normals() -> FloatArray:
+    return special.ndtri((np.arange(_NORMALS) + 0.5) / _NORMALS).astype(np.float32)
+
+
+@subroutine
+def _draw(seed: int, position: int, choices: int) -> np.uint64:
+    """Return a number below `choices`, from one position of the seed's SplitMix64 sequence."""
+    bits = np.uint64(seed) + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return (bits >> np.uint64(32)) * np.uint64(choices) >> np.uint64(32)
+
+
+@subroutine
+def stratify(
     residuals: FloatArray,
     weights: FloatArray,
     ranked: FloatArray,
-    draws: IntArray,
-    centred: bool,
-    donors: IntArray,
-    values: FloatArray,
-    errors: FloatArray,
+    n: int,
+    seed: int,
+    strata: Strata,
 ) -> None:
-    """Fill the fields of `Strata`. Meanwhile `values` holds strata, and `errors` their ends."""
-    n, n_strata, total = len(donors), len(errors), 0.0
+    """Make the strata of the first `n` donors. The others' weights are 0, and `ranked` first."""
+    bounds, donors, values, errors, _, _ = strata
+    absent, total = len(ranked) - n, 0.0
+    centred = ranked[absent] < ranked[-1]
+    n_strata = smaller(STRATA, larger(n // _FEWEST_IN_STRATUM, 1)) if centred else 1
+    # Meanwhile `values` holds each donor's stratum, and `errors` how far each is filled.
     for donor in range(n):
         total += residuals[donor] * residuals[donor]
+        values[donor] = 0
+    for stratum in range(STRATA + 1):
+        bounds[stratum] = smaller(stratum * n // n_strata, n)
     errors[0] = 0
     for stratum in range(1, n_strata):
-        start = below = stratum * n // n_strata
-        errors[stratum], cut = start, ranked[start]
-        while below and ranked[below - 1] == cut:
+        start = below = bounds[stratum]
+        errors[stratum], cut = start, ranked[absent + start]
+        while below and ranked[absent + below - 1] == cut:
             below -= 1
         for donor in range(n):
             tied = weights[donor] == cut
@@ -83,14 +84,14 @@ def _stratify(
     # Donors join by number, so that rounding in the weights does not change the draws.
     for donor in range(n):
         own = int(values[donor])
-        first, end = own * n // n_strata, int(errors[own])
-        chosen = first + (np.int64(draws[donor]) * (end - first + 1) >> 32)
+        end = int(errors[own])
+        chosen = bounds[own] + np.int64(_draw(seed, donor, end - bounds[own] + 1))
         donors[end] = donors[chosen]
         donors[chosen] = donor
         errors[own] += 1
     scale = 1 / np.sqrt(total)
     for stratum in range(n_strata):
-        start, stop = stratum * n // n_strata, (stratum + 1) * n // n_strata
+        start, stop = bounds[stratum], bounds[stratum + 1]
         average = squares = 0.0
         for place in range(start, stop):
             average += residuals[donors[place]]
@@ -102,44 +103,32 @@ def _stratify(
         errors[stratum] = np.sqrt(squares * centred / ((stop - start) * (stop - start - 1)))
 
 
-@compact_kernel
-def _deal(
-    donors: IntArray,
-    values: FloatArray,
-    errors: FloatArray,
-    rotations: int,
-    draws: IntArray,
-    normals: FloatArray,
-    dealt: FloatArray,
-    out: FloatArray,
-) -> None:
-    """Shuffle each stratum for each row of `draws`, and write that shuffle's rotations.
+@subroutine
+def deal(strata: Strata, seed: int, done: int, out: FloatArray) -> None:
+    """Fill `out` (donors, lanes) with the permutations that follow the first `done`.
 
     A rotation of a shuffle is as random as the shuffle, and costs only a copy. With the donors in
-    random order, the scores of two rotations are uncorrelated.
+    random order, the scores of two rotations are uncorrelated. A stratum with fewer donors than
+    lanes takes several shuffles, which are interleaved.
     """
-    n, n_strata, written = len(donors), len(errors), dealt.shape[1] - len(donors)
-    for donor in range(n):
-        for column in range(len(draws) * rotations, out.shape[1]):
-            out[donor, np.uint64(column)] = 0
-    for stratum in range(n_strata):
-        start = stratum * n // n_strata
-        size = (stratum + 1) * n // n_strata - start
-        for shuffle in range(len(draws)):
-            first = shuffle * rotations
+    bounds, donors, values, errors, normals, dealt = strata
+    position = done + WIDTH << 32
+    for stratum in range(STRATA):
+        start, size, shuffles = bounds[stratum], bounds[stratum + 1] - bounds[stratum], 1
+        if not size:
+            return
+        while size * shuffles < WIDTH:
+            shuffles *= 2
+        for shuffle in range(shuffles):
             for i in range(size):
-                j = np.uint64(np.int64(draws[shuffle, np.uint64(start + i)]) * (i + 1) >> 32)
-                dealt[0, i] = dealt[0, j]
+                position += 1
+                j = _draw(seed, position, i + 1) * np.uint64(shuffles) + np.uint64(shuffle)
+                dealt[0, np.uint64(i * shuffles + shuffle)] = dealt[0, j]
                 dealt[0, j] = values[np.uint64(start + i)]
-            for turn in range(rotations):
-                dealt[0, size + turn] = dealt[0, turn]
-                dealt[1, turn] = (
-                    normals[smaller(first + turn, len(normals) - 1), stratum] * errors[stratum]
-                )
-            for i in range(size):
-                donor = donors[np.uint64(start + i)]
-                # Whole vectors are written, and the next shuffle overwrites what is too much.
-                for turn in range(written):
-                    out[donor, np.uint64(first + turn)] = (
-                        dealt[0, np.uint64(i + turn)] + dealt[1, turn]
-                    )
+        for lane in range(WIDTH):
+            position += 1
+            dealt[1, lane] = normals[_draw(seed, position, _NORMALS)] * errors[stratum]
+        store(dealt, 0, size * shuffles, load(dealt, 0, 0))
+        averages = load(dealt, 1, 0)
+        for i in range(size):
+            store(out, donors[np.uint64(start + i)], 0, load(dealt, 0, i * shuffles) + averages)

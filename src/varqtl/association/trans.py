@@ -16,7 +16,7 @@ from varqtl.association.prepared import PreparedTrait
 from varqtl.association.pvalues import SMALLEST, neg_log_pvalues, nominal_pvalues
 from varqtl.association.regression import estimate_effects
 from varqtl.association.tails import tail_log_pvalue
-from varqtl.association.variants import Panel, centre
+from varqtl.association.variants import Panel, centre, tally
 from varqtl.association.windows import cis_windows
 
 # A variant is in trans beyond this distance from the TSS, and one locus reaches as far.
@@ -93,7 +93,8 @@ def find_loci(
 ) -> Iterator[tuple[int, dict[str, float]]]:
     """Test distinct dosages of one chromosome as the scan does; yield leads under `threshold`."""
     null, dosages = prepared.null, panel.dosages
-    centred, frequencies, carriers = centre(dosages, prepared.used, panel.called)
+    centred = centre(dosages, prepared.used)
+    frequencies, carriers = tally(dosages, prepared.used, panel.called)
     regressors = null.regressors(centred)
     effects = estimate_effects(null, regressors)
     pvalues = nominal_pvalues(effects.r2, null.dof)

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.association.linkage import Steps
 from varqtl.jit import kernel
 
 # What `screen` returns, by code.
@@ -60,15 +59,6 @@ class Panel:
     @cached_property
     def called(self) -> BoolArray:
         return self.pool_called[self._held]
-
-    @cached_property
-    def centred(self) -> tuple[FloatArray, FloatArray, IntArray]:
-        """What `centre` gives for all donors, which a gene's traits then share."""
-        return centre(self.dosages, np.ones(self.pool.shape[1], bool), self.called)
-
-    @cached_property
-    def steps(self) -> Steps | None:
-        return Steps.of(self.dosages)
 
     @property
     def _held(self) -> IntArray | slice:
@@ -136,46 +126,18 @@ def _fill(
                 pool[index, donor] = total / count
 
 
-def centre(
-    dosages: FloatArray, used: BoolArray, called: BoolArray | None = None
-) -> tuple[FloatArray, FloatArray, IntArray]:
-    """Return, among the donors used: centred dosages, ALT frequencies, minor allele carriers.
+def centre(dosages: FloatArray, used: BoolArray) -> FloatArray:
+    """Return the dosages (variants, donors) of the donors used, less their mean."""
+    own = (dosages if used.all() else dosages.compress(used, axis=1)).astype(np.float64)
+    own -= own.mean(axis=1, keepdims=True)
+    return own
+
+
+def tally(dosages: FloatArray, used: BoolArray, called: BoolArray) -> tuple[FloatArray, IntArray]:
+    """Return the ALT frequencies among the donors used, and the carriers of the minor allele.
 
     A dosage that was not `called` makes no carrier.
     """
-    called = np.ones(dosages.shape, bool) if called is None else called
-    donors = np.flatnonzero(used).astype(np.uint32)
-    centred = np.empty((len(dosages), len(donors)))
-    frequencies, carriers = np.empty(len(dosages)), np.empty(len(dosages), np.int32)
-    _centre(np.ascontiguousarray(dosages), called, used, donors, centred, frequencies, carriers)
-    return centred, frequencies, carriers
-
-
-@kernel
-def _centre(
-    dosages: FloatArray,
-    called: BoolArray,
-    used: BoolArray,
-    donors: IntArray,
-    centred: FloatArray,
-    frequencies: FloatArray,
-    carriers: IntArray,
-) -> None:
-    for variant in range(len(dosages)):
-        # Counting from the first donor makes a constant row exactly zero.
-        first = dosages[variant, donors[0]]
-        total, with_alt, with_ref = 0.0, np.float32(0), np.float32(0)
-        for donor in range(len(used)):
-            dosage, counts = dosages[variant, donor], used[donor] & called[variant, donor]
-            total += (np.float64(dosage) - first) * used[donor]
-            with_alt += np.float32(counts & (dosage >= np.float32(0.5)))
-            with_ref += np.float32(counts & (dosage <= np.float32(1.5)))
-        mean = first + total / len(donors)
-        if len(donors) == len(used):
-            for donor in range(len(used)):
-                centred[variant, donor] = dosages[variant, donor] - mean
-        else:
-            for place in range(len(donors)):
-                centred[variant, place] = dosages[variant, donors[place]] - mean
-        frequencies[variant] = mean / 2
-        carriers[variant] = with_alt if mean <= 1 else with_ref
+    frequencies = dosages.mean(axis=1, dtype=float, where=used) / 2
+    carries = np.where(frequencies[:, None] <= 0.5, dosages >= 0.5, dosages <= 1.5)
+    return frequencies, (carries & called & used).sum(axis=1)

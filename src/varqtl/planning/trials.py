@@ -6,9 +6,7 @@ import numpy as np
 
 from varqtl.association.least_squares import covariate_basis
 from varqtl.association.prepared import Adjustment, prepare_trait
-from varqtl.association.pvalues import nominal_pvalues
-from varqtl.association.regression import estimate_effects
-from varqtl.association.scan import Candidates
+from varqtl.association.scan import variant_pvalue
 from varqtl.planning.formula import formula_power
 from varqtl.planning.solving import solve, varied
 from varqtl.planning.study import Study, draw_study
@@ -79,8 +77,4 @@ def _pvalue(study: Study, adjustment: Adjustment, rng: np.random.Generator) -> f
     allowed = study.contamination and study.trait == "dispersion"
     foreign = Foreign.of(study.contamination, gene, sizes) if allowed else None
     records = weighted_traits(gene, offsets, usable, [sizes], foreign)[0]
-    trait = prepare_trait(records, KINDS[study.trait], adjustment)
-    if isinstance(trait, str):
-        return 1.0
-    regressors = Candidates.of(trait.null, dosages[None, :], trait.used).regressors
-    return float(nominal_pvalues(estimate_effects(trait.null, regressors).r2, trait.null.dof)[0])
+    return variant_pvalue(prepare_trait(records, KINDS[study.trait], adjustment), dosages)

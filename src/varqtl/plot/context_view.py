@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.dataset as ds
 
 from varqtl.arrays import BoolArray, FloatArray
-from varqtl.association.prepared import prepare_trait, regress_trait
+from varqtl.association.prepared import prepare_traits, regress_traits
 from varqtl.association.single_variant import effect_of
 from varqtl.errors import InputError
 from varqtl.plot.gene_view import GeneView, identify, view_of
@@ -127,8 +127,8 @@ class ContextView:
 
         That on dispersion is over the part's average, which is what an interaction compares.
         """
-        prepare = prepare_trait if part.cells is None else regress_trait
-        tested = prepare(self.records(part), KINDS[trait], part.group.adjustments[trait])
+        prepare = prepare_traits if part.cells is None else regress_traits
+        (tested,) = prepare(self.records(part)[None], KINDS[trait], part.group.adjustments[trait])
         if isinstance(tested, str) or not (effect := effect_of(tested, self.dosage(part))):
             return np.nan, np.nan, 0
         beta, se, _ = effect

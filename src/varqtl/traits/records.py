@@ -48,13 +48,15 @@ def foreign_rows(records: Records, trait: Trait) -> FloatArray | None:
 
 
 def enough_molecules(records: Records, trait: Trait) -> BoolArray:
-    """Tell which genes of some records (..., donors) can be tested."""
+    """Tell which genes of some records (..., donors) can be tested. NaN marks a donor left out."""
     if (molecules := field(records, "molecules")) is None:
         return np.ones(records.shape[:-1], bool)
-    if trait.of_spread:
-        if molecules.ndim == 1:  # A count nearly always tells, in a tenth of a median's time.
-            excess = 2 * np.count_nonzero(molecules >= MIN_MEDIAN_MOLECULES) - len(molecules)
-            if excess:
-                return np.asarray(excess > 0)
-        return np.asarray(np.median(molecules, axis=-1) >= MIN_MEDIAN_MOLECULES)
-    return np.asarray(np.count_nonzero(molecules, axis=-1) >= MIN_EXPRESSING_DONORS)
+    if not trait.of_spread:
+        return np.asarray((molecules > 0).sum(axis=-1) >= MIN_EXPRESSING_DONORS)
+    # A count nearly always tells where the median is, in a tenth of its time.
+    above, below = molecules >= MIN_MEDIAN_MOLECULES, molecules < MIN_MEDIAN_MOLECULES
+    excess = above.sum(axis=-1) - below.sum(axis=-1)
+    enough = np.asarray(excess > 0)
+    if (even := (excess == 0) & above.any(axis=-1)).any():
+        enough[even] = np.nanmedian(molecules[even], axis=-1) >= MIN_MEDIAN_MOLECULES
+    return enough

@@ -15,11 +15,11 @@ from varqtl.association.scan import WindowTest
 from varqtl.options import ContextOptions
 from varqtl.pipeline.contexts.contrasts import Definition
 from varqtl.pipeline.contexts.covariates import write_covariates
-from varqtl.pipeline.contexts.nominal import PartScanner
+from varqtl.pipeline.contexts.nominal import ContextTraits
 from varqtl.pipeline.contexts.trait_files import write_traits
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.inputs import ScanInputs
-from varqtl.pipeline.scan.windows import small_windows
+from varqtl.pipeline.scan.nominal import PartScanner
 from varqtl.results import tables
 from varqtl.results.atomic import Parts, atomic, remove
 from varqtl.results.contexts import Context
@@ -98,14 +98,10 @@ def _test(definition: Definition, context: Context, inputs: ScanInputs, executor
     write_covariates(context, inputs, executor)
     scan, options = context.scan, inputs.options
     nominal, leads = (Parts(context.path / name).start() for name in ("nominal", "leads"))
-    scanner = PartScanner(
-        context, WindowTest(options.permutations, options.test), options.seed, nominal, leads
-    )
+    test = WindowTest(options.permutations, options.test)
+    scanner = PartScanner(scan, ContextTraits(context), test, options.seed, nominal, leads)
     label = f"Scanning {counted(sum(map(len, scan.parts)), 'gene')} against {definition.name}"
-    tests = (
-        len(context.tested) * len(definition.traits) / sum(g.status is None for g in scan.groups)
-    )
-    executor.run(scanner, leads.missing(len(scan.parts)), label, int(small_windows(scan) * tests))
+    executor.run(scanner, leads.missing(len(scan.parts)), label)
     nominal.finish()
     rows = _all_rows(context, tables.read_parts(INTERACTIONS, leads).to_pandas())
     tables.write_parquet(tables.build(INTERACTIONS, rows), context.path / ROWS)

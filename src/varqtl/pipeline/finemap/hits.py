@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from varqtl import interrupts
@@ -12,7 +13,8 @@ from varqtl.association.fine_mapping import Given
 from varqtl.association.prepared import PreparedTrait, prepare_trait
 from varqtl.association.variants import Panel
 from varqtl.errors import InputError
-from varqtl.pipeline.contexts.nominal import prepare
+from varqtl.pipeline.contexts.nominal import ContextTraits
+from varqtl.pipeline.scan.nominal import Neighbours
 from varqtl.pipeline.scan.windows import panels, window_of
 from varqtl.results.contexts import Context
 from varqtl.results.genotypes import Stretch
@@ -83,10 +85,11 @@ class Hits:
         window: Panel,
         rows: list[int],
     ) -> PreparedTrait | str:
+        group = self.scan.group(key["group"])
         if context := self.contexts.get(key["context"]):
             index = context.find(key["group"], key["level"])
-            return prepare(context, index, gene, key["trait"], stretch, window, rows)
-        group = self.scan.group(key["group"])
+            own = Neighbours([gene], np.array(context.records_of([gene])), [window], group, stretch)
+            return ContextTraits(context).in_contrast(own, index, key["trait"], rows)[0]
         adjustment = group.adjustments[key["trait"]]
         if rows:
             adjustment = adjustment.given(window.dosages_of(rows))

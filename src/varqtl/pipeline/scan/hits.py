@@ -18,7 +18,7 @@ from varqtl.results.atomic import Parts
 from varqtl.results.folder import Step
 from varqtl.results.scan import Scan
 from varqtl.results.steps.scan import ANSWERS, KEY, QTLS, SIGNALS
-from varqtl.seeds import generator
+from varqtl.seeds import seed_of
 from varqtl.traits.kinds import DISPERSION, KINDS
 from varqtl.traits.methods import DEFAULT_METHOD, METHODS
 from varqtl.wording import counted
@@ -74,7 +74,7 @@ class _FollowUp:
                     stretch.row_of(row.variant),
                     METHODS[options.method],
                     partial(scan.cells, gene, group),
-                    partial(generator, options.seed, gene.gene_id, group.name),
+                    partial(seed_of, options.seed, gene.gene_id, group.name),
                     partial(self.states.read, group.name, gene) if self.states else None,
                 )
                 key = {"group": group.name, "gene_id": gene.gene_id, "trait": row.trait}

@@ -12,9 +12,8 @@ from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.donors import donor_table
 from varqtl.pipeline.scan.hits import follow_up
 from varqtl.pipeline.scan.inputs import ScanInputs
-from varqtl.pipeline.scan.nominal import PartScanner
+from varqtl.pipeline.scan.nominal import MainTraits, PartScanner
 from varqtl.pipeline.scan.plan import prepare_scan
-from varqtl.pipeline.scan.windows import small_windows
 from varqtl.readers.phenotypes import Phenotypes
 from varqtl.results import tables
 from varqtl.results.accounts import gene_account, variant_account
@@ -70,9 +69,11 @@ def _scan_parts(
     traits = tuple(options.traits) if isinstance(source, Store) else (BULK.name,)
     nominal = Parts(step.folder.path / NOMINAL.file).start()
     leads, test = Parts(step.work / "leads").start(), WindowTest(options.permutations, options.test)
-    scanner = PartScanner(scan, traits, test, options.seed, nominal, dropped, leads)
+    scanner = PartScanner(
+        scan, MainTraits(scan, traits), test, options.seed, nominal, leads, dropped
+    )
     label = f"Scanning {counted(sum(len(part) for part in scan.parts), 'gene')}"
-    executor.run(scanner, leads.missing(len(scan.parts)), label, small_windows(scan) * len(traits))
+    executor.run(scanner, leads.missing(len(scan.parts)), label)
     for table, parts in ((NOMINAL, nominal), (DROPPED_VARIANTS, dropped)):
         if not any(parts.path.glob("part-*")):
             tables.write_parquet(table.schema.empty_table(), parts.part(0))

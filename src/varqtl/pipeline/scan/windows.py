@@ -9,8 +9,8 @@ from varqtl.association.windows import cis_windows
 from varqtl.results.genotypes import Stretch
 from varqtl.results.scan import Gene, Scan, ScanGroup
 
-# With fewer dosages than this for each gene, a test spends much of its time in Python.
-_SMALL_WINDOW = 200_000
+# The genes that are tested together hold up to so many donors and variants between them.
+_DONORS_AT_ONCE, _VARIANTS_AT_ONCE = 32_000, 500_000
 
 
 def panels(
@@ -32,10 +32,9 @@ def window_of(scan: Scan, stretch: Stretch, panel: Panel, gene: Gene) -> Panel:
     return panel.window(starts[0], stops[0], distances)
 
 
-def small_windows(scan: Scan) -> int:
-    """Count the windows of an average part in all groups, if they are small; else return 0."""
-    n_genes = sum(map(len, scan.parts))
-    dosages = scan.genotypes.batches["n_variants"].sum() * len(scan.genotypes.samples)
-    if dosages >= _SMALL_WINDOW * n_genes:
-        return 0
-    return n_genes * sum(group.status is None for group in scan.groups) // len(scan.parts)
+def genes_at_once(group: ScanGroup, n_variants: int = 1) -> int:
+    """Return how many genes to test together, if each has at most `n_variants`."""
+    # With relatives, each whitening can be as large as a matrix of donors by donors.
+    if any(each.covariance.is_large for each in group.adjustments.values()):
+        return 1
+    return max(min(_DONORS_AT_ONCE // len(group.units), _VARIANTS_AT_ONCE // max(n_variants, 1)), 1)

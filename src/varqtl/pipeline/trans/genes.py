@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from varqtl import interrupts
 from varqtl.arrays import FloatArray
-from varqtl.association.prepared import Adjustment, PreparedTrait, prepare_trait
+from varqtl.association.prepared import Adjustment, PreparedTrait, prepare_trait, prepare_traits
 from varqtl.association.trans import CIS_LEVEL, N_PROBES, adjusted, screen_rows
 from varqtl.association.variants import Panel, centre
+from varqtl.pipeline.scan.windows import genes_at_once
 from varqtl.results.atomic import atomic
 from varqtl.results.scan import Gene, Scan, ScanGroup
 from varqtl.traits.kinds import KINDS
@@ -58,11 +58,15 @@ class Nulls:
         probes = adjusted(self._probes(group), adjustment.basis)
         rows = np.zeros((2, len(chunk.genes), len(group.units)), np.float32)
         rows[1] = 1
-        for index, records in enumerate(self.scan.records_of(chunk.genes)):
-            interrupts.check()
-            prepared = prepare_trait(records[group.units], KINDS[chunk.trait], adjustment)
-            if not isinstance(prepared, str):
-                rows[:, index] = screen_rows(prepared, probes, self.threshold)
+        step = genes_at_once(group)
+        for start in range(0, len(chunk.genes), step):
+            records = np.array(self.scan.records_of(chunk.genes[start : start + step]))
+            nulls = prepare_traits(
+                records.take(group.units, axis=1), KINDS[chunk.trait], adjustment
+            )
+            for index, prepared in enumerate(nulls, start):
+                if not isinstance(prepared, str):
+                    rows[:, index] = screen_rows(prepared, probes, self.threshold)
         with atomic(chunk.path) as temporary, temporary.open("wb") as file:
             np.save(file, rows)
 
@@ -75,7 +79,7 @@ class Nulls:
             dosages = copy.read(place.chromosome, place.start, place.end).dosages
             some = np.ascontiguousarray(dosages[:: len(dosages) * len(places) // N_PROBES + 1])
             found.append(Panel.of(some, group.columns, self.scan.plan["maf"]).dosages)
-        return centre(np.vstack(found), np.ones(len(group.units), bool))[0]
+        return centre(np.vstack(found), np.ones(len(group.units), bool))
 
 
 def plan_chunks(scan: Scan, qtls: pd.DataFrame, work: Path) -> list[Chunk]:

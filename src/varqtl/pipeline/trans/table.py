@@ -13,7 +13,7 @@ from varqtl.association import trans
 from varqtl.options import TransOptions
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.inputs import ScanInputs
-from varqtl.pipeline.trans.genes import GENES_PER_CHUNK, Nulls, plan_chunks
+from varqtl.pipeline.trans.genes import Nulls, plan_chunks
 from varqtl.pipeline.trans.variants import PieceScanner, Task
 from varqtl.readers.genotypes.blocks import EVERYWHERE
 from varqtl.results import tables
@@ -57,7 +57,7 @@ def _scan(
     )
     step.work.mkdir(exist_ok=True)
     missing = [chunk for chunk in chunks if not chunk.path.exists()]
-    executor.run(nulls.write, missing, "Preparing the genes for trans", GENES_PER_CHUNK)
+    executor.run(nulls.write, missing, "Preparing the genes for trans")
 
     pieces = inputs.genotypes.pieces(EVERYWHERE)
     tasks = [

@@ -1,0 +1,148 @@
+"""Many tests of one panel's windows, laid out as arrays for the kernels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.association.lanes import matrix, padded
+from varqtl.association.prepared import PreparedTrait
+from varqtl.association.regression import NullModel, clip
+from varqtl.association.variants import Panel, centre
+
+# A test's rows are these, then those of its interval, of its basis, and a spare one.
+ROOTS, MODIFIER, PERMUTED, RESIDUALS, INTERVAL = range(5)
+
+_TEST = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            "n",  # the donors used
+            "first_row",
+            "first_basis",
+            "rank",  # of the basis
+            "to_remove",  # how much of the basis is still in the dosages
+            "first_variant",
+            "n_variants",
+            "window",  # the same number for tests that share theirs
+            "sources",  # 2 if the dosages are also taken times the modifier, else 1
+            "is_whitened",  # whether the dosages come from `whitened`
+            "only_weighted",  # whether the regressors are dosages × roots, less the covariates
+            "guarded",
+        )
+    ]
+)
+
+
+@dataclass
+class SharedWork:
+    """Frees a panel's variants of the covariates once, for all genes with equal weights."""
+
+    panel: Panel
+    rows: FloatArray | None = None  # for each distinct variant; 0 if it is collinear
+
+    def serves(self, trait: PreparedTrait) -> bool:
+        null = trait.null
+        if not (null.unweighted and null.whitening.is_identity and trait.used.all()):
+            return False
+        if self.rows is None:
+            free = null.regressors(centre(self.panel.dosages, trait.used))
+            self.rows = free.units
+            self.rows *= np.where(free.testable, free.lengths, 0)[:, None]
+        return True
+
+
+class Entry(NamedTuple):
+    trait: PreparedTrait
+    window: Panel
+    shared: SharedWork | None = None  # if it serves the trait
+
+
+class Arrays(NamedTuple):
+    """What the kernels read. The tests' distinct variants follow each other."""
+
+    tests: Any  # records of `_TEST`
+    rows: FloatArray  # a column for each donor used, and then zeros
+    used: BoolArray  # (tests, donors)
+    pool: FloatArray
+    held: IntArray  # (variants,) into `pool`
+
+
+@dataclass(frozen=True)
+class Run:
+    """Tests whose windows have one pool, and which use the same shared work or none."""
+
+    tests: Sequence[Entry]
+    clips: bool = False  # whether values without sampling variances are clipped to be permuted
+
+    @cached_property
+    def nulls(self) -> list[NullModel]:
+        return [test.trait.null for test in self.tests]
+
+    @cached_property
+    def arrays(self) -> Arrays:
+        records, row, variant, window = [], 0, 0, 0
+        for index, (trait, own, shared) in enumerate(self.tests):
+            null, (n, rank) = trait.null, trait.null.basis.shape
+            basis = row + INTERVAL + (len(null.interval.rows) if null.interval else 0)
+            window += own is not self.tests[index - 1].window
+            mixes, modified = null.whitening.mixes, null.modifier is not None
+            route = 1 + modified, mixes or bool(shared), not (mixes or modified)
+            to_remove = 0 if shared else rank
+            records.append(
+                (
+                    n,
+                    row,
+                    basis,
+                    rank,
+                    to_remove,
+                    variant,
+                    len(own.held),
+                    window,
+                    *route,
+                    null.guarded,
+                )
+            )
+            row, variant = basis + rank + 1, variant + len(own.held)
+        pool = self.tests[0].window.pool
+        rows = matrix(row, padded(pool.shape[1]), np.float64)
+        rows.fill(0)
+        for null, (n, first, basis, rank, *_) in zip(self.nulls, records, strict=True):
+            own_rows = rows[first : basis + rank, :n]
+            own_rows[ROOTS], own_rows[PERMUTED:INTERVAL] = null.whitening.roots, null.residuals
+            own_rows[basis - first :] = null.basis.T
+            if null.modifier is not None:
+                own_rows[MODIFIER] = null.modifier * null.whitening.roots
+            if null.interval:
+                own_rows[INTERVAL : basis - first] = null.interval.rows
+            if self.clips and null.unweighted:
+                own_rows[PERMUTED] = clip(null.residuals, null.basis, n)
+        used = np.array([test.trait.used for test in self.tests])
+        held = np.concatenate([test.window.held for test in self.tests])
+        return Arrays(np.array(records, _TEST), rows, used, pool, held)
+
+    @cached_property
+    def owners(self) -> IntArray:
+        """The test of each distinct variant."""
+        return np.repeat(np.arange(len(self.tests)), self.arrays.tests["n_variants"])
+
+    def whitened(self) -> tuple[FloatArray, IntArray]:
+        """Return the dosages that weights alone do not whiten, and each variant's first row."""
+        tests, _, _, pool, held = self.arrays
+        if shared := self.tests[0].shared:
+            assert shared.rows is not None
+            return shared.rows, shared.panel.held.searchsorted(held)
+        counts = (tests["is_whitened"] * tests["sources"])[self.owners]
+        rows, firsts = np.empty((counts.sum(), pool.shape[1])), np.cumsum(counts) - counts
+        for index in np.flatnonzero(tests["is_whitened"]).tolist():
+            (trait, window, _), test = self.tests[index], tests[index]
+            centred = centre(window.dosages, trait.used)
+            first, step = firsts[test["first_variant"]], test["sources"]
+            own = rows[first : first + step * len(centred), : test["n"]]
+            own[::step] = trait.null.whitening(centred)
+            if trait.null.modifier is not None:
+                own[1::step] = trait.null.whitening(centred * trait.null.modifier)
+        return rows, firsts
