@@ -20,11 +20,14 @@ from varqtl.association.variants import Panel, centre, tally
 from varqtl.simulation.linkage import linked_dosages
 
 KINDS = "bulk", "weighted", "foreign", "batches", "relatives", "context", "context in relatives"
+KINDS += "context in bulk", "bulk with more covariates"
 
 
 def trait_of(kind, basis, used, rng):
-    n, options = len(used), {"guarded": kind != "bulk"}
-    values, noise = rng.standard_t(4, n), None if kind == "bulk" else rng.uniform(0.1, 1, n)
+    n, options = len(used), {"guarded": "bulk" not in kind}
+    values, noise = rng.standard_t(4, n), None if "bulk" in kind else rng.uniform(0.1, 1, n)
+    if "more" in kind:
+        basis = np.column_stack([basis, rng.normal(size=n)])
     if kind == "foreign":
         options["foreign"] = np.array([basis[:, 1] + rng.normal(size=n), values / 2, -values / 9])
     if kind == "batches":

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import varqtl
-from varqtl.pipeline.contexts import nominal
+from varqtl.pipeline.contexts.nominal import ContextTraits
+from varqtl.pipeline.scan import nominal
 from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.files import as_anndata, write_vcf
 from varqtl.simulation.recipe import Recipe
@@ -136,7 +137,7 @@ def test_an_interrupted_context_is_continued_with_the_same_result(
     whole, calls = nominal.PartScanner.__call__, []
 
     def once(scanner, part):
-        calls.append(part)
+        calls.extend([part] if isinstance(scanner.traits, ContextTraits) else [])
         if calls == [0, 1]:
             raise KeyboardInterrupt
         whole(scanner, part)

@@ -42,17 +42,21 @@ class SharedWork:
     """Frees a panel's variants of the covariates once, for all genes with equal weights."""
 
     panel: Panel
+    basis: FloatArray | None = None  # that of the first trait that it served
     rows: FloatArray | None = None  # for each distinct variant; 0 if it is collinear
 
     def serves(self, trait: PreparedTrait) -> bool:
         null = trait.null
-        if not (null.unweighted and null.whitening.is_identity and trait.used.all()):
+        equal = null.unweighted and null.whitening.is_identity and trait.used.all()
+        if not equal or null.modifier is not None:
             return False
-        if self.rows is None:
+        if self.basis is None:
             free = null.regressors(centre(self.panel.dosages, trait.used))
-            self.rows = free.units
+            self.basis, self.rows = null.basis, free.units
             self.rows *= np.where(free.testable, free.lengths, 0)[:, None]
-        return True
+        return self.basis.shape == null.basis.shape and np.allclose(
+            self.basis, null.basis, 0, 1e-12
+        )
 
 
 class Entry(NamedTuple):
