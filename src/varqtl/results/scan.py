@@ -154,12 +154,13 @@ class Scan(FolderView):
 
     def records(self, gene: Gene) -> Records:
         """Return a gene's traits for every unit of every group."""
-        return np.array(self.partition(gene.partition)[gene.row])
+        return self.records_of([gene])[0]
 
     def records_of(self, genes: list[Gene]) -> list[Records]:
         """Do as `records` does for several genes, opening each file once."""
-        files = {index: self.partition(index) for index in {gene.partition for gene in genes}}
-        return [np.array(files[gene.partition][gene.row]) for gene in genes]
+        files = {i: np.asarray(self.partition(i)) for i in {gene.partition for gene in genes}}
+        # `take` copies records as bytes, where other ways go field by field.
+        return [files[gene.partition].take([gene.row], axis=0)[0] for gene in genes]
 
     def partition(self, index: int) -> Records:
         """Return the traits (genes, units) of a partition of the store, without reading them."""

@@ -1,5 +1,6 @@
 """Build and write tables by their declared columns."""
 
+import csv
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,7 +17,7 @@ from varqtl.arrays import IntArray
 from varqtl.results.atomic import Parts, atomic
 from varqtl.results.columns import TEXT, Table
 
-_TSV_ROWS = 50_000
+_TSV_FIELDS = 500_000
 _FORMULA = r"(?s)^(\s*[=+\-@].)"
 
 
@@ -115,9 +116,20 @@ def as_inert_text(rows: pa.Table) -> pa.Table:
 def write_tsv(rows: pa.Table, path: Path) -> None:
     """Write tab-separated text. A null is an empty field."""
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        for start in range(0, max(len(rows), 1), _TSV_ROWS):
-            frame = to_frame(as_inert_text(rows.slice(start, _TSV_ROWS)))
-            frame.to_csv(file, sep="\t", index=False, header=start == 0, lineterminator="\n")
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow(as_inert_text(rows.slice(0, 0)).column_names)
+        for start in range(0, len(rows), step := max(_TSV_FIELDS // rows.num_columns, 1)):
+            columns = as_inert_text(rows.slice(start, step)).columns
+            writer.writerows(zip(*map(_fields, columns), strict=True))
+
+
+def _fields(column: pa.ChunkedArray) -> list:
+    if not pa.types.is_floating(column.type):
+        return column.to_pylist()
+    values = column.to_numpy()
+    # As one of Python's floats, a narrower one would gain digits.
+    fields = values if values.dtype == np.float64 else values.astype(str)
+    return np.where(np.isnan(values), "", fields.astype(object)).tolist()
 
 
 def write_both(table: Table, rows: pa.Table, folder: Path, own: Path) -> None:
