@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from varqtl.calls import MISSING
 from varqtl.relatedness import kinship, markers
 from varqtl.relatedness.kinship import Kinship
-from varqtl.relatedness.markers import MISSING, Markers, are_common
+from varqtl.relatedness.markers import Markers, are_common
 from varqtl.relatedness.structure import find_structure
 from varqtl.simulation import families
 from varqtl.simulation.linkage import linked_dosages

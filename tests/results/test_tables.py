@@ -2,6 +2,7 @@ import csv
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from varqtl.results import tables
@@ -40,7 +41,7 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
 def test_the_genotype_copy_is_exact_sorted_and_has_unique_ids(tmp_path):
     def block(rows, dosages):
         columns = ["variant", "chromosome", "position", "ref", "alt"]
-        return pd.DataFrame(rows, columns=columns), np.array(dosages, np.float32)
+        return pa.table(pd.DataFrame(rows, columns=columns)), np.array(dosages, np.float32)
 
     calls = block([("rs1", "1", 30, "A", "T"), ("rs1", "1", 30, "A", "C")], [[0, np.nan], [2, 1]])
     fractions = block(

@@ -7,19 +7,15 @@ import numpy as np
 
 from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.calls import MISSING
 
 WANTED = 10_000
 FEWEST = 1_000
-MISSING = 3  # as a call
 _MAF = 0.05
 _CALL_RATE = 0.8
 # With more of the markers than this on one chromosome, sharing says little of the genome.
 _ONE_CHROMOSOME = 0.4
 _TILE = 1024
-
-
-def as_calls(dosages: FloatArray) -> IntArray:
-    return np.fmin(dosages + np.float32(0.5), MISSING).astype(np.uint8)
 
 
 def _counts(calls: IntArray) -> tuple[IntArray, FloatArray]:

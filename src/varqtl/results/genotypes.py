@@ -1,7 +1,8 @@
 """A scan's copy of the genotypes in its windows, decoded once for all groups and traits."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,19 +12,21 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from varqtl.arrays import FloatArray, IntArray
+from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.calls import MISSING, CallsOrDosages, as_dosages
 from varqtl.results.atomic import atomic
 from varqtl.results.columns import VARIANT
 from varqtl.results.tables import write_frame
 
 SUFFIX = ".arrow"
 _NAMES = [column.name for column in VARIANT]
+_VARIANTS = pa.schema((column.name, column.type) for column in VARIANT)
 # A variant's dosages are bytes where all are calls, with 3 for missing, and else 32-bit floats.
-_SCHEMA = pa.schema([*((c.name, c.type) for c in VARIANT), ("dosages", pa.large_binary())])
+_SCHEMA = _VARIANTS.append(pa.field("dosages", pa.large_binary()))
 _BATCH_DOSAGES = 1 << 19
 
 
-def write_piece(blocks: Iterable[tuple[pd.DataFrame, FloatArray]], path: Path) -> None:
+def write_piece(blocks: Iterable[tuple[pa.Table, CallsOrDosages]], path: Path) -> None:
     """Write blocks of variants, each of one chromosome, with their dosages (variants, samples)."""
     options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
     with (
@@ -31,27 +34,30 @@ def write_piece(blocks: Iterable[tuple[pd.DataFrame, FloatArray]], path: Path) -
         pa.OSFile(str(temporary), "wb") as sink,
         pa.ipc.new_file(sink, _SCHEMA, options=options) as writer,
     ):
-        for variants, dosages in blocks:
-            columns = [pa.array(variants[c.name], c.type) for c in VARIANT]
-            rows = pa.table([*columns, _encode(dosages)], schema=_SCHEMA)
-            writer.write_table(rows, max_chunksize=max(1, _BATCH_DOSAGES // dosages.shape[1]))
+        for variants, values in blocks:
+            rows = pa.table([*variants.columns, _encode(values)], schema=_SCHEMA)
+            n_batches = -(-values.size // _BATCH_DOSAGES)
+            writer.write_table(rows, max_chunksize=-(-len(values) // n_batches))
 
 
-def _encode(dosages: FloatArray) -> pa.Array:
-    values = np.fmin(dosages, np.float32(3))
-    calls = values.astype(np.uint8)
-    packed = np.ascontiguousarray(calls if np.array_equal(calls, values) else dosages)
+def _encode(values: CallsOrDosages) -> pa.Array:
+    if values.dtype != np.uint8:
+        capped = np.fmin(values, np.float32(MISSING))
+        calls = capped.astype(np.uint8)
+        values = calls if np.array_equal(calls, capped) else values
+    packed = np.ascontiguousarray(values)
     offsets = np.arange(len(packed) + 1) * packed.shape[1] * packed.itemsize
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(packed)]
     return pa.Array.from_buffers(pa.large_binary(), len(packed), buffers)
 
 
-def _bytes_of(column: pa.Array) -> IntArray:
-    """Return one batch's encoded dosages, whose rows all have one width."""
+def _values_of(batch: pa.RecordBatch, n_samples: int) -> CallsOrDosages:
+    """Return one batch's calls or dosages, whose rows all have one width."""
+    column = batch["dosages"]
     offsets = np.frombuffer(column.buffers()[1], np.int64)[column.offset :][: len(column) + 1]
-    return np.frombuffer(column.buffers()[2], np.uint8)[offsets[0] : offsets[-1]].reshape(
-        len(column), -1
-    )
+    packed = np.frombuffer(column.buffers()[2], np.uint8)[offsets[0] : offsets[-1]]
+    values = packed if len(packed) == len(column) * n_samples else packed.view(np.float32)
+    return values.reshape(len(column), n_samples)
 
 
 @dataclass(frozen=True)
@@ -81,11 +87,14 @@ class GenotypeCopy:
         """Note where each batch lies and which ids repeat, once all pieces are written."""
         batches = []
         hashes: list[IntArray] = [np.empty(0, np.uint64)]
-        for file, number, batch in self._variant_batches():
-            positions = batch["position"].to_numpy()
-            chromosome = batch["chromosome"][0].as_py()
-            batches.append((file, number, chromosome, positions.min(), positions.max(), len(batch)))
-            hashes.append(_hashed(batch["variant"]))
+        for file in sorted(path.name for path in self.path.glob("part-*")):
+            with self._open(file, _NAMES[:3]) as reader:
+                for number in range(reader.num_record_batches):
+                    if len(batch := reader.get_batch(number)):
+                        positions = batch["position"].to_numpy()
+                        place = batch["chromosome"][0].as_py(), positions.min(), positions.max()
+                        batches.append((file, number, *place, len(batch)))
+                        hashes.append(_hashed(batch["variant"]))
         ordered = np.sort(np.concatenate(hashes))
         repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
         names = ["file", "batch", "chromosome", "start", "end", "n_variants"]
@@ -94,17 +103,19 @@ class GenotypeCopy:
         with atomic(self.path / "samples.json") as temporary:
             temporary.write_text(json.dumps(samples), encoding="utf-8")
 
-    def _variant_batches(
-        self, files: Iterable[str] | None = None
-    ) -> Iterable[tuple[str, int, pa.RecordBatch]]:
-        options = pa.ipc.IpcReadOptions(included_fields=[0, 1, 2], use_threads=False)
-        for file in sorted(p.name for p in self.path.glob("part-*")) if files is None else files:
-            with pa.OSFile(str(self.path / file)) as source:
-                reader = pa.ipc.open_file(source, options=options)
-                for number in range(reader.num_record_batches):
-                    batch = reader.get_batch(number)
-                    if len(batch):
-                        yield file, number, batch
+    @contextmanager
+    def _open(self, file: str, names: list[str]) -> Iterator[pa.ipc.RecordBatchFileReader]:
+        fields = [_SCHEMA.get_field_index(name) for name in names]
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+        with pa.OSFile(str(self.path / file)) as source:
+            yield pa.ipc.open_file(source, options=options)
+
+    def _read(self, chosen: BoolArray, names: list[str]) -> Iterator[pa.RecordBatch]:
+        """Yield some columns of the chosen rows of `batches`."""
+        files, numbers = self._columns["file"][chosen], self._columns["batch"][chosen]
+        for file in dict.fromkeys(files):
+            with self._open(file, names) as reader:
+                yield from map(reader.get_batch, numbers[files == file])
 
     @cached_property
     def samples(self) -> list[str]:
@@ -125,12 +136,8 @@ class GenotypeCopy:
 
     def positions(self, chromosome: str) -> IntArray:
         """Return the sorted positions of a chromosome's variants."""
-        files = self.batches.loc[self.batches["chromosome"] == chromosome, "file"].unique()
-        found = [
-            batch["position"].to_numpy()
-            for _, _, batch in self._variant_batches(files)
-            if batch["chromosome"][0].as_py() == chromosome
-        ]
+        batches = self._read(self._columns["chromosome"] == chromosome, ["position"])
+        found = [batch["position"].to_numpy() for batch in batches]
         return np.sort(np.concatenate([np.empty(0, np.int64), *found]))
 
     def read(self, chromosome: str, start: int, end: int) -> Stretch:
@@ -138,52 +145,38 @@ class GenotypeCopy:
         batches = self._columns
         near = (batches["start"] <= end) & (batches["end"] >= start)
         near[near] = batches["chromosome"][near] == chromosome
-        tables = [_SCHEMA.empty_table().select(_NAMES)]
-        packed = []
-        options = pa.ipc.IpcReadOptions(use_threads=False)
-        for file, number in zip(batches["file"][near], batches["batch"][near], strict=True):
-            with pa.OSFile(str(self.path / file)) as source:
-                batch = pa.ipc.open_file(source, options=options).get_batch(number)
+        described, values = [], []
+        for batch in self._read(near, _SCHEMA.names):
             positions = batch["position"].to_numpy()
             inside = (positions >= start) & (positions <= end)
-            tables.append(pa.table(batch.select(_NAMES).filter(inside)))
-            packed.append(_bytes_of(batch["dosages"])[inside])
-        variants = pa.concat_tables(tables)
+            own, whole = _values_of(batch, len(self.samples)), inside.all()
+            described.append(batch.select(_NAMES) if whole else batch.select(_NAMES).filter(inside))
+            values.append(own if whole else own[inside])
+        variants = pa.Table.from_batches(described, _VARIANTS).combine_chunks()
         keys = [(name, "ascending") for name in ("position", "ref", "alt", "variant")]
         order = pc.sort_indices(variants, sort_keys=keys).to_numpy()
-        variants = self._with_unique_ids(variants.take(order).combine_chunks())
         dosages, start = np.empty((len(order), len(self.samples)), np.float32), 0
-        for rows in packed:
-            start += len(self._as_floats(rows, dosages[start:]))
+        for rows in values:
+            start += len(as_dosages(rows, dosages[start : start + len(rows)]))
         if (np.diff(order.astype(np.int64)) != 1).any():
-            dosages = dosages[order]
-        return Stretch(variants, variants["position"].to_numpy(), dosages)
+            variants, dosages = variants.take(order), dosages[order]
+        return Stretch(self._with_unique_ids(variants), variants["position"].to_numpy(), dosages)
 
     def dosages_at(self, sites: pd.DataFrame) -> FloatArray:
         """Return the dosages of some variants, by `chromosome`, `position`, `ref` and `alt`."""
         found: dict[tuple, FloatArray] = {}
-        options = pa.ipc.IpcReadOptions(use_threads=False)
-        positions = {
-            name: own.to_numpy(int) for name, own in sites.groupby("chromosome")["position"]
-        }
-        for each in self.batches.itertuples():
-            wanted = positions.get(each.chromosome, np.empty(0))
-            if ((each.start <= wanted) & (wanted <= each.end)).any():
-                with pa.OSFile(str(self.path / each.file)) as source:
-                    batch = pa.ipc.open_file(source, options=options).get_batch(each.batch)
+        batches = self._columns
+        for chromosome, own in sites.groupby("chromosome")["position"]:
+            wanted = np.sort(own.to_numpy(int))
+            near = wanted.searchsorted(batches["start"]) < wanted.searchsorted(
+                batches["end"], "right"
+            )
+            for batch in self._read(near & (batches["chromosome"] == chromosome), _SCHEMA.names):
                 rows = np.flatnonzero(np.isin(batch["position"].to_numpy(), wanted))
                 keys = zip(*(batch[name].take(rows).to_pylist() for name in sites), strict=True)
-                found |= zip(keys, self._as_floats(_bytes_of(batch["dosages"])[rows]), strict=True)
+                dosages = as_dosages(_values_of(batch, len(self.samples))[rows])
+                found |= zip(keys, dosages, strict=True)
         return np.array([found[site] for site in sites.itertuples(index=False)])
-
-    def _as_floats(self, packed: IntArray, room: FloatArray | None = None) -> FloatArray:
-        shape = len(packed), len(self.samples)
-        dosages = np.empty(shape, np.float32) if room is None else room[: len(packed)]
-        as_calls = packed.shape == shape
-        dosages[:] = packed if as_calls else packed.view(np.float32)
-        if as_calls and packed.max(initial=0) == 3:
-            dosages[packed == 3] = np.nan
-        return dosages
 
     def _with_unique_ids(self, variants: pa.Table) -> pa.Table:
         if not len(self._repeated) or not len(variants):

@@ -193,7 +193,7 @@ def test_ranges_of_any_size_give_each_line_once(tmp_path):
         path.write_bytes(text)
         cuts = [0, *sorted(set(rng.integers(1, len(text), 8).tolist())), len(text)]
         ranges = [bgzf.LineRange(path, False, *cuts[i : i + 2]) for i in range(len(cuts) - 1)]
-        chunks = [chunk for lines in ranges for chunk in lines.chunks(int(rng.integers(1, 9)))]
+        chunks = [bytes(c) for lines in ranges for c in lines.chunks(int(rng.integers(1, 9)))]
         assert b"".join(chunks) == text + b"\n"
         assert all(chunk.endswith(b"\n") for chunk in chunks if chunk)
 

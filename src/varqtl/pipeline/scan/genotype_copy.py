@@ -3,20 +3,26 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from varqtl import interrupts
-from varqtl.arrays import FloatArray, IntArray
+from varqtl.arrays import IntArray
 from varqtl.association.variants import REASONS, USABLE, screen
+from varqtl.calls import CallsOrDosages, as_dosages
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.inputs import ScanInputs
 from varqtl.readers.genotypes import Piece, VariantBlock
 from varqtl.results import genotypes as genotype_copy
 from varqtl.results import tables
 from varqtl.results.atomic import Parts
+from varqtl.results.columns import TEXT
 from varqtl.results.steps.scan import DROPPED_VARIANTS
+
+_DOSAGES_IN_CACHE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -35,27 +41,31 @@ class _Decoder:
     def __call__(self, numbered: tuple[int, Piece]) -> None:
         genotype_copy.write_piece(self._kept(*numbered), self.file(numbered[0]))
 
-    def _kept(self, index: int, piece: Piece) -> Iterator[tuple[pd.DataFrame, FloatArray]]:
+    def _kept(self, index: int, piece: Piece) -> Iterator[tuple[pa.Table, CallsOrDosages]]:
         with tables.parquet_writer(DROPPED_VARIANTS, self.dropped.part(index)) as write:
             for block in piece.read(self.samples):
                 interrupts.check()
-                codes = np.array(
-                    [screen(block.dosages, c, self.maf) for c in self.columns.values()]
-                )
+                codes = self._screen(block.values)
                 for rows in self._dropped_rows(block, codes):
-                    if len(rows):
-                        write(
-                            tables.build(
-                                DROPPED_VARIANTS,
-                                rows.reindex(columns=DROPPED_VARIANTS.schema.names),
-                            )
-                        )
+                    nulls = pa.nulls(len(rows["reason"]), TEXT)
+                    blank = dict.fromkeys(DROPPED_VARIANTS.schema.names, nulls)
+                    write(tables.build(DROPPED_VARIANTS, blank | rows))
                 kept = (codes == USABLE).any(axis=0)
                 if kept.any():
-                    yield block.variants[kept], block.dosages[kept]
+                    yield block.table.filter(kept), block.values[kept]
 
-    def _dropped_rows(self, block: VariantBlock, codes: IntArray) -> Iterator[pd.DataFrame]:
-        yield block.skipped
+    def _screen(self, values: CallsOrDosages) -> IntArray:
+        """Return the codes (groups, variants) of `screen`."""
+        codes = np.empty((len(self.columns), len(values)), np.int8)
+        step = max(_DOSAGES_IN_CACHE // len(self.samples), 1)
+        for rows in (slice(first, first + step) for first in range(0, len(values), step)):
+            dosages = as_dosages(values[rows])
+            codes[:, rows] = [screen(dosages, own, self.maf) for own in self.columns.values()]
+        return codes
+
+    def _dropped_rows(self, block: VariantBlock, codes: IntArray) -> Iterator[dict[str, Any]]:
+        if len(block.skipped):
+            yield dict(block.skipped)
         agreed = (codes == codes[0]).all(axis=0)
         cases = [
             (None, codes[0], agreed),
@@ -63,7 +73,11 @@ class _Decoder:
         ]
         for group, own, where in cases:
             if (lost := where & (own != USABLE)).any():
-                yield block.variants[lost].assign(group=group, reason=np.array(REASONS)[own[lost]])
+                variants = block.table.filter(lost)
+                yield dict(zip(variants.column_names, variants.columns, strict=True)) | {
+                    "group": pa.repeat(pa.scalar(group, TEXT), len(variants)),
+                    "reason": pa.array(REASONS).take(own[lost]),
+                }
 
 
 def write_genotype_copy(

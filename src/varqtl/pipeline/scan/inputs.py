@@ -196,16 +196,17 @@ class ScanInputs:
         """Stop a run whose options miss their columns, or that has no variants, or some twice."""
         columns = [*confounders, *self.covariate_names]
         check_stated(columns, self.options.categorical, self.options.numeric)
-        refuse_overlaps(self.genotypes.parts, self.regions())
-        refuse_lost_reference_calls(self.genotypes, self.regions(), list(self.samples.values()))
-        self._find_a_variant()
+        regions = self.regions()
+        refuse_overlaps(self.genotypes.parts, regions)
+        refuse_lost_reference_calls(self.genotypes, regions, list(self.samples.values()))
+        self._find_a_variant(regions)
 
-    def _find_a_variant(self) -> None:
-        regions, columns, seen = self.regions(), np.arange(len(self.samples)), 0
+    def _find_a_variant(self, regions: dict[str, IntArray]) -> None:
+        columns, seen = np.arange(len(self.samples)), 0
         skipped: Counter[str] = Counter()
         for piece in self.genotypes.pieces(regions):
             for block in piece.read(list(self.samples.values())):
-                seen += len(block.variants)
+                seen += len(block.table)
                 skipped.update(block.skipped["reason"])
                 if (screen(block.dosages, columns, self.options.maf) == USABLE).any():
                     return

@@ -10,10 +10,11 @@ import pandas as pd
 from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.families import Families
+from varqtl.calls import as_calls
 from varqtl.pipeline.scan.inputs import ScanInputs
 from varqtl.readers.genotypes import Genotypes
 from varqtl.relatedness.kinship import Kinship
-from varqtl.relatedness.markers import FEWEST, WANTED, Markers, are_common, as_calls
+from varqtl.relatedness.markers import FEWEST, WANTED, Markers, are_common
 from varqtl.relatedness.structure import Structure, find_structure
 from varqtl.relatedness.swaps import sex_from_heterozygosity
 
@@ -101,7 +102,7 @@ def _common_variants(
         for block in piece.read(samples):
             interrupts.check()
             n_read += len(block.variants) + len(block.skipped)
-            common = are_common(own := as_calls(block.dosages))
+            common = are_common(own := as_calls(block.values))
             calls.append(own[common])
             chromosomes += block.variants["chromosome"].to_numpy()[common].tolist()
             positions += block.variants["position"].to_numpy()[common].tolist()

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
+from isal import igzip
 
 from varqtl.readers.files import BGZF_END, BGZF_MAGIC, GZIP_MAGIC, is_bgzf, read_bytes
 
 _MAX_BLOCK = 1 << 16
+_IN_CACHE = 1 << 19
 _RANGES = 48
 _MIN_RANGE = 1 << 18
 _MAX_RANGE = 1 << 24
@@ -29,34 +31,38 @@ class LineRange:
     start: int
     stop: int
 
-    def chunks(self, size: int, ending: bytes = b"\n") -> Iterator[bytes]:
+    def chunks(self, size: int, ending: bytes = b"\n") -> Iterator[pa.Buffer]:
         """Yield whole lines, about `size` bytes at a time. `ending` closes an open last line."""
-        inside = self.start == 0
-        # Lines are held back for one turn, so that the last line joins them and needs no chunk.
-        held: list[bytes | memoryview] = []
-        rest = b""
         with self._open(self.start, self.stop) as stream:
-            while data := stream.read(size):
-                first = 0 if inside else data.find(b"\n") + 1
-                inside = inside or first > 0
-                if last := data.rfind(b"\n") + 1:
-                    if held:
-                        yield b"".join(held)
-                    held, rest = [rest, memoryview(data)[first:last]], data[last:]
-                elif inside:
-                    rest += data
-        if not inside:
-            return
+            if self.start and not stream.readline().endswith(b"\n"):
+                return
+            while True:
+                # Arrow uses its memory again, where Python would ask the system for new pages.
+                data = pa.allocate_buffer(size + _MAX_BLOCK, resizable=True)
+                data.resize(0)
+                while more := stream.read(min(size - data.size, _IN_CACHE)):
+                    _extend(data, more)
+                _extend(data, stream.readline())
+                if not stream.peek(1):
+                    break
+                yield data
         with self._open(self.stop, self.path.stat().st_size) as stream:
-            while not rest.endswith(b"\n") and (data := stream.read(_MAX_BLOCK)):
-                rest += data[: data.find(b"\n") + 1 or None]
-        yield b"".join([*held, rest, ending if rest and not rest.endswith(b"\n") else b""])
+            _extend(data, stream.readline())
+        if data.size and data[-1] != ord("\n"):
+            _extend(data, ending)
+        yield data
 
     @contextmanager
-    def _open(self, start: int, stop: int) -> Iterator[pa.NativeFile]:
+    def _open(self, start: int, stop: int) -> Iterator[io.BufferedReader]:
         with pa.OSFile(str(self.path)) as file:
             stream = file.get_stream(start, stop - start)
-            yield pa.CompressedInputStream(stream, "gzip") if self.compressed else stream
+            yield igzip.open(stream) if self.compressed else io.BufferedReader(stream)
+
+
+def _extend(data: pa.ResizableBuffer, more: bytes) -> None:
+    size = data.size
+    data.resize(size + len(more))
+    memoryview(data).cast("B")[size:] = more
 
 
 def line_ranges(path: Path) -> list[LineRange]:
@@ -90,7 +96,8 @@ def last_lines(path: Path) -> tuple[list[bytes], bool]:
         if blocked:
             start += read_bytes(path, 2 * _MAX_BLOCK, start).index(BGZF_MAGIC)
         lines, reach = [], 4 * reach
-        for data in filter(None, LineRange(path, compressed, start, size).chunks(_MAX_RANGE, b"")):
+        chunks = LineRange(path, compressed, start, size).chunks(_MAX_RANGE, b"")
+        for data in map(bytes, filter(None, chunks)):
             lines = [*lines, *filter(None, data.rstrip().rsplit(b"\n", 2)[-2:])][-2:]
             ended = data.endswith((b"\n", b"\r"))
     return lines, ended

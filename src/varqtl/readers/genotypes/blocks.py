@@ -2,18 +2,25 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.calls import CallsOrDosages, as_dosages
 
 BLOCK_DOSAGES = 4_000_000
 FAR = 2**62  # Beyond the end of any chromosome.
 COLUMNS = ["variant", "chromosome", "position", "ref", "alt"]
+_SCHEMA = pa.schema({name: pa.int64() if name == "position" else pa.string() for name in COLUMNS})
+_NO_ALT = pa.array([".", "", "<NON_REF>", "<*>"])
+_UNNAMED = pa.array([".", ""])
 _NONE_SKIPPED = pd.DataFrame(columns=[*COLUMNS, "reason"]).astype({"position": np.int64})
 
 # For each chromosome, sorted and disjoint intervals of shape (k, 2), 1-based and inclusive.
@@ -30,22 +37,33 @@ EVERYWHERE = _Everywhere()
 
 @dataclass(frozen=True)
 class VariantBlock:
-    """Variants of one chromosome. `dosages` (variants, samples) counts ALT; NaN is missing."""
+    """Variants of one chromosome. `values` (variants, samples) counts ALT."""
 
-    variants: pd.DataFrame
-    dosages: NDArray[np.float32]
+    table: pa.Table
+    values: CallsOrDosages
     skipped: pd.DataFrame
     passed: BoolArray  # each variant's filter
     r2: FloatArray  # its imputation quality, or NaN if only its dosages can say
 
-    def without(self, reasons: np.ndarray) -> "VariantBlock":
-        """Move the variants that have a reason to `skipped`."""
-        if (kept := reasons == "").all():
+    @cached_property
+    def variants(self) -> pd.DataFrame:
+        return self.table.to_pandas(use_threads=False)
+
+    @cached_property
+    def dosages(self) -> NDArray[np.float32]:
+        return as_dosages(self.values)
+
+    def without(self, faults: dict[str, BoolArray]) -> "VariantBlock":
+        """Move the variants that have a fault to `skipped`, with the first as their reason."""
+        if not any(rows.any() for rows in faults.values()):
             return self
-        lost = self.variants[~kept].assign(reason=reasons[~kept])
+        found = np.array(list(faults.values()))
+        kept = ~found.any(axis=0)
+        lost = self.table.filter(~kept).to_pandas(use_threads=False)
+        lost["reason"] = np.array(list(faults), object)[found[:, ~kept].argmax(axis=0)]
         return VariantBlock(
-            self.variants[kept].reset_index(drop=True),
-            self.dosages[kept],
+            self.table.filter(kept),
+            self.values[kept],
             pd.concat([self.skipped, lost], ignore_index=True),
             self.passed[kept],
             self.r2[kept],
@@ -82,9 +100,16 @@ def evenly(rows: IntArray, total: int, wanted: int) -> BoolArray:
     return rows * wanted // total > (rows - 1) * wanted // total
 
 
-def in_regions(chromosomes: pd.Series, positions: IntArray, regions: Regions) -> BoolArray:
+def _factorize(values: pa.Array | pd.Series) -> tuple[IntArray, list]:
+    encoded = pc.dictionary_encode(pa.table([values], ["values"])[0], "encode").combine_chunks()
+    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+
+
+def in_regions(
+    chromosomes: pa.Array | pd.Series, positions: IntArray, regions: Regions
+) -> BoolArray:
     inside = np.zeros(len(positions), bool)
-    codes, names = pd.factorize(chromosomes)
+    codes, names = _factorize(chromosomes)
     for code, name in enumerate(names):
         if len(intervals := regions.get(name, np.empty(0, int))):
             rows = np.flatnonzero(codes == code)
@@ -110,30 +135,31 @@ def one_row_per_alt(records: pd.DataFrame) -> pd.DataFrame:
 
 
 def make_blocks(
-    variants: pd.DataFrame | dict[str, np.ndarray],
-    dosages: NDArray[np.float32],
-    reasons: np.ndarray | None = None,
+    variants: pd.DataFrame | dict[str, pa.Array],
+    values: CallsOrDosages,
+    genotyped: BoolArray | None = None,
 ) -> Iterator[VariantBlock]:
     """Name the unnamed variants, set aside those that cannot be used, and part chromosomes.
 
-    This works on arrays, since pandas would take longer over a block than its decoding does.
+    This works in Arrow, since Python's strings would take longer than a block's decoding does.
     """
-    n = len(dosages)
-    table = {name: np.array(variants[name]) for name in COLUMNS}
+    n = len(values)
+    table = pa.table({name: variants[name] for name in COLUMNS}, _SCHEMA)
     passed = np.asarray(variants.get("passed", np.ones(n)), bool)
-    stated = np.asarray(variants.get("r2", np.full(n, np.nan)))
-    codes, stated = pd.factorize(stated, use_na_sentinel=False)
-    r2 = np.asarray(pd.to_numeric(stated, errors="coerce"), float)[codes]
-    reasons = np.full(n, "", object) if reasons is None else reasons.astype(object)
-    reasons[[alt in (".", "", "<NON_REF>", "<*>") for alt in table["alt"]]] = "no_alt"
-    for row in np.flatnonzero((table["variant"] == ".") | (table["variant"] == "")):
-        table["variant"][row] = "_".join(str(table[name][row]) for name in COLUMNS[1:])
-    codes, names = pd.factorize(table["chromosome"])
+    codes, stated = _factorize(variants.get("r2", np.full(n, np.nan)))
+    r2 = np.asarray(pd.to_numeric(np.array(stated, object), errors="coerce"), float)[codes]
+    faults = {"no_alt": np.asarray(pc.is_in(table["alt"], _NO_ALT))}
+    if genotyped is not None:
+        faults["no_genotypes"] = ~genotyped
+    if pc.any(unnamed := pc.is_in(table["variant"], _UNNAMED)).as_py():
+        sites = pc.binary_join_element_wise(*(table[c].cast("string") for c in COLUMNS[1:]), "_")
+        table = table.set_column(0, "variant", pc.if_else(unnamed, sites, table["variant"]))
+    codes, names = _factorize(table["chromosome"])
     for code in range(len(names)):
         rows = slice(None) if len(names) == 1 else codes == code
-        own = pd.DataFrame({name: values[rows] for name, values in table.items()}, copy=False)
-        block = VariantBlock(own, dosages[rows], _NONE_SKIPPED, passed[rows], r2[rows])
-        yield block.without(reasons[rows])
+        own = table if len(names) == 1 else table.filter(rows)
+        block = VariantBlock(own, values[rows], _NONE_SKIPPED, passed[rows], r2[rows])
+        yield block.without({fault: found[rows] for fault, found in faults.items()})
 
 
 def name_samples(

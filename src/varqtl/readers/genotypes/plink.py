@@ -13,6 +13,7 @@ import pgenlib
 import pyarrow as pa
 
 from varqtl.arrays import IntArray
+from varqtl.calls import MISSING
 from varqtl.errors import InputError
 from varqtl.readers.files import open_text, read_bytes, reading
 from varqtl.readers.genome import normalise_chromosomes, plink_chromosome
@@ -56,10 +57,12 @@ class PlinkPiece:
             for first in range(0, len(self.records), step):
                 records = self.records.iloc[first : first + step]
                 variants = one_row_per_alt(records.astype(object).astype({"position": np.int64}))
-                dosages = _dosages(reader, variants.index.to_numpy(np.uint32), len(self.in_file))
-                if self.path.suffix == ".bed":
+                calls_only = self.path.suffix == ".bed"
+                read = _calls if calls_only and len(variants) == len(records) else _dosages
+                values = read(reader, variants.index.to_numpy(np.uint32), len(self.in_file))
+                if calls_only:
                     variants = variants.assign(r2=1.0)
-                yield from make_blocks(variants, dosages.take(columns, axis=1))
+                yield from make_blocks(variants, values.take(columns, axis=1))
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,12 @@ def _open(path: Path, samples: list[str], alleles: AlleleCounts) -> pgenlib.Pgen
     return pgenlib.PgenReader(
         os.fsencode(path), len(samples), alleles.n_records, allele_idx_offsets=offsets
     )
+
+
+def _calls(reader: pgenlib.PgenReader, records: IntArray, n_samples: int) -> np.ndarray:
+    calls = np.empty((len(records), n_samples), np.uint8)
+    reader.read_list(records, calls.view(np.int8))
+    return np.minimum(calls, MISSING, out=calls)  # PLINK's −9 is 247 here.
 
 
 def _dosages(reader: pgenlib.PgenReader, records: IntArray, n_samples: int) -> np.ndarray:
@@ -201,7 +210,8 @@ def _read_variants(path: Path) -> Iterator[pd.DataFrame]:
             records = rows.rename(columns=_ROLES)[COLUMNS].astype({"position": np.int64})
         if "FILTER" in rows or "INFO" in rows:
             stated = rows.reindex(columns=["FILTER", "INFO"], fill_value=".")
-            records = records.assign(**stated_quality(*(pa.array(v) for _, v in stated.items())))
+            quality = stated_quality(*(pa.array(values) for _, values in stated.items()))
+            records = records.assign(**{name: np.asarray(each) for name, each in quality.items()})
         chromosomes = normalise_chromosomes(records["chromosome"], plink_chromosome)
         # PLINK writes 0 for no allele.
         yield records.assign(chromosome=chromosomes, alt=records["alt"].replace("0", "."))

@@ -109,4 +109,4 @@ class _Doubled:
             # Without a build, the ends of that stretch may be pseudoautosomal after all.
             rows = rows[~(block.dosages[np.ix_(rows, men)] > _ONE_COPY).any(axis=1)]
             block.dosages[np.ix_(rows, men)] = (2 * block.dosages[np.ix_(rows, men)]).clip(0, 2)
-            yield block
+            yield replace(block, values=block.dosages)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from varqtl.arrays import FloatArray
+from varqtl.arrays import BoolArray, FloatArray
 from varqtl.readers.genotypes.blocks import Piece, VariantBlock
 
 MIN_R2 = 0.3
@@ -18,17 +18,17 @@ _PASSED = {"PASS", ".", "0", "GENOTYPED", "GENOTYPED_ONLY", "TYPED", "TYPED_ONLY
 _R2 = r"(?:^|;)(?:R2|DR2|INFO|RSQ|INFO_SCORE)=(?P<r2>[-+.,\deE]*)"
 
 
-def stated_quality(filters: pa.Array, infos: pa.Array) -> dict[str, np.ndarray]:
+def stated_quality(filters: pa.Array, infos: pa.Array) -> dict[str, pa.Array]:
     """Read FILTER and INFO. `r2` is text, as it may have a value for each ALT, or none."""
     kinds = filters.dictionary_encode()
-    passed = np.array([set(k.split(";")) <= _PASSED for k in kinds.dictionary.to_pylist()], bool)
-    r2 = np.full(len(infos), "", object)
+    passed = pa.array([set(k.split(";")) <= _PASSED for k in kinds.dictionary.to_pylist()], "bool")
+    r2 = pa.repeat("", len(infos))
     # Most files state no quality, which a search of the bytes shows sooner than the pattern.
     text = infos.buffers()[2].to_pybytes()
     if any(key in text for key in (b"R2=", b"INFO", b"RSQ=")):
         found = pc.struct_field(pc.extract_regex(infos, _R2), 0).cast(pa.string())
-        r2 = found.fill_null("").to_numpy(zero_copy_only=False)
-    return {"passed": passed[kinds.indices.to_numpy()], "r2": r2}
+        r2 = found.fill_null("")
+    return {"passed": passed.take(kinds.indices), "r2": r2}
 
 
 def highest_r2(dosages: FloatArray) -> FloatArray:
@@ -54,17 +54,17 @@ class Screened:
 
     def read(self, samples: Sequence[str]) -> Iterator[VariantBlock]:
         for block in self.piece.read(samples):
-            yield block.without(self._reasons(block))
+            yield block.without(self._faults(block))
 
-    def _reasons(self, block: VariantBlock) -> np.ndarray:
-        reasons = np.full(len(block.variants), "", object)
+    def _faults(self, block: VariantBlock) -> dict[str, BoolArray]:
+        faults = {}
+        if not self.keep_filtered:
+            # It stands for a deletion that starts further up, and has a record of its own.
+            faults["spanning_deletion"] = np.asarray(pc.equal(block.table["alt"], "*"))
+            faults["failed_filter"] = ~block.passed
         if self.min_r2 > 0:
             r2, unknown = block.r2.copy(), np.isnan(block.r2)
-            if unknown.any() and block.dosages.shape[1] >= _MIN_SAMPLES:
+            if unknown.any() and block.values.shape[1] >= _MIN_SAMPLES:
                 r2[unknown] = highest_r2(block.dosages[unknown])
-            reasons[r2 < self.min_r2] = "below_min_r2"
-        if not self.keep_filtered:
-            reasons[~block.passed] = "failed_filter"
-            # It stands for a deletion that starts further up, and has a record of its own.
-            reasons[block.variants["alt"].to_numpy() == "*"] = "spanning_deletion"
-        return reasons
+            faults["below_min_r2"] = r2 < self.min_r2
+        return faults

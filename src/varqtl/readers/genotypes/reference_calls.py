@@ -21,7 +21,7 @@ def refuse_lost_reference_calls(
     for block in (block for piece in genotypes.pieces(regions) for block in piece.read(samples)):
         dosages = block.dosages
         kinds = [np.isnan(dosages), dosages < 0.5, dosages == 1, dosages > 1.5]
-        tally += np.array([kind.sum(axis=0) for kind in kinds])
+        tally += np.array([kind.sum(axis=0, dtype=np.int32) for kind in kinds])
         if (n_variants := n_variants + len(dosages)) >= _VARIANTS:
             break
     missing, zero, one, two = np.column_stack([tally, tally.sum(axis=1)])

@@ -125,8 +125,8 @@ def _pieces(
 def _first_place(lines: LineRange, contigs: list[str]) -> tuple[int, int] | None:
     """Return the contig's number and the position of the first record from this range on."""
     onward = replace(lines, stop=lines.path.stat().st_size)
-    data = next(filter(None, onward.chunks(1 << 14)), None)
-    if data is None:
+    data = bytes(next(filter(None, onward.chunks(1 << 14)), b""))
+    if not data:
         return len(contigs) - 1, FAR
     if data.startswith(b"#"):
         return 0, 0

@@ -3,10 +3,14 @@
 Every loop stops at a line feed, so no kernel reads past the text, whatever it holds.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import types
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import kernel
+from varqtl.calls import MISSING
+from varqtl.jit import compact_kernel, kernel
 
 TAB, LINE_FEED, RETURN, COLON, COMMA, DOT, SLASH, BAR, ZERO, PLUS, MINUS = b"\t\n\r:,./|0+-"
 LOWER_A, LOWER_E, LOWER_N = b"aen"
@@ -18,9 +22,24 @@ START, END, N_ALTS, ROW, CALL_FIELD, DOSAGE_FIELD, BY_HAPLOTYPE, MAY_BE_HAPLOID 
 DECODED, WRONG_SAMPLE_COUNT, BAD_CALL, BAD_DOSAGE = range(4)
 # Rounded probabilities add up to a little more than they should.
 SLACK = 0.02
+_memchr: Any = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
 
 
-@kernel
+@compact_kernel
+def find_line_feeds(text: IntArray, places: IntArray) -> int:
+    """Count the line feeds, and note the places of as many as there is room for."""
+    address, count, at = np.intp(text.ctypes.data), 0, 0
+    while True:
+        found = _memchr(address + at, LINE_FEED, len(text) - at)
+        if found == 0:
+            return count
+        at = found - address + 1
+        if count < len(places):
+            places[count] = at - 1
+        count += 1
+
+
+@compact_kernel
 def find_fields(text: IntArray, starts: IntArray, bounds: IntArray) -> int:
     """Fill `bounds` (records, 18) with the start and end of each record's first nine fields.
 
@@ -69,36 +88,36 @@ def _read_number(text: IntArray, at: int) -> tuple[float, int]:
     return sign * value / scale, at
 
 
-@kernel
+@compact_kernel
 def decode_plain_records(
     text: IntArray,
     records: IntArray,
     columns: IntArray,
-    calls: FloatArray,
-    out: FloatArray,
+    calls: IntArray,
+    out: IntArray,
     done: BoolArray,
 ) -> None:
     """Decode the records that hold nothing but diploid calls of 0, 1 or ".", and mark them `done`.
 
-    The arrays are those of `decode_records`; `calls` has room for the samples of the file.
+    The arrays are those of `decode_records`, but `out` takes calls, as does `calls` for all the
+    samples of the file.
     """
     for record in range(len(records)):
         start, end = records[record, START], records[record, END]
         only_calls = records[record, CALL_FIELD] == 0 and records[record, DOSAGE_FIELD] < 0
         if not only_calls or records[record, N_ALTS] > 1 or end - start != 4 * len(calls) - 1:
             continue
-        fields = text[start : end + 1]
-        odd = 0 if text[end] == TAB else -1  # The line ends in the place of the last tab.
+        fields, odd = text[start - 1 : end], False
         for sample in range(len(calls)):
-            first, second = fields[4 * sample], fields[4 * sample + 2]
-            between, after = fields[4 * sample + 1], fields[4 * sample + 3]
-            odd += (first | 1 != ZERO + 1) & (first != DOT)
-            odd += (second | 1 != ZERO + 1) & (second != DOT)
-            odd += (between != BAR) & (between != SLASH)
-            odd += after != TAB
+            before, first = fields[4 * sample], fields[4 * sample + 1]
+            between, second = fields[4 * sample + 2], fields[4 * sample + 3]
+            odd |= (first | 1 != ZERO + 1) & (first != DOT)
+            odd |= (second | 1 != ZERO + 1) & (second != DOT)
+            odd |= (between != BAR) & (between != SLASH)
+            odd |= before != TAB
             missing = (first == DOT) | (second == DOT)
-            calls[sample] = np.nan if missing else (first & 1) + (second & 1)
-        done[record] = odd == 0
+            calls[sample] = MISSING if missing else (first & 1) + (second & 1)
+        done[record] = not odd
         row = out[records[record, ROW]]
         for column in range(len(columns)):
             row[column] = calls[columns[column]]

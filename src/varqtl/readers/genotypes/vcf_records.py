@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from varqtl.arrays import FloatArray, IntArray
+from varqtl.arrays import IntArray
+from varqtl.calls import CallsOrDosages, as_dosages
 from varqtl.errors import InputError
 from varqtl.readers.genome import may_be_haploid
 from varqtl.readers.genotypes import vcf_kernels as kernels
@@ -32,84 +32,87 @@ _FAULTS = {
 
 
 def decode(
-    data: bytes, header: Header, regions: Regions, columns: IntArray
+    data: bytes | pa.Buffer, header: Header, regions: Regions, columns: IntArray
 ) -> Iterator[VariantBlock]:
     """Decode the records in the regions from whole lines, for the samples at `columns`."""
     path, samples = header.path, header.samples
-    text = np.frombuffer(data, np.uint8)
+    text = np.frombuffer(memoryview(data).toreadonly(), np.uint8)  # Kernels see one type.
     starts, ends, comments = _find_records(text)
-    _check_headers(data, comments, samples, path)
+    _check_headers(comments, samples, path)
     if len(starts) == 0:
         return
     bounds = np.empty((len(starts), 18), np.int64)
     if (short := kernels.find_fields(text, starts, bounds)) >= 0:
-        raise _damaged(path, data, starts[short], "has too few columns")
+        raise _damaged(path, text, starts[short], "has too few columns")
     # One array over the text holds every field, and the gaps between them, without a copy.
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
     fields = pa.Array.from_buffers(pa.large_binary(), bounds.size - 1, buffers)
 
     def column(field: int, rows: IntArray) -> pa.Array:
-        return fields.take(18 * rows + 2 * field).cast(pa.large_string())
+        return fields.take(18 * rows + 2 * field).cast(pa.string())
 
     rows = np.arange(len(starts))
     contigs = column(_CHROM, rows).dictionary_encode()
-    names = np.array([header.chromosome(c) for c in contigs.dictionary.to_pylist()], object)
-    chromosomes = names[contigs.indices.to_numpy()]
+    names = pa.array(map(header.chromosome, contigs.dictionary.to_pylist()), pa.string())
+    chromosomes = pa.DictionaryArray.from_arrays(contigs.indices, names)
     positions = column(_POS, rows).cast(pa.int64()).to_numpy()
-    rows = rows[in_regions(pd.Series(chromosomes, dtype=object), positions, regions)]
+    rows = rows[in_regions(chromosomes, positions, regions)]
     step = max(BLOCK_DOSAGES // max(len(columns), 1), 1)
     for some in (rows[i : i + step] for i in range(0, len(rows), step)):
-        texts = {"variant": column(_ID, some), "ref": column(_REF, some), "alt": column(_ALT, some)}
-        n_alts = pc.count_substring(texts["alt"], ",").to_numpy() + 1
+        table = {"variant": column(_ID, some), "ref": column(_REF, some), "alt": column(_ALT, some)}
+        table |= {"chromosome": chromosomes.take(some), "position": pa.array(positions[some])}
+        n_alts = pc.count_substring(table["alt"], ",").to_numpy() + 1
         places = _format_places(column(_FORMAT, some), n_alts)
         first_rows = n_alts.cumsum() - n_alts
-        haploid = may_be_haploid(chromosomes[some], positions[some], header.build)
+        own = names.to_numpy(zero_copy_only=False)[contigs.indices.to_numpy()[some]]
+        haploid = may_be_haploid(own, positions[some], header.build)
         records = np.column_stack(
             [bounds[some, -1] + 1, ends[some], n_alts, first_rows, places, haploid]
         )
-        dosages = np.empty((n_alts.sum(), len(columns)), np.float32)
-        status, record = _fill(text, np.ascontiguousarray(records), len(samples), columns, dosages)
-        if status != kernels.DECODED:
-            raise _damaged(path, data, starts[some[record]], _FAULTS[status])
-        table = {name: values.to_numpy(zero_copy_only=False) for name, values in texts.items()}
-        table |= {"chromosome": chromosomes[some], "position": positions[some]}
+        values = _values(text, np.ascontiguousarray(records), starts[some], header, columns)
         table |= stated_quality(column(_FILTER, some), fields.take(18 * some + 2 * _INFO))
         called, dosed = places[:, 0] >= 0, places[:, 1] >= 0
-        table["r2"][~dosed & (table["r2"] == "")] = "1"
-        reasons = np.where(called | dosed, "", "no_genotypes").repeat(n_alts)
-        variants = table if n_alts.max() == 1 else one_row_per_alt(pd.DataFrame(table))
-        yield from make_blocks(variants, dosages, reasons)
+        table["r2"] = pc.if_else(pc.and_(~dosed, pc.equal(table["r2"], "")), "1", table["r2"])
+        if n_alts.max() > 1:
+            table = one_row_per_alt(pa.table(table).to_pandas(use_threads=False))
+        yield from make_blocks(table, values, (called | dosed).repeat(n_alts))
 
 
-def _fill(
-    text: IntArray, records: IntArray, n_samples: int, columns: IntArray, dosages: FloatArray
-) -> tuple[int, int]:
+def _values(
+    text: IntArray, records: IntArray, starts: IntArray, header: Header, columns: IntArray
+) -> CallsOrDosages:
     """Run the kernels. A file of plain calls never has the general one compiled."""
-    done = np.zeros(len(records), bool)
-    scratch = np.empty((2, records[:, kernels.N_ALTS].max(), n_samples), np.float32)
-    kernels.decode_plain_records(text, records, columns, scratch[0, 0], dosages, done)
+    n_samples, n_alts = len(header.samples), records[:, kernels.N_ALTS]
+    calls, done = np.zeros((n_alts.sum(), len(columns)), np.uint8), np.zeros(len(records), bool)
+    columns = columns.astype(np.uint32)  # Unsigned indexes need no check of their sign.
+    kernels.decode_plain_records(text, records, columns, np.empty(n_samples, np.uint8), calls, done)
     if done.all():
-        return kernels.DECODED, 0
+        return calls
     rest, ploidy = np.flatnonzero(~done), np.empty(n_samples, np.int64)
+    dosages, scratch = as_dosages(calls), np.empty((2, n_alts.max(), n_samples), np.float32)
     status, record = kernels.decode_records(text, records[rest], columns, scratch, ploidy, dosages)
-    return status, rest[record]
+    if status != kernels.DECODED:
+        raise _damaged(header.path, text, starts[rest[record]], _FAULTS[status])
+    return dosages
 
 
-def _find_records(text: IntArray) -> tuple[IntArray, IntArray, IntArray]:
-    """Return where each record starts and ends, and where each line of a header starts."""
-    ends = np.flatnonzero(text == kernels.LINE_FEED)
-    starts = np.concatenate([[0], ends + 1])[:-1]
-    ends -= text[ends - 1] == kernels.RETURN
+def _find_records(text: IntArray) -> tuple[IntArray, IntArray, list[IntArray]]:
+    """Return where each record starts and ends, and the lines of any header."""
+    feeds = np.empty(kernels.find_line_feeds(text, np.empty(0, np.int64)), np.int64)
+    kernels.find_line_feeds(text, feeds)
+    starts = np.concatenate([[0], feeds + 1])[:-1]
+    ends = feeds - (text[feeds - 1] == kernels.RETURN)
     ends -= text[ends - 1] == kernels.TAB
     comment = (text[starts] == ord("#")) | (text[starts] == 0xEF)  # The latter: a byte-order mark.
     kept = (ends > starts) & ~comment
-    return starts[kept], ends[kept], starts[comment]
+    comments = [text[starts[line] : feeds[line]] for line in np.flatnonzero(comment)]
+    return starts[kept], ends[kept], comments
 
 
-def _check_headers(data: bytes, starts: IntArray, samples: list[str], path: Path) -> None:
+def _check_headers(comments: list[IntArray], samples: list[str], path: Path) -> None:
     """Refuse files that were joined end to end, unless their samples are in the same order."""
-    for start in starts:
-        line = data[start : data.find(b"\n", start)].decode("utf-8-sig", errors="replace")
+    for comment in comments:
+        line = comment.tobytes().decode("utf-8-sig", errors="replace")
         if line.startswith("#CHROM\t") and line.rstrip().split("\t")[9:] != samples:
             raise InputError(
                 f"{path}: has a second #CHROM line, with other samples or another order of them, "
@@ -128,8 +131,8 @@ def _format_places(formats: pa.Array, n_alts: IntArray) -> IntArray:
     return np.column_stack([call, np.where(summed, haplotypes, dosage), summed])
 
 
-def _damaged(path: Path, data: bytes, start: int, fault: str) -> InputError:
-    line = data[start : start + 60].partition(b"\n")[0].decode(errors="replace")
+def _damaged(path: Path, text: IntArray, start: int, fault: str) -> InputError:
+    line = text[start : start + 60].tobytes().partition(b"\n")[0].decode(errors="replace")
     return InputError(
         f"{path}: the record that begins {' '.join(line.split()[:3])!r} {fault}. The file is "
         "truncated or corrupt. Copy or export it again."

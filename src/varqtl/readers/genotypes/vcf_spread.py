@@ -1,12 +1,12 @@
 """Some records from all over a VCF, without reading the rest where the file allows it."""
 
-import gzip
 import mmap
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+from isal import igzip
 
 from varqtl.readers.files import BGZF_MAGIC, GZIP_MAGIC, is_bgzf, read_bytes
 
@@ -32,7 +32,7 @@ def spread_lines(path: Path, wanted: int) -> Iterator[bytes]:
         seen: set[bytes] = set()
         for start in starts:
             file.seek(start)
-            lines = gzip.GzipFile(fileobj=file) if blocked else file
+            lines = igzip.open(file) if blocked else file
             if start:
                 lines.readline()
             records = (line for line in lines if not line.startswith(_HEADER))
