@@ -15,9 +15,9 @@ CROSSOVERS = families.crossover_chances(CHROMOSOMES, np.arange(M) * 500_000)
 FREQUENCIES = np.random.default_rng(0).uniform(0.1, 0.9, M)
 
 
-def structure(calls, chromosomes=CHROMOSOMES):
+def structure(calls, chromosomes=CHROMOSOMES, hasty=False):
     common = are_common(calls := calls.astype(np.uint8))
-    return find_structure(Markers.of(calls[common], chromosomes[common]))
+    return find_structure(Markers.of(calls[common], chromosomes[common]), hasty)
 
 
 def population(frequencies, singles, sibships, rng):
@@ -56,6 +56,15 @@ def test_families_and_ancestry_are_told_apart(fst, monkeypatch):
     assert abs(np.corrcoef(scores, np.arange(200) < 100)[0, 1]) > 0.97
     # Relatives lie where the others of their population do.
     assert scores[:100][one > 0].mean() == pytest.approx(scores[:40].mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("sibships", [0, 1, 10])
+def test_a_hasty_look_settles_what_a_whole_one_does(sibships, monkeypatch):
+    monkeypatch.setattr(markers, "_TILE", 32)
+    calls = population(FREQUENCIES, 150, sibships, np.random.default_rng(0))
+    hasty, whole = structure(calls, hasty=True), structure(calls)
+    assert hasty.is_settled == whole.is_settled == (sibships == 0)
+    assert hasty.checked == ("nothing" if sibships else "genome")
 
 
 def test_a_population_bred_from_a_few_founders_keeps_every_pair():

@@ -34,7 +34,8 @@ class Structure:
         return cls(checked, kinship, np.empty((kinship.close.shape[0], 0)))
 
 
-def find_structure(markers: Markers) -> Structure:
+def find_structure(markers: Markers, hasty: bool = False) -> Structure:
+    """A `hasty` look ends at the first relatives, and then says only that nothing is settled."""
     n = markers.values.shape[1]
     reach = -special.ndtri(_FALSE_PAIR / max(n * (n - 1) / 2, 1))
     if not markers.genome_wide:
@@ -53,9 +54,10 @@ def find_structure(markers: Markers) -> Structure:
     cosine = _cosine(markers.squares)
     # With no ancestry, one pass gives the kinship too. With much, it would list whole populations.
     crowded = np.mean(first + second > 2 * least) > _CROWDED
-    rough, *plain = _close_pairs(
-        markers.values, least, cosine if inbred else _king(markers), *[cosine] * int(not crowded)
-    )
+    estimators = [cosine if inbred else _king(markers), *[cosine] * int(not crowded)]
+    rough, *plain = _close_pairs(markers.values, least, *estimators, hasty=hasty and not crowded)
+    if hasty and plain and plain[0].families().any():
+        return Structure.without_components("nothing", Kinship.unrelated(n))
     unrelated = rough.unrelated_set()
     few = unrelated.sum() < min(max(_FEWEST_UNRELATED, n / 10), n / 2)
     components: FloatArray = np.empty((n, 0))
@@ -117,7 +119,10 @@ def _residual(markers: Markers, components: FloatArray) -> _Estimator:
     )
 
 
-def _close_pairs(values: FloatArray, least: float, *estimators: _Estimator) -> list[Kinship]:
+def _close_pairs(
+    values: FloatArray, least: float, *estimators: _Estimator, hasty: bool = False
+) -> list[Kinship]:
+    """If `hasty`, stop once the last estimator has found a pair."""
     found: list[list] = [[] for _ in estimators]
     for rows, columns, products in tiles(values):
         for own, estimator in zip(found, estimators, strict=True):
@@ -126,6 +131,8 @@ def _close_pairs(values: FloatArray, least: float, *estimators: _Estimator) -> l
             close = np.minimum(estimates[first, second], 1)
             first, second = first + rows.start, second + columns.start
             own.append([each[first < second] for each in (first, second, close)])
+        if hasty and (first < second).any():
+            break
     return [
         Kinship.of_pairs(values.shape[1], *map(np.concatenate, zip(*own, strict=True)))
         for own in found

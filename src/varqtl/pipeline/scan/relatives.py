@@ -74,19 +74,23 @@ def _look(genotypes: Genotypes, samples: Sequence[str]) -> tuple[Structure, int,
     Most cohorts need only a first look. More is read if that shows anything, or too little.
     """
     calls, chromosomes, n_read = _common_variants(genotypes, samples, _FIRST_RECORDS)
-    found = _structure(calls, chromosomes)
-    if n_read > 0.7 * _FIRST_RECORDS and not found[0].is_settled:
+    has_more = n_read > 0.7 * _FIRST_RECORDS
+    found = _structure(calls, chromosomes, hasty=has_more)
+    if has_more and not found[0].is_settled:
         records = min(6 * WANTED // 5 * n_read // max(len(calls), 1), _MOST_RECORDS)
         found = _structure(*_common_variants(genotypes, samples, records)[:2])
     return found
 
 
-def _structure(calls: IntArray, chromosomes: pd.Index) -> tuple[Structure, int, FloatArray]:
+def _structure(
+    calls: IntArray, chromosomes: pd.Index, hasty: bool = False
+) -> tuple[Structure, int, FloatArray]:
     kept = np.flatnonzero(~chromosomes.isin(_NOT_AUTOSOMES))
     structure = Structure.without_components("nothing", Kinship.unrelated(calls.shape[1]))
     if (n_markers := min(len(kept), WANTED)) >= FEWEST:
         kept = kept[np.arange(n_markers) * len(kept) // n_markers]
-        structure = find_structure(Markers.of(calls[kept], chromosomes[kept].factorize()[0]))
+        markers = Markers.of(calls[kept], chromosomes[kept].factorize()[0])
+        structure = find_structure(markers, hasty)
     return structure, n_markers, sex_from_heterozygosity(calls[chromosomes == "X"])
 
 
@@ -101,7 +105,7 @@ def _common_variants(
     for piece in genotypes.spread(records):
         for block in piece.read(samples):
             interrupts.check()
-            n_read += len(block.variants) + len(block.skipped)
+            n_read += len(block.table) + len(block.skipped)
             common = are_common(own := as_calls(block.values))
             calls.append(own[common])
             chromosomes += block.variants["chromosome"].to_numpy()[common].tolist()
