@@ -21,6 +21,12 @@ def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
     assert [(row["beta"], row["n"]) for row in read[-2:]] == [("-0.5", ""), ("", "3")]
 
 
+def test_floats_keep_their_own_digits_and_nan_is_empty(tmp_path):
+    values = np.array([0.1, 1e-7, np.nan])
+    tables.write_tsv(pa.table({"a": values, "=b": values.astype(np.float32)}), tmp_path / "t.tsv")
+    assert (tmp_path / "t.tsv").read_text() == "a\t'=b\n0.1\t0.1\n1e-07\t1e-07\n\t\n"
+
+
 def test_an_undeclared_column_is_a_bug():
     with pytest.raises(KeyError, match="slope"):
         tables.build(QTLS, {"slope": [1.0]})

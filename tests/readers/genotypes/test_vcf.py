@@ -11,6 +11,7 @@ import pytest
 from tests.readers import writers
 from tests.readers.writers import GENOTYPE_WRITERS, make_genotypes, mutate, read_genotypes, vcf_text
 from varqtl.errors import InputError
+from varqtl.readers.files import reading
 from varqtl.readers.genotypes import bcf, bgzf, open_genotypes
 
 nan = np.nan
@@ -184,6 +185,13 @@ def test_a_cut_shows_in_records_longer_than_a_block(compressed, tmp_path):
     path.write_bytes(path.read_bytes()[:-3])
     with pytest.raises(InputError, match="looks truncated"):
         open_genotypes([writers.compress(path, index=False) if compressed else path])
+
+
+def test_data_that_cannot_be_inflated_is_bad_input(tmp_path):
+    path = tmp_path / "damaged.gz"
+    path.write_bytes(bgzf.BGZF_END[:18] + b"\xff" * 100)
+    with pytest.raises(InputError, match="truncated, corrupt"), reading(path, "VCF"):
+        list(bgzf.LineRange(path, True, 0, path.stat().st_size).chunks(100))
 
 
 def test_ranges_of_any_size_give_each_line_once(tmp_path):

@@ -51,7 +51,9 @@ class _Decoder:
                     blank = dict.fromkeys(DROPPED_VARIANTS.schema.names, nulls)
                     write(tables.build(DROPPED_VARIANTS, blank | rows))
                 kept = (codes == USABLE).any(axis=0)
-                if kept.any():
+                if len(kept) and kept.all():
+                    yield block.table, block.values
+                elif kept.any():
                     yield block.table.filter(kept), block.values[kept]
 
     def _screen(self, values: CallsOrDosages) -> IntArray:

@@ -24,6 +24,7 @@ from varqtl.readers.genotypes.quality import stated_quality
 from varqtl.readers.genotypes.vcf_header import Header
 
 _CHROM, _POS, _ID, _REF, _ALT, _QUAL, _FILTER, _INFO, _FORMAT = range(9)
+_SHORT_LINE = 100
 _FAULTS = {
     kernels.WRONG_SAMPLE_COUNT: "does not have one entry for each sample",
     kernels.BAD_CALL: "has a genotype (GT) that is malformed or names an allele that it lacks",
@@ -48,21 +49,23 @@ def decode(
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
     fields = pa.Array.from_buffers(pa.large_binary(), bounds.size - 1, buffers)
 
-    def column(field: int, rows: IntArray) -> pa.Array:
-        return fields.take(18 * rows + 2 * field).cast(pa.string())
+    def texts(rows: IntArray, *wanted: int) -> list[pa.Array]:
+        taken = fields.take(np.add.outer(2 * np.array(wanted), 18 * rows).ravel()).cast(pa.string())
+        return [taken.slice(index * len(rows), len(rows)) for index in range(len(wanted))]
 
     rows = np.arange(len(starts))
-    contigs = column(_CHROM, rows).dictionary_encode()
+    contigs, positions = texts(rows, _CHROM, _POS)
+    contigs, positions = contigs.dictionary_encode(), positions.cast(pa.int64()).to_numpy()
     names = pa.array(map(header.chromosome, contigs.dictionary.to_pylist()), pa.string())
     chromosomes = pa.DictionaryArray.from_arrays(contigs.indices, names)
-    positions = column(_POS, rows).cast(pa.int64()).to_numpy()
     rows = rows[in_regions(chromosomes, positions, regions)]
     step = max(BLOCK_DOSAGES // max(len(columns), 1), 1)
     for some in (rows[i : i + step] for i in range(0, len(rows), step)):
-        table = {"variant": column(_ID, some), "ref": column(_REF, some), "alt": column(_ALT, some)}
+        ids, refs, alts, filters, formats = texts(some, _ID, _REF, _ALT, _FILTER, _FORMAT)
+        table = {"variant": ids, "ref": refs, "alt": alts}
         table |= {"chromosome": chromosomes.take(some), "position": pa.array(positions[some])}
-        n_alts = pc.count_substring(table["alt"], ",").to_numpy() + 1
-        places = _format_places(column(_FORMAT, some), n_alts)
+        n_alts = pc.count_substring(alts, ",").to_numpy() + 1
+        places = _format_places(formats, n_alts)
         first_rows = n_alts.cumsum() - n_alts
         own = names.to_numpy(zero_copy_only=False)[contigs.indices.to_numpy()[some]]
         haploid = may_be_haploid(own, positions[some], header.build)
@@ -70,7 +73,7 @@ def decode(
             [bounds[some, -1] + 1, ends[some], n_alts, first_rows, places, haploid]
         )
         values = _values(text, np.ascontiguousarray(records), starts[some], header, columns)
-        table |= stated_quality(column(_FILTER, some), fields.take(18 * some + 2 * _INFO))
+        table |= stated_quality(filters, fields.take(18 * some + 2 * _INFO))
         called, dosed = places[:, 0] >= 0, places[:, 1] >= 0
         table["r2"] = pc.if_else(pc.and_(~dosed, pc.equal(table["r2"], "")), "1", table["r2"])
         if n_alts.max() > 1:
@@ -98,8 +101,10 @@ def _values(
 
 def _find_records(text: IntArray) -> tuple[IntArray, IntArray, list[IntArray]]:
     """Return where each record starts and ends, and the lines of any header."""
-    feeds = np.empty(kernels.find_line_feeds(text, np.empty(0, np.int64)), np.int64)
-    kernels.find_line_feeds(text, feeds)
+    feeds = np.empty(len(text) // _SHORT_LINE, np.int64)
+    while (n_lines := kernels.find_line_feeds(text, feeds)) > len(feeds):
+        feeds = np.empty(n_lines, np.int64)
+    feeds = feeds[:n_lines]
     starts = np.concatenate([[0], feeds + 1])[:-1]
     ends = feeds - (text[feeds - 1] == kernels.RETURN)
     ends -= text[ends - 1] == kernels.TAB
