@@ -98,6 +98,15 @@ def test_plink_ids_that_repeat_take_their_family(tmp_path):
     ]
 
 
+def test_a_bim_may_list_further_alleles(tmp_path):
+    variants, samples, dosages = make_genotypes()
+    variants.loc[0, "alt"] += ",TT"
+    path = writers.write_plink1(variants, samples, dosages, tmp_path / "g.bed")
+    found, values, _ = read_genotypes(open_genotypes([path]))
+    assert found["alt"][1] == "TT"
+    np.testing.assert_array_equal(np.delete(values, 1, axis=0), dosages)
+
+
 def test_plink2_dosages_and_further_alleles(tmp_path):
     variants = make_genotypes(4)[0][:2]
     path = writers.write_plink2(
