@@ -2,6 +2,7 @@ import csv
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from varqtl.results import tables
@@ -18,6 +19,12 @@ def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
         read = list(csv.DictReader(file, delimiter="\t"))
     assert [row["gene_id"] for row in read[:-1]] == ["'" + name for name in names[:5]] + names[5:]
     assert [(row["beta"], row["n"]) for row in read[-2:]] == [("-0.5", ""), ("", "3")]
+
+
+def test_floats_keep_their_own_digits_and_nan_is_empty(tmp_path):
+    values = np.array([0.1, 1e-7, np.nan])
+    tables.write_tsv(pa.table({"a": values, "=b": values.astype(np.float32)}), tmp_path / "t.tsv")
+    assert (tmp_path / "t.tsv").read_text() == "a\t'=b\n0.1\t0.1\n1e-07\t1e-07\n\t\n"
 
 
 def test_an_undeclared_column_is_a_bug():
@@ -40,7 +47,7 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
 def test_the_genotype_copy_is_exact_sorted_and_has_unique_ids(tmp_path):
     def block(rows, dosages):
         columns = ["variant", "chromosome", "position", "ref", "alt"]
-        return pd.DataFrame(rows, columns=columns), np.array(dosages, np.float32)
+        return pa.table(pd.DataFrame(rows, columns=columns)), np.array(dosages, np.float32)
 
     calls = block([("rs1", "1", 30, "A", "T"), ("rs1", "1", 30, "A", "C")], [[0, np.nan], [2, 1]])
     fractions = block(

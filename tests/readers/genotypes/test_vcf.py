@@ -11,6 +11,7 @@ import pytest
 from tests.readers import writers
 from tests.readers.writers import GENOTYPE_WRITERS, make_genotypes, mutate, read_genotypes, vcf_text
 from varqtl.errors import InputError
+from varqtl.readers.files import reading
 from varqtl.readers.genotypes import bcf, bgzf, open_genotypes
 
 nan = np.nan
@@ -186,6 +187,13 @@ def test_a_cut_shows_in_records_longer_than_a_block(compressed, tmp_path):
         open_genotypes([writers.compress(path, index=False) if compressed else path])
 
 
+def test_data_that_cannot_be_inflated_is_bad_input(tmp_path):
+    path = tmp_path / "damaged.gz"
+    path.write_bytes(bgzf.BGZF_END[:18] + b"\xff" * 100)
+    with pytest.raises(InputError, match="truncated, corrupt"), reading(path, "VCF"):
+        list(bgzf.LineRange(path, True, 0, path.stat().st_size).chunks(100))
+
+
 def test_ranges_of_any_size_give_each_line_once(tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "lines"
     for _ in range(200):
@@ -193,7 +201,7 @@ def test_ranges_of_any_size_give_each_line_once(tmp_path):
         path.write_bytes(text)
         cuts = [0, *sorted(set(rng.integers(1, len(text), 8).tolist())), len(text)]
         ranges = [bgzf.LineRange(path, False, *cuts[i : i + 2]) for i in range(len(cuts) - 1)]
-        chunks = [chunk for lines in ranges for chunk in lines.chunks(int(rng.integers(1, 9)))]
+        chunks = [bytes(c) for lines in ranges for c in lines.chunks(int(rng.integers(1, 9)))]
         assert b"".join(chunks) == text + b"\n"
         assert all(chunk.endswith(b"\n") for chunk in chunks if chunk)
 
