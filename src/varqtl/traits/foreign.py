@@ -15,6 +15,7 @@ _DEPTHS = (np.arange(16) + 0.5) / 16
 _TINY = 1e-12
 # A cell of another donor alone in its droplet counts in full, and there are always a few.
 _LEAST_SECOND = 0.5
+_NEEDED = ("molecules", "mean", "mean_noise", "variance", "dispersion", "dispersion_noise")
 _CURVES = ("dispersion_soup", "dispersion_doublets", "variance_doublets")
 
 
@@ -32,7 +33,8 @@ class Foreign(NamedTuple):
         moments = np.zeros((2, counts.n_genes))
         for gene in range(counts.n_genes):
             y = counts.counts[counts.indptr[gene] : counts.indptr[gene + 1]].astype(float)
-            moments[:, gene] = y.sum(), y @ (y - 1)
+            moments[:, gene] = y.sum(), y @ y
+        moments[1] -= moments[0]
         return cls(share, moments / [[sizes.sum()], [sizes @ sizes]], float(sizes.mean()), sizes)
 
     def within(self, cells: slice) -> "Foreign":
@@ -46,8 +48,9 @@ def foreign_curves(
     curves = np.full((len(_CURVES), *traits["mean"].shape), np.nan)
     if usable.any():
         sizes = foreign.sizes[np.repeat(usable, np.diff(offsets)) & (foreign.sizes > 0)]
-        own = {name: values[:, usable] for name, values in traits.items()}
-        curves[:, :, usable] = _curves(foreign, own, sizes)
+        units = slice(None) if usable.all() else usable
+        own = {name: np.ascontiguousarray(traits[name][:, units]) for name in _NEEDED}
+        curves[:, :, units] = _curves(foreign, own, sizes)
     return dict(zip(_CURVES, curves, strict=True))
 
 
@@ -103,7 +106,7 @@ def felt_shares(own: FloatArray, other: FloatArray, p: FloatArray) -> tuple[Floa
 
 def _average(values: FloatArray, weights: FloatArray) -> FloatArray:
     total = np.maximum(weights.sum(axis=1, keepdims=True), _TINY)
-    return (values * weights).sum(axis=1, keepdims=True) / total
+    return np.vecdot(values, weights)[:, None] / total
 
 
 def _steadied(

@@ -3,12 +3,14 @@
 The formulas are the equations "Weighted moments" and "Weighted traits" in docs/model.md.
 """
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import kernel
+from varqtl.jit import compact_kernel, larger, subroutine
+from varqtl.model.strata import read_only
 from varqtl.sparse import GeneCounts
 from varqtl.traits.expression import Expression
 from varqtl.traits.foreign import Foreign, foreign_curves
@@ -30,6 +32,9 @@ _T, _MEAN, _MEAN_NOISE, _SLOPE, _MEAN_BIAS, _VARIANCE, _VARIANCE_NOISE, _Z, _Z_N
     range(len(_FIELDS))
 )
 _MAX_ROUNDS = 8
+# Rows of the scratch matrix: the size factors of all cells, and of those with molecules; counts.
+_SIZE, _ENTRY_SIZE, _COUNT = range(3)
+_LANES = 8
 
 
 def from_moments(cells: Expression) -> Records:
@@ -61,10 +66,14 @@ def weighted_moments(
 ) -> dict[str, FloatArray]:
     """Return the fields (genes, units) of the traits, with the ratio r as `mean`."""
     rows = np.full((counts.n_genes, len(_FIELDS), len(usable)), np.nan)
+    indptr = counts.indptr.tolist()
+    cells, molecules = (read_only(each, np.int32) for each in counts[1:])
+    units = read_only(offsets, np.int64), read_only(usable, np.bool_)
+    scratch = np.empty((3, offsets[-1] + _LANES * len(offsets)))
+    starts = np.zeros((2, len(offsets)), np.uint64)
     for gene, sizes in enumerate(size_factors):
-        _, cells, molecules = counts.gene(gene)
-        bounds = np.searchsorted(cells, offsets)
-        _estimate(cells, molecules, bounds, sizes, offsets, usable, rows[gene])
+        own, sizes = slice(indptr[gene], indptr[gene + 1]), read_only(sizes, np.float64)
+        _estimate(cells[own], molecules[own], sizes, *units, scratch, starts, rows[gene])
     return {name: rows[:, index] for index, name in enumerate(_FIELDS)}
 
 
@@ -81,27 +90,42 @@ def _log_means(
     return {"mean": values, "mean_slope": slopes, "mean_bias": biases}
 
 
-@kernel
+@compact_kernel
 def _estimate(
     cells: IntArray,
     counts: IntArray,
-    bounds: IntArray,
     sizes: FloatArray,
     offsets: IntArray,
     usable: BoolArray,
+    scratch: FloatArray,
+    starts: IntArray,
     out: FloatArray,
 ) -> None:
-    """Fill `out` (fields, units) for one gene, iterating its common dispersion p."""
-    molecules, exposure = 0.0, 0.0
+    """Fill `out` (fields, units) for one gene, iterating its common dispersion p.
+
+    The units are first copied to `scratch`, and padded to whole vectors with cells of size 0.
+    """
+    molecules, exposure, entry = 0.0, 0.0, 0
     for unit in range(len(usable)):
-        total = 0.0
-        for entry in range(bounds[unit], bounds[unit + 1]):
-            total += counts[entry]
+        first, last = offsets[unit], offsets[unit + 1]
+        start, end = np.int64(starts[_SIZE, unit]), np.int64(starts[_ENTRY_SIZE, unit])
+        size, total = 0.0, 0
+        for cell in range(last - first):
+            scratch[_SIZE, np.uint64(start + cell)] = s = sizes[np.uint64(first + cell)]
+            size += s
+        while entry < len(cells) and cells[np.uint64(entry)] < last:
+            scratch[_ENTRY_SIZE, np.uint64(end)] = sizes[np.uint64(cells[np.uint64(entry)])]
+            scratch[_COUNT, np.uint64(end)] = count = counts[np.uint64(entry)]
+            total, entry, end = total + count, entry + 1, end + 1
+        start += last - first
+        for j in range(_LANES):
+            scratch[_SIZE, np.uint64(start + j)] = 0.0
+            scratch[_ENTRY_SIZE, np.uint64(end + j)] = scratch[_COUNT, np.uint64(end + j)] = 0.0
+        starts[_SIZE, unit + 1] = (start + _LANES - 1) & -_LANES
+        starts[_ENTRY_SIZE, unit + 1] = (end + _LANES - 1) & -_LANES
         out[_T, unit] = total
         if usable[unit]:
-            molecules += total
-            for size in sizes[offsets[unit] : offsets[unit + 1]]:
-                exposure += size
+            molecules, exposure = molecules + total, exposure + size
     if molecules == 0:
         return
     common = 0.0
@@ -110,48 +134,42 @@ def _estimate(
         for unit in range(len(usable)):
             if not usable[unit]:
                 continue
-            own, entries = (
-                sizes[offsets[unit] : offsets[unit + 1]],
-                slice(bounds[unit], bounds[unit + 1]),
-            )
-            _estimate_unit(
-                cells[entries], counts[entries], sizes, own, molecules / exposure, common, out, unit
-            )
-            if not np.isnan(out[_Z, unit]):
+            n_cells = offsets[unit + 1] - offsets[unit]
+            _estimate_unit(scratch, starts, unit, n_cells, molecules / exposure, common, out)
+            if not math.isnan(out[_Z, unit]):
                 weighted_sum += out[_Z, unit] / out[_Z_NOISE, unit]
                 precision += 1 / out[_Z_NOISE, unit]
-        updated = max(0.0, weighted_sum / precision) if precision > 0 else 0.0
+        updated = larger(0.0, weighted_sum / precision) if precision > 0 else 0.0
         if abs(updated - common) <= 0.01 * updated:
             break
         common = updated
 
 
-@kernel
+@subroutine
 def _estimate_unit(
-    cells: IntArray,
-    counts: IntArray,
-    sizes: FloatArray,
-    own_sizes: FloatArray,
+    scratch: FloatArray,
+    starts: IntArray,
+    unit: int,
+    n_cells: int,
     average: float,
     p: float,
     out: FloatArray,
-    unit: int,
 ) -> None:
     """Fill one unit's column. Size factors are scaled so that μ̄ = 1, which makes μ̂ the ratio r."""
     a1, a2, a3, b2, b3, b4 = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-    for cell in range(len(own_sizes)):
-        s = own_sizes[cell] * average
+    for cell in range(starts[_SIZE, unit], starts[_SIZE, unit + 1]):
+        s = scratch[_SIZE, cell] * average
         v = 1 / (1 + p * s)
         sv = s * v
         a1 += sv
         a2 += sv * sv
         a3 += sv * sv * sv
-        b2 += (sv * v) ** 2
+        b2 += sv * sv * v * v
         b3 += sv * sv * sv * v
-        b4 += (sv * sv) ** 2
+        b4 += sv * sv * sv * sv
     vy, v2y, pairs, v2sy, v3sy = 0.0, 0.0, 0.0, 0.0, 0.0
-    for entry in range(len(cells)):
-        s, y = sizes[cells[entry]] * average, float(counts[entry])
+    for entry in range(starts[_ENTRY_SIZE, unit], starts[_ENTRY_SIZE, unit + 1]):
+        s, y = scratch[_ENTRY_SIZE, entry] * average, scratch[_COUNT, entry]
         v = 1 / (1 + p * s)
         vy += v * y
         v2y += v * v * y
@@ -161,7 +179,7 @@ def _estimate_unit(
     mu = vy / a1
     out[_MEAN, unit] = mu
     out[_MEAN_NOISE, unit] = 1 / a1
-    if len(own_sizes) < 2:
+    if n_cells < 2:
         return
     q = (vy * vy - v2y) / (a1 * a1)
     w = pairs - 2 * (mu * v2sy - v3sy / a1) + a2 * q
@@ -173,4 +191,4 @@ def _estimate_unit(
         spread = b2 + 2 * p * mu * b3 + (p * mu) ** 2 * b4
         out[_Z, unit] = variance / q
         out[_Z_NOISE, unit] = 2 * spread / ((1 - 1 / total) * (mu * a2) ** 2)
-        out[_Z_BIAS, unit] = (1 + p) ** 2 / (len(own_sizes) + p)
+        out[_Z_BIAS, unit] = (1 + p) ** 2 / (n_cells + p)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import kernel
+from varqtl.jit import compact_kernel
 from varqtl.sparse import GeneCounts
 from varqtl.traits.contexts.responses import Fields, inverse_rates, response_noise, standardised
 from varqtl.traits.expression import Expression
@@ -132,7 +132,7 @@ def shared_curves(
     return curves * (by_unit.sum(axis=1) / total)[:, None]
 
 
-@kernel
+@compact_kernel
 def _tabulate(
     indptr: IntArray,
     cells: IntArray,
@@ -150,9 +150,8 @@ def _tabulate(
         for unit in range(len(usable)):
             first, last = offsets[unit], offsets[unit + 1]
             if usable[unit]:
-                table, own, places = tables[gene, unit], sizes[gene, first:last], steps[first:last]
-                for cell in range(len(own)):
-                    table[places[cell]] += own[cell]
+                for cell in range(np.uint64(first), np.uint64(last)):
+                    tables[gene, unit, np.uint64(steps[cell])] += sizes[gene, cell]
             while entry < indptr[gene + 1] and cells[entry] < last:
                 if usable[unit] and steps[cells[entry]] < STEPS:
                     by_unit[gene, unit] += counts[entry]
@@ -160,7 +159,7 @@ def _tabulate(
                 entry += 1
 
 
-@kernel
+@compact_kernel
 def _slopes(
     cells: IntArray,
     counts: IntArray,
@@ -176,7 +175,7 @@ def _slopes(
     """Fill one gene's `out` (fields, units). Its expected counts are 0 in cells with no context."""
     for unit in range(len(usable)):
         total, vy, vyc, vyc2, v2y = 0.0, 0.0, 0.0, 0.0, 0.0
-        for entry in range(bounds[unit], bounds[unit + 1]):
+        for entry in range(np.uint64(bounds[unit]), np.uint64(bounds[unit + 1])):
             m, c = means[cells[entry]], context[cells[entry]]
             y, v = counts[entry] * (m > 0) * usable[unit], 1 / (1 + p * m)
             total += y
@@ -187,19 +186,17 @@ def _slopes(
         out[_T, unit] = total
         if total == 0:
             continue
-        first, last = offsets[unit], offsets[unit + 1]
-        expected, places, depths = means[first:last], context[first:last], totals[first:last]
         a, ac, ac2, flat, flat_c, deep, deep_c = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-        for cell in range(len(expected)):
-            m, c = expected[cell], places[cell]
+        for cell in range(np.uint64(offsets[unit]), np.uint64(offsets[unit + 1])):
+            m, c = means[cell], context[cell]
             v = (m > 0) / (1 + p * m)
             a += v * m
             ac += v * m * c
             ac2 += v * m * c * c
             flat += v
             flat_c += v * c
-            deep += v * depths[cell]
-            deep_c += v * depths[cell] * c
+            deep += v * totals[cell]
+            deep_c += v * totals[cell] * c
         centre = ac / a
         spread = ac2 / a - centre * centre
         if spread < 1e-6:
@@ -215,7 +212,7 @@ def _slopes(
         out[_PER_TOTAL, unit] = (deep_c - centre * deep) / (a * spread)
 
 
-@kernel
+@compact_kernel
 def _dispersion(
     cells: IntArray,
     counts: IntArray,
@@ -230,12 +227,11 @@ def _dispersion(
         if not usable[unit] or bounds[unit] == bounds[unit + 1]:
             continue
         a1, a2, vy, v2y = 0.0, 0.0, 0.0, 0.0
-        expected = means[offsets[unit] : offsets[unit + 1]]
-        for cell in range(len(expected)):
-            weighted = expected[cell] / (1 + expected[cell])
+        for cell in range(np.uint64(offsets[unit]), np.uint64(offsets[unit + 1])):
+            weighted = means[cell] / (1 + means[cell])
             a1 += weighted
             a2 += weighted * weighted
-        for entry in range(bounds[unit], bounds[unit + 1]):
+        for entry in range(np.uint64(bounds[unit]), np.uint64(bounds[unit + 1])):
             m = means[cells[entry]]
             y, v = counts[entry] * (m > 0), 1 / (1 + m)
             vy += v * y
