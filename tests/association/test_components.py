@@ -44,6 +44,15 @@ def test_every_route_finds_the_singular_vectors(shape, largest_exact, monkeypatc
     np.testing.assert_allclose(np.abs(np.diag(expected[:3] @ vectors)), 1, atol=1e-5)
 
 
+def test_products_that_serve_every_round_give_the_same_components(monkeypatch):
+    once = components(genes=1000, factors=3)[1]
+    monkeypatch.setattr(module, "_LARGEST_EXACT", 100)
+    monkeypatch.setattr(module, "MAX_COMPONENTS", 15)
+    anew = components(genes=1000, factors=3)[1]
+    np.testing.assert_allclose(once.vectors[:, :15], anew.vectors, atol=1e-6)
+    np.testing.assert_allclose(once.strengths[:15], anew.strengths)
+
+
 def test_many_donors_need_no_matrix_of_donors_by_donors():
     tracemalloc.start()
     found = components(genes=20, factors=1, donors=20_000)[1]

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 
 from varqtl import interrupts
 from varqtl.arrays import FloatArray
@@ -40,9 +39,15 @@ def principal_components(blocks: Iterable[FloatArray], n_donors: int) -> Compone
     # posing as components, and puts the noise where the Marchenko-Pastur law expects it. The
     # noise is what the components leave, so the two are found in turn.
     noise = totals = np.maximum(np.einsum("gi,gi->i", matrix, matrix, dtype=float), 1e-12)
+    # Scaling the donors only scales their products, so these serve every round.
+    few_donors = n_donors <= min(n_genes, _LARGEST_EXACT)
+    products = _products(matrix, np.ones(n_donors)) if few_donors else None
     for _ in range(_ROUNDS):
         scales = np.sqrt(noise)
-        values, vectors = _leading(matrix, scales, k)
+        if products is None:
+            values, vectors = _leading(matrix, scales, k)
+        else:
+            values, vectors = _largest(products / np.outer(scales, scales), k)
         vectors *= scales[:, None]
         rest = (totals / noise).sum() - np.cumsum(values) + values
         levels = np.maximum(rest, 1e-12) / (n_donors - 1 - np.arange(k))
@@ -70,23 +75,24 @@ def _standardise(values: FloatArray) -> FloatArray:
     return np.clip(centred[varying] / spread[varying, None], -4, 4).astype(np.float32)
 
 
+def _slabs(matrix: FloatArray, scales: FloatArray) -> Iterator[FloatArray]:
+    """Yield matrix / scales, with its shorter side as the columns, in slabs that take a moment."""
+    step, tall = max(_VALUES_PER_PRODUCT // min(matrix.shape), 1), len(matrix) >= len(scales)
+    for start in range(0, max(matrix.shape), step):
+        interrupts.check()
+        part = slice(start, start + step)
+        yield matrix[part] / scales if tall else (matrix[:, part] / scales[part]).T
+
+
+def _products(matrix: FloatArray, scales: FloatArray) -> FloatArray:
+    return np.asarray(sum(slab.T @ slab for slab in _slabs(matrix, scales)))
+
+
 def _leading(matrix: FloatArray, scales: FloatArray, k: int) -> tuple[FloatArray, FloatArray]:
-    """Return the k largest eigenvalues of A'A and their vectors, for A = matrix / scales.
-
-    The work is on the shorter side of A, and in slabs that each take a moment.
-    """
-    n_genes, n_donors = matrix.shape
-    side = min(n_genes, n_donors)
-
-    def slabs() -> Iterator[FloatArray]:
-        step = max(_VALUES_PER_PRODUCT // side, 1)
-        for start in range(0, max(n_genes, n_donors), step):
-            interrupts.check()
-            part = slice(start, start + step)
-            yield matrix[part] / scales if side == n_donors else (matrix[:, part] / scales[part]).T
-
+    """Return the k largest eigenvalues of A'A and their vectors, for A = matrix / scales."""
+    side = min(matrix.shape)
     if side <= _LARGEST_EXACT:
-        values, vectors = _largest(sum(slab.T @ slab for slab in slabs()), k)
+        values, vectors = _largest(_products(matrix, scales), k)
     else:
         space, images = np.empty((2, _KRYLOV_DEPTH * k, side))
         block = np.random.default_rng(0).standard_normal((k, side))
@@ -94,16 +100,15 @@ def _leading(matrix: FloatArray, scales: FloatArray, k: int) -> tuple[FloatArray
             for _ in range(2):
                 block = np.linalg.qr((block - block @ space[:done].T @ space[:done]).T)[0].T
             space[done : done + k] = block
-            images[done : done + k] = sum(block @ slab.T @ slab for slab in slabs())
+            images[done : done + k] = sum(block @ slab.T @ slab for slab in _slabs(matrix, scales))
             block = images[done : done + k]
         values, vectors = _largest(space @ images.T, k)
         vectors = space.T @ vectors
-    if side < n_donors:
-        vectors = np.linalg.qr(np.vstack([slab @ vectors for slab in slabs()]))[0]
+    if side < len(scales):
+        vectors = np.linalg.qr(np.vstack([slab @ vectors for slab in _slabs(matrix, scales)]))[0]
     return values, vectors
 
 
-def _largest(products: FloatArray | int, k: int) -> tuple[FloatArray, FloatArray]:
-    size = len(np.asarray(products))
-    values, vectors = scipy.linalg.eigh(products, subset_by_index=(size - k, size - 1))
-    return values[::-1], vectors[:, ::-1]
+def _largest(products: FloatArray, k: int) -> tuple[FloatArray, FloatArray]:
+    values, vectors = np.linalg.eigh(products)  # SciPy's could find only k, but holds the GIL.
+    return values[::-1][:k], vectors[:, ::-1][:, :k].copy()

@@ -33,7 +33,9 @@ def traits_key(store: Store, method: str, share: float) -> str:
 def partition_traits(store: Store, method: str, partition: int, share: float = 0.0) -> Records:
     """Return the traits (genes, all units) of one partition of the store."""
     groups = store.expression(partition, contamination=share)
-    return np.hstack([METHODS[method](cells) for cells in groups])
+    parts = [METHODS[method](cells) for cells in groups]
+    # As records, they would be copied field by field.
+    return np.hstack([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
 def write_cell_traits(
@@ -96,9 +98,11 @@ def tested_values(
     """Yield a trait's values in some units, for the genes of each partition that can be tested."""
     for partition in range(n_partitions):
         records = np.load(parts.part(partition, TRAIT_SUFFIX), mmap_mode="r")
-        names = [name for name in (trait, "molecules") if name in records.dtype.names]
-        own = pack({name: records[name][:, units] for name in names}, np.float64)
-        yield own[trait][enough_molecules(own, KINDS[trait])]
+        values = records[trait][:, units].astype(np.float64, "C")
+        if "molecules" in records.dtype.names:
+            molecules = pack({"molecules": records["molecules"][:, units]})
+            values = values[enough_molecules(molecules, KINDS[trait])]
+        yield values
 
 
 def read_components(folder: Path, group: int, trait: str, units: IntArray) -> Components:
