@@ -41,16 +41,19 @@ def write_counts(counts: GeneCounts, path: Path) -> None:
         writer.write_batch(batch)
 
 
-def read_counts(path: Path, start: int = 0, stop: int | None = None) -> GeneCounts:
-    """Read the genes from `start` up to `stop`, touching no others."""
+def read_counts(path: Path, genes: slice | IntArray = slice(None)) -> GeneCounts:
+    """Read some genes, touching no others."""
     interrupts.check()
     with pa.memory_map(str(path)) as source:
-        batch = pa.ipc.open_file(source).get_batch(0)[start:stop]
+        batch = pa.ipc.open_file(source).get_batch(0)
         indptr = batch["cells"].offsets.to_numpy()
+        starts, stops = indptr[:-1][genes], indptr[1:][genes]
+        runs = [slice(0), *map(slice, starts.tolist(), stops.tolist())]
         cells, counts = (
-            batch[n].flatten().to_numpy().astype(np.int32) for n in ("cells", "counts")
+            np.concatenate([values[run] for run in runs], dtype=np.int32)
+            for values in (batch[name].values.to_numpy() for name in ("cells", "counts"))
         )
-        return GeneCounts(indptr - indptr[0], cells, counts)
+        return GeneCounts(np.append(0, np.cumsum(stops - starts)), cells, counts)
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,10 @@ class Group:
     cells: slice
     offsets: IntArray  # unit i holds the group's cells offsets[i] up to offsets[i + 1]
     usable: BoolArray  # which units have enough cells
+    alone: bool  # whether the store has no other cells
 
     def select(self, counts: GeneCounts) -> GeneCounts:
-        return counts.between(self.cells.start, self.cells.stop)
+        return counts if self.alone else counts.between(self.cells.start, self.cells.stop)
 
 
 class Store(FolderView):
@@ -101,7 +105,8 @@ class Store(FolderView):
             units = slice(int(rows[0]), int(rows[-1]) + 1)
             bounds = starts[units.start : units.stop + 1]
             cells = slice(int(bounds[0]), int(bounds[-1]))
-            groups.append(Group(str(name), units, cells, bounds - bounds[0], usable[units].copy()))
+            own = bounds - bounds[0], usable[units].copy(), len(rows) == len(usable)
+            groups.append(Group(str(name), units, cells, *own))
         return sorted(groups, key=lambda group: group.units.start)
 
     @cached_property
@@ -130,10 +135,10 @@ class Store(FolderView):
         )
         return list(self.genes["gene_id"].to_numpy()[rows])
 
-    def counts(self, partition: int, row: int | None = None) -> GeneCounts:
-        """Return a partition's counts in all groups, or those of one of its genes."""
+    def counts(self, partition: int, rows: int | IntArray | None = None) -> GeneCounts:
+        """Return a partition's counts in all groups, or those of some of its genes."""
         path = self.path / "store" / part_name(partition, ".arrow")
-        return read_counts(path) if row is None else read_counts(path, row, row + 1)
+        return read_counts(path, slice(None) if rows is None else np.atleast_1d(rows))
 
     def betas(self, partition: int) -> dict[str, FloatArray]:
         """Return each group's confounder effects, (genes, terms)."""

@@ -66,7 +66,7 @@ def fit_partition(store: Store, fits: Parts, effects: Parts, partition: int) -> 
     fit_rows, effect_rows = [], []
     for group in store.groups:
         design = store.designs[group.name]
-        own = counts if len(store.groups) == 1 else group.select(counts)
+        own = group.select(counts)
         fitted = fit_genes(design, *own, model=options["model"])
         estimates = {
             c.name: getattr(fitted, c.name) for c in FITS.columns if hasattr(fitted, c.name)

@@ -150,7 +150,7 @@ def _write_partition(
 ) -> None:
     blocks = []
     for number, first_cell in enumerate(firsts):
-        block = read_counts(spill / part_name(number, ".arrow"), bounds[index], bounds[index + 1])
+        block = read_counts(spill / part_name(number, ".arrow"), slice(*bounds[index : index + 2]))
         block.cells[:] += first_cell
         blocks.append(block)
     write_counts(merge(blocks, rank, int(rank.max()) + 1), folder / part_name(index, ".arrow"))

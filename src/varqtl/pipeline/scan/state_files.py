@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from varqtl.arrays import FloatArray, IntArray
+from varqtl.arrays import FloatArray
 from varqtl.errors import InputError
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.readers.columns import as_predictor
@@ -85,16 +85,7 @@ def _expression(scan: Scan, group: Group) -> FloatArray:
 
 def _blocks(store: Store, group: Group, genes: pd.DataFrame) -> Iterator[GeneCounts]:
     for partition, rows in genes.groupby("partition")["row"]:
-        counts = store.counts(partition)
-        yield _rows(counts if len(store.groups) == 1 else group.select(counts), rows.to_numpy())
-
-
-def _rows(counts: GeneCounts, rows: IntArray) -> GeneCounts:
-    if len(rows) == counts.n_genes:
-        return counts
-    lengths = np.diff(counts.indptr)
-    kept = np.repeat(np.isin(np.arange(counts.n_genes), rows), lengths)
-    return GeneCounts(np.append(0, lengths[rows].cumsum()), counts.cells[kept], counts.counts[kept])
+        yield group.select(store.counts(partition, rows.to_numpy()))
 
 
 def _explained(store: Store, group: Group, states: States) -> Iterator[tuple[str, FloatArray]]:

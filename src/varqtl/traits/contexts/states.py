@@ -5,14 +5,15 @@ The formulas are the equations "Cell states" in docs/model.md.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 
+from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.sparse import GeneCounts
-from varqtl.traits.contexts.levels import counts_among
 from varqtl.traits.contexts.responses import FARTHEST
 
 MAX_STATES = 10
@@ -24,6 +25,7 @@ _CELLS_PER_UNIT = 4
 # A state follows a column that explains this share of it within donors.
 _FOLLOWING = 0.25
 _MAX_ROUNDS = 12
+_CELLS_PER_PRODUCT = 1500
 
 
 def telling_genes(molecules_per_cell: FloatArray, dispersions: FloatArray) -> IntArray:
@@ -48,22 +50,21 @@ class States:
     ) -> "States":
         """Find those that stand above noise. `blocks` reads the telling genes, a few at a time."""
         sample, bounds = sample_of(offsets)
-        inside = np.bincount(sample, minlength=len(sizes)) > 0
         sizes = sizes / sizes.mean()
-        logs = [_logs(counts_among(each, inside), sizes[sample]) for each in blocks()]
-        if not logs:
+        places = np.full(len(sizes), -1)
+        places[sample] = np.arange(len(sample))
+        counts = [_dense(block, places, len(sample)) for block in blocks()]
+        if not counts:
             return cls(np.empty((len(sizes), 0)), np.empty((0, 0)))
-        values = _centred(scipy.sparse.hstack(logs, "csc").toarray("C"), bounds)
-        del logs
-        _remove_depth(values, sizes[sample], bounds)
-        loadings = _leading(values.T @ values, len(sample) - len(bounds))
-        del values
+        loadings = _leading(_products(counts, sizes[sample], bounds), len(sample) - len(bounds))
+        del counts
         scores, first = np.zeros((len(sizes), loadings.shape[1]), np.float32), 0
         for block in blocks() if loadings.size else ():
             scores += _logs(block, sizes) @ loadings[first : first + block.n_genes]
             first += block.n_genes
-        scores = _centred(scores, offsets)
-        _remove_depth(scores, sizes, offsets)
+        _centred(scores.T, offsets)
+        depths = _depths(sizes, offsets)
+        scores -= depths @ (depths.T @ scores)
         spreads = np.sqrt(np.einsum("ck,ck->k", scores, scores, dtype=float) / len(scores))
         scores /= spreads
         return cls(scores, loadings / spreads)
@@ -84,13 +85,14 @@ class States:
         """
         sample, bounds = sample_of(offsets)
         if column.dtype.kind == "i":
-            terms = (column[:, None] == np.arange(column.max() + 1)).astype(float)
+            terms = (column == np.arange(column.max() + 1)[:, None]).astype(float)
         else:
-            terms = np.nan_to_num((column - np.nanmean(column)) / np.nanstd(column))[:, None]
-        terms, scores = _centred(terms, bounds), _centred(self.scores[sample].astype(float), bounds)
-        products = terms.T @ scores
-        gram = terms.T @ terms + 1e-3 * np.eye(terms.shape[1])
-        return np.array([scores.T @ scores, products.T @ np.linalg.solve(gram, products)])
+            terms = np.nan_to_num((column - np.nanmean(column)) / np.nanstd(column))[None]
+        terms = _centred(terms, bounds)
+        scores = _centred(self.scores[sample].T.astype(float), bounds)
+        products = terms @ scores.T
+        gram = terms @ terms.T + 1e-3 * np.eye(len(terms))
+        return np.array([scores @ scores.T, products.T @ np.linalg.solve(gram, products)])
 
     def column_along(self, blend: FloatArray) -> str | None:
         """Return the column that explains most of a blend of the states, if it explains much."""
@@ -107,8 +109,36 @@ def sample_of(offsets: IntArray, size: int = _CELLS_FOR_LOADINGS) -> tuple[IntAr
     return sample, np.unique(np.searchsorted(sample, offsets))
 
 
+def _dense(counts: GeneCounts, places: IntArray, width: int) -> IntArray:
+    """Return the counts (genes, width) in narrow integers. Cells whose place is −1 are left out."""
+    narrow = counts.counts.astype(np.min_scalar_type(counts.counts.max(initial=0)))
+    dense = np.zeros((counts.n_genes, width + 1), narrow.dtype)
+    for row, (start, stop) in zip(dense, pairwise(counts.indptr), strict=True):
+        row[places.take(counts.cells[start:stop])] = narrow[start:stop]
+    return dense[:, :-1]
+
+
+def _products(counts: list[IntArray], sizes: FloatArray, offsets: IntArray) -> FloatArray:
+    """Return the products (genes, genes) of the logs, within units and free of depth."""
+    n_genes, depths = sum(map(len, counts)), _depths(sizes, offsets)
+    products = np.zeros((n_genes, n_genes), np.float32)
+    along = np.zeros((n_genes, depths.shape[1]), np.float32)
+    firsts = np.unique(offsets[:-1] // _CELLS_PER_PRODUCT, return_index=True)[1]
+    for first, last in pairwise([*firsts, len(offsets) - 1]):
+        interrupts.check()
+        cells = slice(offsets[first], offsets[last])
+        logs = np.vstack([block[:, cells] for block in counts], dtype=np.float32)
+        logs /= sizes[cells].astype(np.float32)
+        _centred(np.log1p(logs, out=logs), offsets[first : last + 1] - cells.start)
+        products += logs @ logs.T
+        along += logs @ depths[cells]
+    products -= along @ along.T
+    return products
+
+
 def _logs(counts: GeneCounts, sizes: FloatArray) -> scipy.sparse.csc_array:
-    values = np.log1p(counts.counts / sizes[counts.cells], dtype=np.float32)
+    values = sizes.astype(np.float32).take(counts.cells)
+    np.log1p(np.divide(counts.counts, values, out=values, dtype=np.float32), out=values)
     shape = (len(sizes), counts.n_genes)
     return scipy.sparse.csc_array((values, counts.cells, counts.indptr.astype(np.int32)), shape)
 
@@ -119,23 +149,23 @@ def _sums(offsets: IntArray, weights: FloatArray) -> scipy.sparse.csr_array:
 
 
 def _centred(values: FloatArray, offsets: IntArray) -> FloatArray:
+    """Take each unit's mean from `values` (..., cells), in place."""
     n_cells = np.diff(offsets)
-    means = _sums(offsets, np.repeat(1 / n_cells, n_cells).astype(values.dtype)) @ values
-    values -= np.repeat(means, n_cells, axis=0)
+    means = np.add.reduceat(values, offsets[:-1], axis=-1) / n_cells.astype(values.dtype)
+    values -= np.repeat(means, n_cells, axis=-1)
     return values
 
 
-def _remove_depth(values: FloatArray, sizes: FloatArray, offsets: IntArray) -> None:
-    """The logs of small counts follow a cell's depth, which is no state."""
+def _depths(sizes: FloatArray, offsets: IntArray) -> FloatArray:
+    """Return a basis (cells, k) of depth, which the logs of small counts follow. It is no state."""
     depth = np.log(sizes)
-    terms = _centred(np.column_stack([depth, depth**2]), offsets)
-    basis = scipy.linalg.orth(terms * (np.abs(terms).max(axis=0) > 1e-9)).astype(values.dtype)
-    values -= basis @ (basis.T @ values)
+    terms = _centred(np.array([depth, depth**2]), offsets).T
+    return scipy.linalg.orth(terms * (np.abs(terms).max(axis=0) > 1e-9)).astype(np.float32)
 
 
 def _leading(products: FloatArray, dof: int) -> FloatArray:
     """Return the loadings of the genes' correlations that pass the Marchenko-Pastur edge."""
-    n_genes, spreads = len(products), np.sqrt(np.diag(products))
+    n_genes, spreads = len(products), np.sqrt(np.maximum(np.diag(products), 0))
     if n_genes < 2 or dof < 1:
         return np.empty((n_genes, 0), np.float32)
     spreads[spreads == 0] = np.inf
