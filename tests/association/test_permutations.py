@@ -14,7 +14,7 @@ from varqtl.association.least_squares import covariate_basis
 from varqtl.association.linkage import Steps, find_steps
 from varqtl.association.prepared import PreparedTrait
 from varqtl.association.regression import estimate_effects
-from varqtl.association.runs import Entry, Run
+from varqtl.association.runs import Run
 from varqtl.association.scores import Scores
 from varqtl.association.shuffles import Strata, deal, stratify
 from varqtl.association.variants import Panel, centre
@@ -37,7 +37,7 @@ def permuted_statistics(null, dosages, test, observed, most, seed, used=None):
     rows, called = np.arange(len(dosages)), np.ones(dosages.shape, bool)
     window = Panel(rows, rows, rows, dosages.astype(np.float32), called)
     trait = PreparedTrait(null, called[0] if used is None else used, null.residuals)
-    run, evidence = Run([Entry(trait, window)]), evidence_of(test, null, dosages)
+    run, evidence = Run([trait], [window]), evidence_of(test, null, dosages)
     given = run, Scores.of(run), evidence, np.array([observed], float), [seed], most
     return permutations.permuted_statistics(*given)[0]
 

@@ -8,7 +8,7 @@ import scipy.sparse
 
 from tests.association.nulls import fit_null
 from varqtl import interrupts
-from varqtl.association import permutations
+from varqtl.association import permutations, scan
 from varqtl.association.covariance import DonorCovariance
 from varqtl.association.families import Families
 from varqtl.association.least_squares import covariate_basis
@@ -21,6 +21,7 @@ from varqtl.simulation.linkage import linked_dosages
 
 KINDS = "bulk", "weighted", "foreign", "batches", "relatives", "context", "context in relatives"
 KINDS += "context in bulk", "bulk with more covariates"
+UNMIXED = [kind for kind in KINDS if kind != "batches" and "relatives" not in kind]
 
 
 def trait_of(kind, basis, used, rng):
@@ -43,72 +44,89 @@ def trait_of(kind, basis, used, rng):
     return PreparedTrait(null, used, values[used])
 
 
-def jobs_of(n, seed=0):
+def jobs_of(n, kinds=KINDS):
     """Return every kind of trait, in all donors and in some, against two overlapping windows."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     dosages = linked_dosages(np.full(90, 0.3), n, rng, 0.98).astype(np.float32)
     basis = covariate_basis(np.column_stack([rng.normal(size=(n, 2)), dosages[40]]))
     dosages[7], dosages[10:30:3, 1::9] = dosages[6], np.nan
     panel = Panel.of(dosages, np.arange(n), 0.01)
-    shared, jobs = SharedWork(panel), []
+    jobs = []
     for window in (panel.window(a, b, np.arange(b - a) * 900) for a, b in ((0, 60), (35, 90))):
         for used in (np.ones(n, bool), rng.random(n) < 0.85):
-            traits = [trait_of(kind, basis, used, rng) for kind in KINDS]
-            jobs += [Job(each, window, int(rng.integers(2**63)), shared) for each in traits]
-    return jobs
+            traits = [trait_of(kind, basis, used, rng) for kind in kinds]
+            jobs += [Job(each, window, int(rng.integers(2**63))) for each in traits]
+    return jobs, SharedWork(panel)
+
+
+def answers(test, jobs, shared=None):
+    """Return the columns of each job that was tested, by its number."""
+    found = {}
+    for scans in test.scan_all(jobs, shared):
+        for place, lead in enumerate(scans.leads):
+            own = scans.jobs == (job := scans.jobs[lead])
+            found[job] = {name: values[own] for name, values in scans.statistics.items()}
+            found[job] |= {name: values[place] for name, values in scans.genes.items()}
+            found[job] |= {"rows": scans.rows[own], "lead": scans.rows[lead]}
+            found[job]["collinear"] = [row for its, row in scans.collinear if its == job]
+    return found
 
 
 def assert_same(one, other):
-    assert (one.lead, one.n_permutations, one.p_perm) == (
-        other.lead,
-        other.n_permutations,
-        other.p_perm,
-    )
-    assert one.p_beta == pytest.approx(other.p_beta, rel=1e-3)
-    for name, values in one.statistics.items():
-        np.testing.assert_allclose(values, other.statistics[name], rtol=1e-8, atol=1e-12)
+    for name, values in one.items():
+        rtol = 1e-3 if name == "p_beta" else 1e-8
+        np.testing.assert_allclose(values, other[name], rtol=rtol, atol=1e-12)
 
 
+@pytest.mark.parametrize("kinds", [KINDS, UNMIXED])
 @pytest.mark.parametrize("n", [45, 64, 203])
-def test_every_kind_of_trait_gets_the_statistics_of_the_plain_formulas(n):
-    jobs = jobs_of(n)
-    for (trait, window, *_), found in zip(jobs, WindowTest(10).scan_all(jobs), strict=True):
+def test_every_kind_of_trait_gets_the_statistics_of_the_plain_formulas(n, kinds):
+    jobs, shared = jobs_of(n, kinds)
+    found = answers(WindowTest(10), jobs, shared)
+    assert (shared.rows is not None) == (kinds is UNMIXED)
+    for job, (trait, window, _) in enumerate(jobs):
         regressors = trait.null.regressors(centre(window.dosages, trait.used))
-        effects, testable = estimate_effects(trait.null, regressors), regressors.testable
+        effects, kept = (
+            estimate_effects(trait.null, regressors),
+            regressors.testable[window.patterns],
+        )
         af, carriers = tally(window.dosages, trait.used, window.called)
-        kept = testable[window.patterns]
-        assert found.rows.tolist() == window.rows[kept].tolist()
-        assert found.collinear.tolist() == window.rows[~kept].tolist()
-        assert (40 in found.collinear) == (trait.null.modifier is None)
-        expected = {"af": af, "ma_samples": carriers, "beta": effects.beta, "se": effects.se}
-        for name, values in expected.items():
-            own = values[window.patterns[kept]]
-            np.testing.assert_allclose(found.statistics[name], own, rtol=1e-8, atol=1e-12)
+        distinct = {"af": af, "ma_samples": carriers, "beta": effects.beta, "se": effects.se}
+        expected = {name: values[window.patterns[kept]] for name, values in distinct.items()}
+        expected |= {"rows": window.rows[kept], "collinear": window.rows[~kept]}
+        expected["lead"] = window.rows[effects.r2[window.patterns].round(12).argmax()]
+        assert_same(expected, found[job])
+        assert (40 in found[job]["collinear"]) == (trait.null.modifier is None)
 
 
+@pytest.mark.parametrize("kinds", [KINDS, UNMIXED])
 @pytest.mark.parametrize("name", ["summed", "best"])
-def test_a_test_gets_the_same_answer_alone_and_in_a_run(name):
-    jobs, test = jobs_of(70), WindowTest(300, name)
-    for job, found in zip(jobs, test.scan_all(jobs), strict=True):
-        assert_same(found, test.scan(*job[:3]))
+def test_a_test_gets_the_same_answer_alone_and_in_a_run(name, kinds, monkeypatch):
+    (jobs, shared), test = jobs_of(70, kinds), WindowTest(300, name)
+    monkeypatch.setattr(scan, "_NUMBERS_AT_ONCE", 70_000)
+    found = answers(test, jobs, shared)
+    for index, job in enumerate(jobs):
+        assert_same(found[index], answers(test, [job])[0])
+        assert test.scan(*job).row == found[index]["lead"]
 
 
-def test_tests_that_cannot_run_keep_their_places_among_the_others():
-    trait, window, seed, _ = jobs_of(70)[1]
+def test_tests_that_cannot_run_leave_the_others_as_they_are():
+    (trait, window, seed), test = jobs_of(70)[0][1], WindowTest(100)
     none, explained = (window.window(40, b, np.zeros(b - 40, int)) for b in (40, 41))
     jobs = [Job(trait, each, seed) for each in (explained, window, none, explained)]
-    found = WindowTest(100).scan_all([*jobs, Job("not_expressed", window, seed)])
-    assert_same(found.pop(1), WindowTest(100).scan(trait, window, seed))
-    assert found == ["collinear_variants", "no_variants", "collinear_variants", "not_expressed"]
-    assert WindowTest(100).scan(trait, explained, seed) == "collinear_variants"
+    jobs.append(Job("not_expressed", window, seed))
+    found = answers(test, jobs)
+    assert list(found) == [1]
+    assert_same(found[1], answers(test, [jobs.pop(1)])[0])
+    statuses = ["collinear_variants", "no_variants", "collinear_variants", "not_expressed"]
+    assert [test.scan(*job) for job in jobs] == statuses
 
 
 def test_the_kernel_pauses_for_interrupts_and_goes_on_as_if_it_had_not(monkeypatch):
-    jobs, test, checks = jobs_of(70), WindowTest(300), []
+    (jobs, _), test, checks = jobs_of(70), WindowTest(300), []
+    expected = answers(test, jobs)
     monkeypatch.setattr(interrupts, "check", lambda: checks.append(None))
-    expected = test.scan_all(jobs)
-    checks.clear()
     monkeypatch.setattr(permutations, "_WORK_PER_CALL", 0)
-    for one, other in zip(test.scan_all(jobs), expected, strict=True):
-        assert_same(one, other)
-    assert len(checks) >= sum(each.n_permutations for each in expected) / 32
+    for job, found in answers(test, jobs).items():
+        assert_same(found, expected[job])
+    assert len(checks) >= sum(each["n_permutations"] for each in expected.values()) / 32

@@ -32,7 +32,7 @@ class Evidence:
 
     @classmethod
     def summed(
-        cls, owners: IntArray, distances: IntArray, patterns: IntArray, dof: IntArray
+        cls, owners: IntArray, distances: IntArray, patterns: IntArray, dof: FloatArray
     ) -> "Evidence":
         """Take each variant's distance to the TSS, and which of the distinct variants it is."""
         near, tests = 1 / (distances + NEAR_TSS), owners[patterns]

@@ -12,7 +12,7 @@ from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.conditional import independent_signals
 from varqtl.association.prepared import Adjustment, PreparedTrait, prepare_trait, regress_traits
 from varqtl.association.pvalues import SMALLEST
-from varqtl.association.scan import WindowScan, WindowTest, lead_variant, variant_t
+from varqtl.association.scan import Lead, WindowTest, lead_variant, variant_t
 from varqtl.association.single_variant import effect_of
 from varqtl.association.variants import Panel
 from varqtl.traits.contexts.states import StateEffects, States
@@ -64,7 +64,7 @@ class Hit:
         dof = min(each.null.dof for each in tested)
         return float(np.maximum(2 * special.stdtr(dof, -abs(t)), SMALLEST))
 
-    def signals(self, trait: Trait, test: WindowTest, cutoff: float) -> list[WindowScan]:
+    def signals(self, trait: Trait, test: WindowTest, cutoff: float) -> list[Lead]:
         return independent_signals(
             lambda rows: test.scan(self.given(trait, rows), self.window, self.seed(trait.name)),
             min(cutoff, SIGNAL_LEVEL),

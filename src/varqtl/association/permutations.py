@@ -1,5 +1,6 @@
 """The gene-level null: a window's statistic under permuted residuals, a lane for each."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -42,7 +43,12 @@ _PROGRESS = np.dtype(
 
 
 def permuted_statistics(
-    run: Run, scores: Scores, evidence: Evidence, observed: FloatArray, seeds: list[int], most: int
+    run: Run,
+    scores: Scores,
+    evidence: Evidence,
+    observed: FloatArray,
+    seeds: Sequence[int],
+    most: int,
 ) -> list[FloatArray]:
     """Return each test's statistic for the permutations that it needed: none if it is NaN."""
     tests, rows, used, pool, held = run.arrays

@@ -59,12 +59,6 @@ class SharedWork:
         )
 
 
-class Entry(NamedTuple):
-    trait: PreparedTrait
-    window: Panel
-    shared: SharedWork | None = None  # if it serves the trait
-
-
 class Arrays(NamedTuple):
     """What the kernels read. The tests' distinct variants follow each other."""
 
@@ -77,24 +71,37 @@ class Arrays(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
-    """Tests whose windows have one pool, and which use the same shared work or none."""
+    """Tests whose windows have one pool."""
 
-    tests: Sequence[Entry]
+    traits: Sequence[PreparedTrait]
+    windows: Sequence[Panel]
+    shared: SharedWork | None = None
     clips: bool = False  # whether values without sampling variances are clipped to be permuted
 
     @cached_property
     def nulls(self) -> list[NullModel]:
-        return [test.trait.null for test in self.tests]
+        return [trait.null for trait in self.traits]
+
+    @cached_property
+    def dof(self) -> FloatArray:
+        return np.array([null.dof for null in self.nulls], float)
+
+    @cached_property
+    def _mixes(self) -> list[bool]:
+        return [null.whitening.mixes for null in self.nulls]
 
     @cached_property
     def arrays(self) -> Arrays:
         records, row, variant, window = [], 0, 0, 0
-        for index, (trait, own, shared) in enumerate(self.tests):
+        # The kernel takes one matrix of whitened dosages: the shared one, or the run's own.
+        work = None if any(self._mixes) else self.shared
+        for index, (trait, own) in enumerate(zip(self.traits, self.windows, strict=True)):
             null, (n, rank) = trait.null, trait.null.basis.shape
             basis = row + INTERVAL + (len(null.interval.rows) if null.interval else 0)
-            window += own is not self.tests[index - 1].window
-            mixes, modified = null.whitening.mixes, null.modifier is not None
-            route = 1 + modified, mixes or bool(shared), not (mixes or modified)
+            window += own is not self.windows[index - 1]
+            mixes, modified = self._mixes[index], null.modifier is not None
+            shared = work is not None and work.serves(trait)
+            route = 1 + modified, mixes or shared, not (mixes or modified)
             to_remove = 0 if shared else rank
             records.append(
                 (
@@ -111,7 +118,7 @@ class Run:
                 )
             )
             row, variant = basis + rank + 1, variant + len(own.held)
-        pool = self.tests[0].window.pool
+        pool = self.windows[0].pool
         rows = matrix(row, padded(pool.shape[1]), np.float64)
         rows.fill(0)
         for null, (n, first, basis, rank, *_) in zip(self.nulls, records, strict=True):
@@ -124,25 +131,24 @@ class Run:
                 own_rows[INTERVAL : basis - first] = null.interval.rows
             if self.clips and null.unweighted:
                 own_rows[PERMUTED] = clip(null.residuals, null.basis, n)
-        used = np.array([test.trait.used for test in self.tests])
-        held = np.concatenate([test.window.held for test in self.tests])
+        used = np.array([trait.used for trait in self.traits])
+        held = np.concatenate([window.held for window in self.windows])
         return Arrays(np.array(records, _TEST), rows, used, pool, held)
 
     @cached_property
     def owners(self) -> IntArray:
         """The test of each distinct variant."""
-        return np.repeat(np.arange(len(self.tests)), self.arrays.tests["n_variants"])
+        return np.repeat(np.arange(len(self.traits)), self.arrays.tests["n_variants"])
 
     def whitened(self) -> tuple[FloatArray, IntArray]:
         """Return the dosages that weights alone do not whiten, and each variant's first row."""
         tests, _, _, pool, held = self.arrays
-        if shared := self.tests[0].shared:
-            assert shared.rows is not None
-            return shared.rows, shared.panel.held.searchsorted(held)
+        if self.shared and self.shared.rows is not None and not any(self._mixes):
+            return self.shared.rows, self.shared.panel.held.searchsorted(held)
         counts = (tests["is_whitened"] * tests["sources"])[self.owners]
         rows, firsts = np.empty((counts.sum(), pool.shape[1])), np.cumsum(counts) - counts
         for index in np.flatnonzero(tests["is_whitened"]).tolist():
-            (trait, window, _), test = self.tests[index], tests[index]
+            trait, window, test = self.traits[index], self.windows[index], tests[index]
             centred = centre(window.dosages, trait.used)
             first, step = firsts[test["first_variant"]], test["sources"]
             own = rows[first : first + step * len(centred), : test["n"]]

@@ -1,10 +1,8 @@
 """Genes' scans: nominal statistics across each window, and the gene-level p-value."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,38 +18,12 @@ from varqtl.association.pvalues import (
     summed_pvalues,
 )
 from varqtl.association.regression import NullModel, estimate_effects
-from varqtl.association.runs import PERMUTED, RESIDUALS, Entry, Run, SharedWork
+from varqtl.association.runs import PERMUTED, RESIDUALS, Run, SharedWork
 from varqtl.association.scores import Scores
 from varqtl.association.variants import Panel, centre
 
 # A run ends at this many dosages and permutations, so that it stays in the processor's cache.
 _NUMBERS_AT_ONCE = 2_000_000
-
-
-@dataclass(frozen=True)
-class WindowScan:
-    """The statistics of the variants that could be tested, in genome order."""
-
-    rows: IntArray
-    statistics: dict[str, FloatArray | IntArray]
-    collinear: IntArray  # the rows that the covariates explain in full among the donors used
-    lead: int  # an index into `rows`
-    p_perm: float
-    p_beta: float
-    n_permutations: int
-    stretch: float = 1.0  # by which a large effect at the lead has multiplied each `beta`
-
-    def rescaled(self, trait: PreparedTrait, window: Panel) -> "WindowScan":
-        """Return the scan with a large effect at its true size. No p-value changes."""
-        if trait.flattened is None:
-            return self
-        beta, se = self.statistics["beta"], self.statistics["se"]
-        if not is_large(beta[self.lead], se[self.lead]):
-            return self
-        (dosage,) = window.dosages_of([self.rows[self.lead]])
-        stretch, widening = trait.factors(dosage, beta[self.lead], se[self.lead])
-        sized = {"beta": beta * stretch, "se": se * widening}
-        return replace(self, statistics=self.statistics | sized, stretch=stretch)
 
 
 class Job(NamedTuple):
@@ -60,7 +32,35 @@ class Job(NamedTuple):
     trait: PreparedTrait | str
     window: Panel
     seed: int  # of its permutations
-    shared: SharedWork | None = None
+
+    @property
+    def excuse(self) -> str:
+        """Its status, should no variant be tested."""
+        if not len(self.window.rows):
+            return "no_variants"
+        return self.trait if isinstance(self.trait, str) else "collinear_variants"
+
+
+class Scans(NamedTuple):
+    """The answers to some jobs. Their variants follow each other, each job's in genome order."""
+
+    jobs: IntArray  # by variant
+    rows: IntArray
+    statistics: dict[str, Any]
+    leads: IntArray  # for each job that has a variant, an index into those three
+    genes: dict[str, Any]  # likewise, the columns that are not a variant's
+    collinear: list[tuple[int, int]]  # jobs, and rows that the covariates explain in their donors
+
+
+class Lead(NamedTuple):
+    """The best variant of a window, with its statistics and the gene-level p-values."""
+
+    row: int
+    statistics: dict[str, Any]
+
+    @property
+    def p_beta(self) -> float:
+        return float(self.statistics["p_beta"])
 
 
 @dataclass(frozen=True)
@@ -70,85 +70,82 @@ class WindowTest:
     permutations: int
     name: str = "summed"  # the evidence of all variants, or only the "best"
 
-    def scan(self, trait: PreparedTrait | str, window: Panel, seed: int) -> WindowScan | str:
+    def scan(self, trait: PreparedTrait | str, window: Panel, seed: int) -> Lead | str:
         """Test each variant of a window, or return the status that says why none can be tested."""
-        return self.scan_all([Job(trait, window, seed)])[0]
+        for scans in self.scan_all([job := Job(trait, window, seed)]):
+            for lead in scans.leads:
+                own = {name: values[lead] for name, values in scans.statistics.items()}
+                own |= {name: scans.genes[name][0] for name in ("p_perm", "p_beta")}
+                return Lead(int(scans.rows[lead]), own)
+        return job.excuse
 
-    def scan_all(self, jobs: Sequence[Job]) -> list[WindowScan | str]:
-        """Return the scan of each job. Their windows are of one panel."""
-        found: dict[int, WindowScan | str] = {}
-        tests: dict[int, Entry] = {}
-        for index, (trait, window, _, shared) in enumerate(jobs):
-            if not len(window.rows):
-                found[index] = "no_variants"
-            elif isinstance(trait, str):
-                found[index] = trait
-            else:
-                tests[index] = Entry(
-                    trait, window, shared if shared and shared.serves(trait) else None
-                )
-        for run in self._runs(tests):
-            seeds = [jobs[index].seed % 2**63 for index in run]
-            scans = self._scan(Run([tests[i] for i in run], self.name == "summed"), seeds)
-            found |= zip(run, scans, strict=True)
-        return [found[index] for index in range(len(jobs))]
-
-    def _runs(self, tests: dict[int, Entry]) -> list[list[int]]:
-        runs: dict[tuple[int, int], list[int]] = defaultdict(list)
+    def scan_all(self, jobs: Sequence[Job], shared: SharedWork | None = None) -> Iterator[Scans]:
+        """Yield the answers to jobs whose windows are of one panel, a run at a time."""
+        run: list[tuple[int, PreparedTrait, Panel, int]] = []
         size = 0
-        for index, (_, window, shared) in tests.items():
-            runs[size // _NUMBERS_AT_ONCE, id(shared)].append(index)
-            size += len(window.held) * window.pool.shape[1] + self.permutations
-        return list(runs.values())
+        for index, (trait, window, seed) in enumerate(jobs):
+            if len(window.rows) and not isinstance(trait, str):
+                run.append((index, trait, window, seed % 2**63))
+                size += len(window.held) * window.pool.shape[1] + self.permutations
+            if run and (size >= _NUMBERS_AT_ONCE or index == len(jobs) - 1):
+                indices, traits, windows, seeds = zip(*run, strict=True)
+                own = Run(traits, windows, shared, clips=self.name == "summed")
+                yield self._scan(own, np.array(indices), seeds)
+                run, size = [], 0
 
-    def _scan(self, run: Run, seeds: list[int]) -> Iterator[WindowScan | str]:
-        """Yield the scans of a run. Each step takes the variants of all its tests at once."""
+    def _scan(self, run: Run, jobs: IntArray, seeds: Sequence[int]) -> Scans:
+        """Each step takes the variants of all the tests at once."""
         scores, tests, owners = Scores.of(run), run.arrays.tests, run.owners
-        windows, dof = [test.window for test in run.tests], np.array([n.dof for n in run.nulls])
-        sizes = [len(window.rows) for window in windows]
-        patterns = np.concatenate([window.patterns for window in windows])
+        sizes = [len(window.rows) for window in run.windows]
+        rows = np.concatenate([window.rows for window in run.windows])
+        patterns = np.concatenate([window.patterns for window in run.windows])
         patterns += np.repeat(tests["first_variant"], sizes)
         testable = scores.lengths[patterns] < np.inf
-        patterns = patterns[testable]
-        bounds = owners[patterns].searchsorted(np.arange(len(tests) + 1))
+        patterns, lost = patterns[testable], owners[patterns[~testable]]
+        counts = np.bincount(owners[patterns], minlength=len(tests))
 
         effects = judged = scores.effects(run, RESIDUALS)
         if self.name == "summed":
-            distances = np.concatenate([window.distances for window in windows])
-            evidence = Evidence.summed(owners, distances[testable], patterns, dof)
+            distances = np.concatenate([window.distances for window in run.windows])
+            evidence = Evidence.summed(owners, distances[testable], patterns, run.dof)
             if any(null.unweighted for null in run.nulls):
                 judged = scores.effects(run, PERMUTED)
         else:
             evidence = Evidence.best(owners)
-        observed = evidence.statistics(judged.r2, judged.guard)
-        observed[np.diff(bounds) == 0] = np.nan
+        observed = np.where(counts, evidence.statistics(judged.r2, judged.guard), np.nan)
         permuted = permuted_statistics(run, scores, evidence, observed, seeds, self.permutations)
 
-        pvalues, r2 = nominal_pvalues(effects.r2, dof[owners]), effects.r2[patterns]
-        columns: dict[str, FloatArray | IntArray] = {
+        pvalues = nominal_pvalues(effects.r2, run.dof[owners])
+        distinct: dict[str, Any] = {
             "af": scores.frequencies,
             "ma_samples": scores.carriers,
             "n": tests["n"][owners],
             "beta": effects.beta,
             "se": effects.se,
             "pvalue": pvalues,
-            "neg_log_pvalue": neg_log_pvalues(pvalues, effects.r2, dof[owners]),
+            "neg_log_pvalue": neg_log_pvalues(pvalues, effects.r2, run.dof[owners]),
         }
-        columns = {name: values[patterns] for name, values in columns.items()}
-        edges = zip(pairwise(bounds.tolist()), pairwise([0, *accumulate(sizes)]), strict=True)
-        for index, ((start, stop), variants) in enumerate(edges):
-            trait, window, _ = run.tests[index]
-            if start == stop:
-                yield "collinear_variants"
-                continue
-            own, null = slice(start, stop), permuted[index]
-            lead, statistics = _leader(r2[own]), {name: c[own] for name, c in columns.items()}
-            p_perm, p_beta = self._pvalues(float(observed[index]), null, trait.null)
-            p_beta = max(p_beta, float(statistics["pvalue"][lead]))
-            kept = testable[slice(*variants)]
-            tested, collinear = window.rows[kept], window.rows[~kept]
-            found = WindowScan(tested, statistics, collinear, lead, p_perm, p_beta, len(null))
-            yield found.rescaled(trait, window)
+        statistics = {name: values[patterns] for name, values in distinct.items()}
+        (tested,), stops = counts.nonzero(), counts.cumsum()
+        leads = _leaders(effects.r2[patterns], counts[tested])
+        beta, se, found = statistics["beta"], statistics["se"], np.empty((4, len(tested)))
+        for place, (index, lead) in enumerate(zip(tested.tolist(), leads.tolist(), strict=True)):
+            trait, stretch = run.traits[index], 1.0
+            # A large effect gets its true size. No p-value changes.
+            if trait.flattened is not None and is_large(beta[lead], se[lead]):
+                dosage = run.arrays.pool[run.arrays.held[patterns[lead]]]
+                stretch, widening = trait.factors(dosage, beta[lead], se[lead])
+                own = slice(stops[index] - counts[index], stops[index])
+                beta[own], se[own] = beta[own] * stretch, se[own] * widening
+            gene_level = self._pvalues(float(observed[index]), permuted[index], trait.null)
+            found[:, place] = *gene_level, len(permuted[index]), trait.sd * stretch
+        genes: dict[str, Any] = dict(
+            zip(("p_perm", "p_beta", "n_permutations", "sd_y"), found, strict=True)
+        )
+        genes["p_beta"] = np.maximum(genes["p_beta"], statistics["pvalue"][leads])
+        collinear = np.column_stack([jobs[lost], rows[~testable]])[counts[lost] > 0].tolist()
+        genes["n_variants"] = counts[tested]
+        return Scans(jobs[owners[patterns]], rows[testable], statistics, leads, genes, collinear)
 
     def _pvalues(
         self, observed: float, permuted: FloatArray, null: NullModel
@@ -158,15 +155,18 @@ class WindowTest:
         return best_pvalues(observed, permuted, null.dof)
 
 
-def _leader(r2: FloatArray) -> int:
+def _leaders(r2: FloatArray, counts: IntArray) -> IntArray:
+    """Return the place of the largest r² in each of some runs, which have these lengths."""
+    starts = counts.cumsum() - counts
     # Among variants in perfect LD the first leads, whichever way rounding falls.
-    return int((r2 >= r2.max() * (1 - 1e-9)).argmax())
+    best = np.flatnonzero(r2 >= np.maximum.reduceat(r2, starts).repeat(counts) * (1 - 1e-9))
+    return best[best.searchsorted(starts)]
 
 
 def lead_variant(null: NullModel, panel: Panel, used: BoolArray) -> int:
     """Return the row of the window's best variant."""
     effects = estimate_effects(null, null.regressors(centre(panel.dosages, used)))
-    return int(panel.rows[_leader(effects.r2[panel.patterns])])
+    return int(panel.rows[_leaders(effects.r2[panel.patterns], np.array([len(panel.rows)]))[0]])
 
 
 def variant_t(null: NullModel, dosage: FloatArray, used: BoolArray) -> float:

@@ -30,7 +30,7 @@ class Scores(NamedTuple):
         (products, overlaps), width = np.zeros((2, n_rows, n)), arrays.rows.shape[1]
         counts = np.empty(n), np.empty(n, np.int32)
         found = cls(matrix(n, width), np.empty(n), products, overlaps, *counts)
-        given: list[Any] = [*arrays, run.tests[0].window.pool_called, *run.whitened()]
+        given: list[Any] = [*arrays, run.windows[0].pool_called, *run.whitened()]
         given += [matrix(2, width + WIDTH, np.float64), *found]
         _score(*given)
         return found
@@ -40,7 +40,7 @@ class Scores(NamedTuple):
         tests, nulls, owners = run.arrays.tests, run.nulls, run.owners
         residuals = run.arrays.rows[tests["first_row"] + row]
         squared = np.vecdot(residuals, residuals)[owners]
-        dof = np.array([null.dof for null in nulls], float)[owners]
+        dof = run.dof[owners]
         scores, bounds = self.products[row - PERMUTED], self.products[INTERVAL - PERMUTED :]
         if len(bounds):
             is_open = np.array([bool(null.interval and null.interval.is_open) for null in nulls])

@@ -19,7 +19,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 # BGZF is gzip in small blocks. Each starts with these bytes, and an empty one ends the file.
 BGZF_MAGIC = bytes.fromhex("1f8b08040000000000ff060042430200")
 BGZF_END = BGZF_MAGIC + bytes.fromhex("1b0003000000000000000000")
-_INFLATE_ERRORS = zlib.error, isal_zlib.error
+_UNREADABLE = OSError, EOFError, ValueError, LookupError, RuntimeError, zlib.error, isal_zlib.error
 
 _FOREIGN = {
     (".xlsx", ".xls", ".ods"): "is a workbook. Save the sheet as CSV",
@@ -80,7 +80,7 @@ def reading(path: str | Path, kind: str) -> Iterator[None]:
             f"{path}: cannot be read as {kind}, since it is not UTF-8 text. Check that it is the "
             "right file, and save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')."
         ) from error
-    except (OSError, EOFError, ValueError, LookupError, RuntimeError, *_INFLATE_ERRORS) as error:
+    except _UNREADABLE as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(
             f"{path}: cannot be read as {kind} ({cause}). It is truncated, corrupt or of another "

@@ -9,7 +9,8 @@ import numpy as np
 
 from varqtl.association.interactions import at_one_genotype, prepare_interactions
 from varqtl.association.prepared import PreparedTrait
-from varqtl.pipeline.scan.nominal import Key, Neighbours
+from varqtl.pipeline.scan.nominal import Neighbours
+from varqtl.pipeline.scan.rows import Key
 from varqtl.results.contexts import Context
 from varqtl.results.scan import Gene
 from varqtl.results.steps.contexts import INTERACTION_NOMINAL, INTERACTIONS

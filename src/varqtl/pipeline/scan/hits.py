@@ -10,7 +10,6 @@ from varqtl.association.follow_up import CONDITIONAL_QUESTIONS, QUESTIONS, Hit
 from varqtl.association.scan import WindowTest
 from varqtl.options import MapOptions
 from varqtl.pipeline.execution.executors import Executor
-from varqtl.pipeline.scan.nominal import lead_row
 from varqtl.pipeline.scan.state_files import StateFiles
 from varqtl.pipeline.scan.windows import panels, window_of
 from varqtl.results import tables
@@ -61,8 +60,9 @@ class _FollowUp:
     def __call__(self, task: tuple[int, pd.DataFrame]) -> None:
         """Follow up one part's hits: `group`, `gene_id`, `trait`, `variant` and `cutoff`."""
         (part, hits), scan, options = task, self.scan, self.options
-        genes = {gene.gene_id: gene for gene in scan.parts[part]}
-        stretch = scan.stretch(scan.parts[part])
+        wanted = set(hits["gene_id"])
+        genes = {gene.gene_id: gene for gene in scan.parts[part] if gene.gene_id in wanted}
+        stretch = scan.stretch(list(genes.values()))
         test, answers, signals = WindowTest(options.permutations, options.test), [], []
         for group, panel in panels(scan, stretch, set(hits["group"])):
             for row in hits[hits["group"] == group.name].itertuples():
@@ -88,7 +88,10 @@ class _FollowUp:
                 if options.conditional:
                     found = hit.signals(trait, test, row.cutoff)
                     signals += [
-                        key | {"symbol": gene.symbol, "rank": rank} | lead_row(each, stretch)
+                        key
+                        | {"symbol": gene.symbol, "rank": rank}
+                        | stretch.describe(each.row)
+                        | each.statistics
                         for rank, each in enumerate(found, 1)
                     ]
         tables.write_parquet(tables.from_rows(SIGNALS, signals), self.signals.part(part))
