@@ -104,6 +104,10 @@ class DonorCovariance:
         w is 1 / (sampling variance + τ²), or 1 with no `noise`. Other donors have `values` of 0.
         """
         roots, tau2 = _roots(values, noise, covariates, used)
+        if self.families is None and self.shared_errors is None:
+            return roots, [
+                Whitening.of(own[donors]) for own, donors in zip(roots, used, strict=True)
+            ]
         found, related = [], None
         if self.families is not None:
             related = self._likelihoods(values, roots, tau2, covariates)

@@ -148,7 +148,7 @@ def fit_nulls(
         donors = slice(None) if counts[gene] == used.shape[1] else used[gene]
         return NullModel(
             whitenings[gene],
-            basis[gene].T[kept[gene]][:, donors].T,
+            basis[gene].T.compress(kept[gene], axis=0)[:, donors].T,
             residuals[gene, donors],
             guarded,
             float(scales[gene]),

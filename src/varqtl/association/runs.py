@@ -86,6 +86,11 @@ class Run:
     def dof(self) -> FloatArray:
         return np.array([null.dof for null in self.nulls], float)
 
+    @property
+    def clipped(self) -> bool:
+        """Whether any test's `PERMUTED` differ from its `RESIDUALS`."""
+        return self.clips and any(null.unweighted for null in self.nulls)
+
     @cached_property
     def _mixes(self) -> list[bool]:
         return [null.whitening.mixes for null in self.nulls]

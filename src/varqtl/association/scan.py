@@ -23,7 +23,7 @@ from varqtl.association.scores import Scores
 from varqtl.association.variants import Panel, centre
 
 # A run ends at this many dosages and permutations, so that it stays in the processor's cache.
-_NUMBERS_AT_ONCE = 2_000_000
+_NUMBERS_AT_ONCE = 2_500_000
 
 
 class Job(NamedTuple):
@@ -108,7 +108,7 @@ class WindowTest:
         if self.name == "summed":
             distances = np.concatenate([window.distances for window in run.windows])
             evidence = Evidence.summed(owners, distances[testable], patterns, run.dof)
-            if any(null.unweighted for null in run.nulls):
+            if run.clipped:
                 judged = scores.effects(run, PERMUTED)
         else:
             evidence = Evidence.best(owners)

@@ -31,12 +31,12 @@ class Scores(NamedTuple):
         counts = np.empty(n), np.empty(n, np.int32)
         found = cls(matrix(n, width), np.empty(n), products, overlaps, *counts)
         given: list[Any] = [*arrays, run.windows[0].pool_called, *run.whitened()]
-        given += [matrix(2, width + WIDTH, np.float64), *found]
+        given += [run.clipped, matrix(2, width + WIDTH, np.float64), *found]
         _score(*given)
         return found
 
     def effects(self, run: Run, row: int) -> Effects:
-        """Test each variant against its test's row `RESIDUALS` or `PERMUTED`."""
+        """Test each variant against its test's `RESIDUALS`, or in a clipped run its `PERMUTED`."""
         tests, nulls, owners = run.arrays.tests, run.nulls, run.owners
         residuals = run.arrays.rows[tests["first_row"] + row]
         squared = np.vecdot(residuals, residuals)[owners]
@@ -74,6 +74,7 @@ def _score(
     called: BoolArray,
     whitened: FloatArray,
     firsts: IntArray,
+    clipped: bool,
     own: FloatArray,
     units: FloatArray,
     lengths: FloatArray,
@@ -99,7 +100,7 @@ def _score(
                     pool, called, place, used, index, n
                 )
             mean = 2 * frequencies[variant]
-            for donor in range(pool.shape[1]):
+            for donor in range(0 if test.is_whitened else pool.shape[1]):
                 own[0, donor] = pool[place, donor]
             for donor in range(pool.shape[1] if n < pool.shape[1] else 0):
                 own[0, kept] = own[0, donor]
@@ -138,7 +139,7 @@ def _score(
                     store(rows, spare, block * WIDTH, unit)
                     store(units, variant, block * WIDTH, unit)
 
-            for row in range(test.first_basis - test.first_row - PERMUTED):
+            for row in range(1 - clipped, test.first_basis - test.first_row - PERMUTED):
                 sums = squares = zeros(own)
                 for block in range(blocks):
                     term = load(rows, test.first_row + PERMUTED + row, block * WIDTH)

@@ -84,7 +84,8 @@ class Panel:
         """Return the part in rows `start` up to `stop` of the stretch, given their `distances`."""
         inside = slice(*self.rows.searchsorted((start, stop)))
         rows, own = self.rows[inside], self.patterns[inside]
-        distinct = np.flatnonzero(np.bincount(own))
+        first = own.min() if len(own) else 0
+        distinct = np.bincount(own - first).nonzero()[0] + first
         near = None if distances is None else distances[rows - start]
         pools = self.pool, self.pool_called
         return Panel(rows, distinct.searchsorted(own), self.held[distinct], *pools, near)

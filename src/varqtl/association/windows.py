@@ -1,16 +1,18 @@
 """Cis windows along one chromosome."""
 
+from typing import Any
+
 import numpy as np
 
 from varqtl.arrays import IntArray
 
 
 def cis_windows(
-    positions: IntArray, tss: IntArray, window: int, spans: IntArray | int = 0
-) -> tuple[IntArray, IntArray]:
+    positions: IntArray, tss: IntArray | int, window: int, spans: IntArray | int = 0
+) -> tuple[Any, Any]:
     """Return each gene's range in the sorted `positions`, within `window` of TSS … TSS + span."""
     last = tss + spans + window
-    return np.searchsorted(positions, tss - window), np.searchsorted(positions, last + 1)
+    return positions.searchsorted(tss - window), positions.searchsorted(last + 1)
 
 
 def merged_windows(tss: IntArray, window: int, spans: IntArray | int = 0) -> IntArray:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import pyarrow as pa
 from isal import isal_zlib
@@ -19,7 +19,8 @@ GZIP_MAGIC = b"\x1f\x8b"
 # BGZF is gzip in small blocks. Each starts with these bytes, and an empty one ends the file.
 BGZF_MAGIC = bytes.fromhex("1f8b08040000000000ff060042430200")
 BGZF_END = BGZF_MAGIC + bytes.fromhex("1b0003000000000000000000")
-_UNREADABLE = OSError, EOFError, ValueError, LookupError, RuntimeError, zlib.error, isal_zlib.error
+_UNREADABLE: tuple[Any, ...] = OSError, EOFError, ValueError, LookupError, RuntimeError
+_UNREADABLE += zlib.error, isal_zlib.error
 
 _FOREIGN = {
     (".xlsx", ".xls", ".ods"): "is a workbook. Save the sheet as CSV",

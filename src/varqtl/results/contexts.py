@@ -14,7 +14,7 @@ from varqtl.arrays import FloatArray
 from varqtl.association.prepared import Adjustment
 from varqtl.results.atomic import part_name
 from varqtl.results.portable import FolderView
-from varqtl.results.scan import TRAIT_SUFFIX, Gene, Scan
+from varqtl.results.scan import TRAIT_SUFFIX, Gene, Scan, gathered
 from varqtl.results.steps.contexts import FOLDER, OF_DONORS
 from varqtl.traits.contexts.slopes import Axis
 from varqtl.traits.kinds import DISPERSION
@@ -121,6 +121,5 @@ class Context(FolderView):
         """Return the traits (genes, the contrasts' donors) of a partition, without reading them."""
         return np.load(self.path / "traits" / part_name(index, TRAIT_SUFFIX), mmap_mode="r")
 
-    def records_of(self, genes: list[Gene]) -> list[Records]:
-        files = {index: self.partition(index) for index in {gene.partition for gene in genes}}
-        return [np.array(files[gene.partition][gene.row]) for gene in genes]
+    def records_of(self, genes: list[Gene]) -> Records:
+        return gathered(genes, self.partition)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.calls import MISSING, CallsOrDosages, as_dosages
+from varqtl.calls import MISSING, CallsOrDosages, as_dosages, packed_calls, unpacked_calls
 from varqtl.results.atomic import atomic
 from varqtl.results.columns import VARIANT
 from varqtl.results.tables import write_frame
@@ -21,7 +21,8 @@ from varqtl.results.tables import write_frame
 SUFFIX = ".arrow"
 _NAMES = [column.name for column in VARIANT]
 _VARIANTS = pa.schema((column.name, column.type) for column in VARIANT)
-# A variant's dosages are bytes where all are calls, with 3 for missing, and else 32-bit floats.
+# A variant's dosages are 32-bit floats, or where all are calls two bits each, with 3 for missing.
+# Format 1 gave each call a byte.
 _SCHEMA = _VARIANTS.append(pa.field("dosages", pa.large_binary()))
 _BATCH_DOSAGES = 1 << 19
 
@@ -45,7 +46,7 @@ def _encode(values: CallsOrDosages) -> pa.Array:
         capped = np.fmin(values, np.float32(MISSING))
         calls = capped.astype(np.uint8)
         values = calls if np.array_equal(calls, capped) else values
-    packed = np.ascontiguousarray(values)
+    packed = np.ascontiguousarray(packed_calls(values) if values.dtype == np.uint8 else values)
     offsets = np.arange(len(packed) + 1) * packed.shape[1] * packed.itemsize
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(packed)]
     return pa.Array.from_buffers(pa.large_binary(), len(packed), buffers)
@@ -56,8 +57,10 @@ def _values_of(batch: pa.RecordBatch, n_samples: int) -> CallsOrDosages:
     column = batch["dosages"]
     offsets = np.frombuffer(column.buffers()[1], np.int64)[column.offset :][: len(column) + 1]
     packed = np.frombuffer(column.buffers()[2], np.uint8)[offsets[0] : offsets[-1]]
-    values = packed if len(packed) == len(column) * n_samples else packed.view(np.float32)
-    return values.reshape(len(column), n_samples)
+    rows = packed.reshape(len(column), -1)
+    if rows.shape[1] < n_samples:
+        return unpacked_calls(rows, n_samples)
+    return rows if rows.shape[1] == n_samples else rows.view(np.float32)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from varqtl.errors import InputError
 from varqtl.results.atomic import atomic
 from varqtl.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 # In the record from the removal of a report that was out of date until the next is written.
 REPORT_DUE = "report_due"
@@ -36,5 +36,6 @@ def read_record(root: Path) -> dict[str, Any]:
 
 
 def save_record(root: Path, record: dict[str, Any]) -> None:
+    record = record | {"format_version": FORMAT_VERSION}  # Any step may have written newer files.
     with atomic(root / RECORD) as temporary:
         temporary.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")

@@ -1,7 +1,7 @@
 """Everything that a scan is run from: its genes, donors, covariates, traits and genotypes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -70,6 +70,14 @@ def write_group(group: ScanGroup, folder: Path, index: int) -> dict[str, Any]:
     with atomic(folder / f"group-{index:03d}.npz") as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
     return {"name": group.name, "status": group.status, "traits": list(group.adjustments)}
+
+
+def gathered(genes: list[Gene], partition: Callable[[int], Records]) -> Records:
+    """Return some genes' records (genes, units), opening each partition once."""
+    files = {index: np.asarray(partition(index)) for index in {gene.partition for gene in genes}}
+    # As bytes they are copied whole, and not field by field.
+    rows = [files[gene.partition][gene.row].view(np.uint8) for gene in genes]
+    return np.array(rows).view(files[genes[0].partition].dtype)
 
 
 def _under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
@@ -156,11 +164,8 @@ class Scan(FolderView):
         """Return a gene's traits for every unit of every group."""
         return self.records_of([gene])[0]
 
-    def records_of(self, genes: list[Gene]) -> list[Records]:
-        """Do as `records` does for several genes, opening each file once."""
-        files = {i: np.asarray(self.partition(i)) for i in {gene.partition for gene in genes}}
-        # `take` copies records as bytes, where other ways go field by field.
-        return [files[gene.partition].take([gene.row], axis=0)[0] for gene in genes]
+    def records_of(self, genes: list[Gene]) -> Records:
+        return gathered(genes, self.partition)
 
     def partition(self, index: int) -> Records:
         """Return the traits (genes, units) of a partition of the store, without reading them."""

@@ -89,9 +89,9 @@ def write_frame(frame: pd.DataFrame, path: Path) -> None:
 
 
 def read_parts(table: Table, parts: Parts) -> pa.Table:
-    """Return the rows of all parts that are there, in order."""
+    """Return the rows of all parts that are there, in order. A column that one lacks is null."""
     found = [pq.ParquetFile(file).read() for file in sorted(parts.path.glob("part-*"))]
-    return pa.concat_tables([table.schema.empty_table(), *found])
+    return pa.concat_tables([table.schema.empty_table(), *found], promote_options="default")
 
 
 def to_frame(rows: pa.Table) -> pd.DataFrame:

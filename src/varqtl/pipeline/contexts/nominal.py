@@ -32,7 +32,7 @@ class ContextTraits:
     def groups(self) -> set[str]:
         return {self.context.contrasts[index].group for index in self.context.tested}
 
-    def records_of(self, genes: list[Gene]) -> list[Records]:
+    def records_of(self, genes: list[Gene]) -> Records:
         return self.context.records_of(genes)
 
     def prepare(self, genes: Neighbours) -> Iterator[tuple[Key, list[PreparedTrait | str]]]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from varqtl import interrupts
@@ -88,7 +87,7 @@ class Hits:
         group = self.scan.group(key["group"])
         if context := self.contexts.get(key["context"]):
             index = context.find(key["group"], key["level"])
-            own = Neighbours([gene], np.array(context.records_of([gene])), [window], group, stretch)
+            own = Neighbours([gene], context.records_of([gene]), [window], group, stretch)
             return ContextTraits(context).in_contrast(own, index, key["trait"], rows)[0]
         adjustment = group.adjustments[key["trait"]]
         if rows:

@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
 from varqtl.association.prepared import PreparedTrait, prepare_traits
 from varqtl.association.runs import SharedWork
 from varqtl.association.scan import Job, WindowTest
@@ -43,7 +41,7 @@ class Traits(Protocol):
     @property
     def groups(self) -> Collection[str] | None: ...
 
-    def records_of(self, genes: list[Gene]) -> list[Records]: ...
+    def records_of(self, genes: list[Gene]) -> Records: ...
 
     def prepare(self, genes: Neighbours) -> Iterator[tuple[Key, list[PreparedTrait | str]]]:
         """Yield each trait's columns of the key, and its null model in each of the genes."""
@@ -55,7 +53,7 @@ class MainTraits:
     names: tuple[str, ...]
     nominal, leads, groups = NOMINAL, QTLS, None
 
-    def records_of(self, genes: list[Gene]) -> list[Records]:
+    def records_of(self, genes: list[Gene]) -> Records:
         return self.scan.records_of(genes)
 
     def prepare(self, genes: Neighbours) -> Iterator[tuple[Key, list[PreparedTrait | str]]]:
@@ -80,7 +78,7 @@ class PartScanner:
     def __call__(self, part: int) -> None:
         """Write the part's nominal statistics and then, as the mark that it is done, its leads."""
         genes, traits = self.scan.parts[part], self.traits
-        stretch, records = self.scan.stretch(genes), np.array(traits.records_of(genes))
+        stretch, records = self.scan.stretch(genes), traits.records_of(genes)
         with tables.parquet_writer(traits.nominal, self.nominal.part(part)) as write:
             rows = Rows(stretch, traits.nominal, traits.leads, write)
             for group, panel in panels(self.scan, stretch, traits.groups):

@@ -71,11 +71,11 @@ class Rows:
 
     def leads(self) -> pa.Table:
         """Return a row for each test that has been flushed or left untested, in no order."""
-        rest = tables.from_rows(self._leads, self.untested)
-        tested = (
-            each.cast(pa.schema(map(rest.schema.field, each.column_names))) for each in self._tested
-        )
-        return pa.concat_tables([rest, *tested], promote_options="default")
+        found, schema = [*self._tested], self._leads.schema
+        if self.untested or not found:
+            found.append(tables.from_rows(self._leads, self.untested))
+        plain = (each.cast(pa.schema(map(schema.field, each.column_names))) for each in found)
+        return pa.concat_tables(plain, promote_options="default")
 
 
 def _joined(columns: Sequence[dict[str, Any]]) -> dict[str, Any]:

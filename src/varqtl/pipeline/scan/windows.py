@@ -10,7 +10,7 @@ from varqtl.results.genotypes import Stretch
 from varqtl.results.scan import Gene, Scan, ScanGroup
 
 # The genes that are tested together hold up to so many donors and variants between them.
-_DONORS_AT_ONCE, _VARIANTS_AT_ONCE = 32_000, 500_000
+_DONORS_AT_ONCE, _VARIANTS_AT_ONCE = 16_000, 500_000
 
 
 def panels(
@@ -24,12 +24,9 @@ def panels(
 
 def window_of(scan: Scan, stretch: Stretch, panel: Panel, gene: Gene) -> Panel:
     """Return the part of a stretch's panel that is in a gene's window."""
-    starts, stops = cis_windows(
-        stretch.positions, np.array([gene.tss]), scan.plan["window"], gene.span
-    )
-    offsets = stretch.positions[starts[0] : stops[0]] - gene.tss
-    distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
-    return panel.window(starts[0], stops[0], distances)
+    start, stop = cis_windows(stretch.positions, gene.tss, scan.plan["window"], gene.span)
+    offsets = stretch.positions[start:stop] - gene.tss
+    return panel.window(start, stop, np.maximum(np.maximum(-offsets, offsets - gene.span), 0))
 
 
 def genes_at_once(group: ScanGroup, n_variants: int = 1) -> int:

@@ -60,7 +60,7 @@ class Nulls:
         rows[1] = 1
         step = genes_at_once(group)
         for start in range(0, len(chunk.genes), step):
-            records = np.array(self.scan.records_of(chunk.genes[start : start + step]))
+            records = self.scan.records_of(chunk.genes[start : start + step])
             nulls = prepare_traits(
                 records.take(group.units, axis=1), KINDS[chunk.trait], adjustment
             )
