@@ -1,25 +1,21 @@
 """Genotypes that are whole calls, as bytes: a quarter of the size of their dosages."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 MISSING = 3
 
 # Either calls, as bytes with MISSING, or dosages, as 32-bit floats with NaN.
-CallsOrDosages = NDArray[np.uint8] | NDArray[np.float32]
+CallsOrDosages = NDArray[Any]
 
 
-def as_dosages(
-    values: CallsOrDosages, out: NDArray[np.float32] | None = None
-) -> NDArray[np.float32]:
-    """Return the dosages, in `out` if it is given."""
-    if out is None:
-        out = values.astype(np.float32, copy=False)
-    else:
-        out[:] = values
+def as_dosages(values: CallsOrDosages) -> NDArray[np.float32]:
+    dosages = values.astype(np.float32, copy=False)
     if values.dtype == np.uint8 and values.max(initial=0) == MISSING:
-        np.copyto(out, np.float32(np.nan), where=values == MISSING)
-    return out
+        np.copyto(dosages, np.float32(np.nan), where=values == MISSING)
+    return dosages
 
 
 def as_calls(values: CallsOrDosages) -> NDArray[np.uint8]:
@@ -29,7 +25,7 @@ def as_calls(values: CallsOrDosages) -> NDArray[np.uint8]:
     return values.astype(np.uint8, copy=False)
 
 
-def packed_calls(calls: CallsOrDosages) -> NDArray[np.uint8]:
+def packed_calls(calls: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Put each four calls of a row in one byte, the first in the lowest bits."""
     padded = np.zeros((len(calls), -(-calls.shape[1] // 4) * 4), np.uint8)
     padded[:, : calls.shape[1]] = calls

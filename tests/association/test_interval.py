@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from varqtl.association.interval import Interval, move_scores, move_within
+from varqtl.association.interval import Interval, move_scores
 
 
 def test_a_moved_score_is_the_least_that_any_mixture_of_the_curves_leaves():
@@ -23,5 +23,5 @@ def test_the_interval_opens_with_the_evidence_of_a_mean_effect(effect):
     fit = stats.linregress(x, means)
     x = (x - x.mean()) / np.linalg.norm(x - x.mean())
     interval = Interval.of(np.array([means - means.mean(), x]))
-    moved = move_within(np.array([5.0]), interval.rows @ x[:, None], 198, False)
+    moved = interval.move(np.array([5.0]), interval.rows @ x[:, None], 198)
     assert moved == pytest.approx(5 - max(0, 1 - 4 * (fit.stderr / fit.slope) ** 2))

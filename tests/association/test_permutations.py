@@ -7,15 +7,12 @@ from scipy import stats
 
 from tests.association.nulls import fit_null
 from tests.reference.permutations import permute, window_statistics
-from varqtl.association import permutations
-from varqtl.association.evidence import Evidence
+from varqtl.association import run_kernel
 from varqtl.association.lanes import WIDTH
 from varqtl.association.least_squares import covariate_basis
 from varqtl.association.linkage import Steps, find_steps
 from varqtl.association.prepared import PreparedTrait
-from varqtl.association.regression import estimate_effects
-from varqtl.association.runs import Run
-from varqtl.association.scores import Scores
+from varqtl.association.runs import PERMUTED, RESIDUALS, lay_out
 from varqtl.association.shuffles import Strata, deal, stratify
 from varqtl.association.variants import Panel, centre
 from varqtl.simulation.linkage import linked_dosages
@@ -25,21 +22,18 @@ def distances_of(test, dosages):
     return None if test == "best" else np.linspace(0, 100_000, len(dosages))
 
 
-def evidence_of(test, null, dosages):
-    owners = np.zeros(len(dosages), int)
-    if test == "best":
-        return Evidence.best(owners)
-    patterns = np.arange(len(dosages))
-    return Evidence.summed(owners, distances_of(test, dosages), patterns, np.array([null.dof]))
-
-
-def permuted_statistics(null, dosages, test, observed, most, seed, used=None):
+def scanned(null, dosages, test, most, seed, used=None, stops=False):
+    """Return the observed statistic, those of the permutations, and whether steps served."""
     rows, called = np.arange(len(dosages)), np.ones(dosages.shape, bool)
-    window = Panel(rows, rows, rows, dosages.astype(np.float32), called)
+    window = Panel(
+        rows, rows, rows, dosages.astype(np.float32), called, distances_of(test, dosages)
+    )
     trait = PreparedTrait(null, called[0] if used is None else used, null.residuals)
-    run, evidence = Run([trait], [window]), evidence_of(test, null, dosages)
-    given = run, Scores.of(run), evidence, np.array([observed], float), [seed], most
-    return permutations.permuted_statistics(*given)[0]
+    run = lay_out([trait], [window], [seed], test == "summed", None)
+    run.tests["clipped"], run.rows[PERMUTED] = False, run.rows[RESIDUALS]
+    run.tests["as_large"] = 0 if stops else -most
+    _, (permuted,) = run_kernel.scan_run(run, most)
+    return run.tests["observed"][0], permuted[: run.tests["done"][0]], run.tests["linked"][0]
 
 
 def expected_statistics(residuals, null, dosages, test, used=None):
@@ -65,7 +59,7 @@ def dealt(residuals, weights, size, seed):
 
 @numba.njit
 def _has_steps(dosages, rows, steps):
-    return find_steps(dosages, rows, 0, len(rows), steps)
+    return find_steps(dosages, rows, steps)
 
 
 def steps_of(dosages):
@@ -88,7 +82,7 @@ def test_statistics_follow_a_plain_permutation_test(guarded, weighted, test):
     plain = expected_statistics(
         permute(null, 10_000, np.random.default_rng(1)), null, dosages, test
     )
-    ours = permuted_statistics(null, dosages, test, 1.0, 50_000, 1)
+    ours = scanned(null, dosages, test, 50_000, 1)[1]
     assert stats.ks_2samp(ours, plain).pvalue > 0.001
 
 
@@ -97,7 +91,7 @@ def test_statistics_follow_a_plain_permutation_test(guarded, weighted, test):
 @pytest.mark.parametrize(("n", "n_variants"), [(12, 1), (41, 64), (3000, 130)])
 def test_each_statistic_equals_that_of_the_reference(n, n_variants, guarded, test):
     null, dosages = problem(guarded, n=n, n_variants=n_variants)
-    ours = permuted_statistics(null, dosages, test, 1, 77, 1)
+    ours = scanned(null, dosages, test, 77, 1)[1]
     _, permuted = dealt(null.residuals, null.whitening.roots, 77, 1)
     expected = expected_statistics(permuted, null, dosages, test)
     np.testing.assert_allclose(ours, expected, rtol=2e-5, atol=2e-7)
@@ -109,15 +103,14 @@ def test_the_observed_statistic_is_that_of_the_permutations(effect, test):
     null, dosages = problem(guarded=True, n=3000)
     regressors = null.regressors(dosages - 0.3)
     null = dataclasses.replace(null, residuals=null.residuals + effect * regressors.units[7])
-    effects = estimate_effects(null, regressors)
-    ours = evidence_of(test, null, dosages).statistics(effects.r2, effects.guard)
+    ours = scanned(null, dosages, test, 1, 0)[0]
     expected = expected_statistics(null.residuals[None, :], null, dosages, test)
-    assert ours == pytest.approx(expected, rel=1e-9)
+    assert ours == pytest.approx(expected[0], rel=1e-9)
 
 
 @pytest.mark.parametrize("test", ["summed", "best"])
 @pytest.mark.parametrize("guarded", [False, True])
-def test_steps_between_linked_variants_give_the_same_statistics(guarded, test, monkeypatch):
+def test_steps_between_linked_variants_give_the_same_statistics(guarded, test):
     rng = np.random.default_rng(0)
     dosages = linked_dosages(np.full(500, 0.3), 201, rng, 0.995).astype(np.float32)
     dosages[::3], dosages[5::7, 11] = 2 - dosages[::3], 0.613
@@ -127,11 +120,12 @@ def test_steps_between_linked_variants_give_the_same_statistics(guarded, test, m
     null = fit_null(values, basis, noise, guarded=guarded)
     assert not null.regressors(centre(dosages, used)).testable[9]
     assert steps_of(dosages).bounds[-1] < 0.15 * dosages.size
-    stepped = permuted_statistics(null, dosages, test, 1.0, 450, 1, used)
-    monkeypatch.setattr(permutations, "_SHORTEST", 2)
-    plain = permuted_statistics(null, dosages, test, 1.0, 450, 1, used)
-    assert (stepped != plain).any()
-    np.testing.assert_allclose(stepped, plain, rtol=3e-5)
+    _, ours, linked = scanned(null, dosages, test, 450, 1, used)
+    assert linked
+    _, permuted = dealt(null.residuals, null.whitening.roots, 450, 1)
+    np.testing.assert_allclose(
+        ours, expected_statistics(permuted, null, dosages, test, used), rtol=3e-5
+    )
 
 
 def test_dosages_that_all_differ_have_no_steps():
@@ -158,7 +152,7 @@ def test_every_order_is_equally_likely():
 def test_rotations_count_as_independent_where_neighbouring_donors_are_alike():
     rng, n = np.random.default_rng(0), 200
     null = fit_null(rng.normal(size=n), np.ones((n, 1)))
-    found = permuted_statistics(null, np.repeat([[0, 2]], n // 2, axis=1), "best", 1.0, 64_000, 0)
+    found = scanned(null, np.repeat([[0, 2]], n // 2, axis=1), "best", 64_000, 0)[1]
     counts = (found > np.quantile(found, 0.9)).reshape(-1, 128).sum(axis=1)
     assert counts.var() < 1.2 * 128 * 0.1 * 0.9
 
@@ -168,9 +162,7 @@ def rejections(cohorts, rng):
     found = []
     for values, noise, dosages in cohorts:
         null = fit_null(values, np.ones((len(values), 1)), noise, guarded=True)
-        regressors = null.regressors(dosages - dosages.mean(axis=1, keepdims=True))
-        best = estimate_effects(null, regressors).r2.max()
-        maxima = permuted_statistics(null, dosages, "best", best, 99, rng.integers(2**63))
+        best, maxima, _ = scanned(null, dosages, "best", 99, rng.integers(2**63))
         found.append(np.sum(maxima >= best) < 5)
     return np.mean(found)
 
@@ -193,18 +185,20 @@ def test_an_effect_is_found_where_the_weights_follow_genotype():
 
 
 def test_only_a_clearly_null_gene_stops_early():
-    null, dosages = problem(guarded=False)
-
-    def run(observed):
-        return permuted_statistics(null, dosages, "best", observed, 1000, 3)
-
-    maxima = run(1.0)
-    assert len(run(np.quantile(maxima, 0.92))) == 1000
-    np.testing.assert_array_equal(run(np.median(maxima)), maxima[: permutations.BATCH])
+    rng, lengths = np.random.default_rng(0), {True: set(), False: set()}
+    dosages = rng.binomial(2, 0.15, (30, 40))
+    for seed in range(200):
+        null = fit_null(rng.normal(size=40), np.ones((40, 1)))
+        observed, whole, _ = scanned(null, dosages, "best", 1000, seed)
+        stopped = scanned(null, dosages, "best", 1000, seed, stops=True)[1]
+        np.testing.assert_array_equal(stopped, whole[: len(stopped)])
+        if not 0.08 < (pvalue := np.mean(whole >= observed)) < 0.5:
+            lengths[pvalue >= 0.5].add(len(stopped))
+    assert lengths == {True: {run_kernel.BATCH}, False: {1000}}
 
 
 def test_a_gene_stops_at_the_fewest_permutations_that_show_it_null():
-    enough = permutations._enough(100_000)
-    done = permutations.BATCH * np.arange(1, len(enough) + 1)
+    enough = run_kernel._enough(100_000)
+    done = run_kernel.BATCH * np.arange(1, len(enough) + 1)
     assert (stats.binom.sf(enough - 1, done, 0.1) < 1e-3).all()
     assert (stats.binom.sf(enough - 2, done, 0.1) >= 1e-3).all()

@@ -8,14 +8,14 @@ import scipy.sparse
 
 from tests.association.nulls import fit_null
 from varqtl import interrupts
-from varqtl.association import permutations, scan
+from varqtl.association import run_kernel, scan
 from varqtl.association.covariance import DonorCovariance
 from varqtl.association.families import Families
 from varqtl.association.least_squares import covariate_basis
 from varqtl.association.prepared import PreparedTrait
 from varqtl.association.regression import estimate_effects
-from varqtl.association.runs import SharedWork
-from varqtl.association.scan import Job, WindowTest
+from varqtl.association.runs import Job, SharedWork
+from varqtl.association.scan import WindowTest
 from varqtl.association.variants import Panel, centre, tally
 from varqtl.simulation.linkage import linked_dosages
 
@@ -29,7 +29,7 @@ def trait_of(kind, basis, used, rng):
     values, noise = rng.standard_t(4, n), None if "bulk" in kind else rng.uniform(0.1, 1, n)
     if "more" in kind:
         basis = np.column_stack([basis, rng.normal(size=n)])
-    if kind == "foreign":
+    if kind in ("foreign", "context"):
         options["foreign"] = np.array([basis[:, 1] + rng.normal(size=n), values / 2, -values / 9])
     if kind == "batches":
         options["covariance"] = DonorCovariance(rng.normal(0, 0.3, (n, 3)), 1 / noise)
@@ -40,7 +40,8 @@ def trait_of(kind, basis, used, rng):
     null = fit_null(np.where(used, values, np.nan), basis, noise, **options)
     assert null.whitening.mixes == (kind == "batches" or "relatives" in kind)
     if "context" in kind:
-        null = dataclasses.replace(null, modifier=basis[used, 2])
+        interval = null.interval and dataclasses.replace(null.interval, is_open=True)
+        null = dataclasses.replace(null, modifier=basis[used, 2], interval=interval)
     return PreparedTrait(null, used, values[used])
 
 
@@ -103,7 +104,7 @@ def test_every_kind_of_trait_gets_the_statistics_of_the_plain_formulas(n, kinds)
 @pytest.mark.parametrize("name", ["summed", "best"])
 def test_a_test_gets_the_same_answer_alone_and_in_a_run(name, kinds, monkeypatch):
     (jobs, shared), test = jobs_of(70, kinds), WindowTest(300, name)
-    monkeypatch.setattr(scan, "_NUMBERS_AT_ONCE", 70_000)
+    monkeypatch.setattr(scan, "_NUMBERS_AT_ONCE", 4000)
     found = answers(test, jobs, shared)
     for index, job in enumerate(jobs):
         assert_same(found[index], answers(test, [job])[0])
@@ -126,7 +127,7 @@ def test_the_kernel_pauses_for_interrupts_and_goes_on_as_if_it_had_not(monkeypat
     (jobs, _), test, checks = jobs_of(70), WindowTest(300), []
     expected = answers(test, jobs)
     monkeypatch.setattr(interrupts, "check", lambda: checks.append(None))
-    monkeypatch.setattr(permutations, "_WORK_PER_CALL", 0)
+    monkeypatch.setattr(run_kernel, "_WORK_PER_CALL", 0)
     for job, found in answers(test, jobs).items():
         assert_same(found, expected[job])
     assert len(checks) >= sum(each["n_permutations"] for each in expected.values()) / 32

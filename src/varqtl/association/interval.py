@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varqtl.arrays import BoolArray, FloatArray
+from varqtl.arrays import FloatArray
 
 # Up to this t², a variant's link with the mean is chance, which the null allows for already.
 CHANCE = 4.0
@@ -19,15 +19,6 @@ def move_scores(scores: FloatArray, bounds: FloatArray, t2: FloatArray) -> Float
     opening = 1 - CHANCE / np.maximum(t2, CHANCE)
     low, high = bounds.min(axis=0, initial=0), bounds.max(axis=0, initial=0)
     return scores - np.minimum(np.maximum(scores, opening * low), opening * high)
-
-
-def move_within(
-    scores: FloatArray, products: FloatArray, dof: FloatArray | float, is_open: BoolArray | bool
-) -> FloatArray:
-    """Move the scores x'e of unit-length x, given their `products` with an interval's rows."""
-    shared = products[0] ** 2
-    t2 = np.where(is_open, np.inf, dof * shared / np.maximum(1 - shared, 1e-12))
-    return move_scores(scores, products[1:], t2)
 
 
 @dataclass(frozen=True)
@@ -47,3 +38,9 @@ class Interval:
         rows = rows.copy()
         rows[0] /= length
         return cls(rows)
+
+    def move(self, scores: FloatArray, products: FloatArray, dof: float) -> FloatArray:
+        """Move the scores x'e of unit-length x, given their `products` with the rows."""
+        shared = products[0] ** 2
+        t2 = np.where(self.is_open, np.inf, dof * shared / np.maximum(1 - shared, 1e-12))
+        return move_scores(scores, products[1:], t2)

@@ -45,13 +45,13 @@ class Steps(NamedTuple):
 
 
 @subroutine
-def find_steps(pool: FloatArray, held: IntArray, first: int, n_variants: int, steps: Steps) -> bool:
-    """Fill the steps of some rows `held` of the pool. Return False if they differ too much."""
+def find_steps(pool: FloatArray, held: IntArray, steps: Steps) -> bool:
+    """Fill the steps of the rows `held` of the pool. Return False if they differ too much."""
     parents, signs, bounds, donors, changes, _, heads, squares, row = steps
-    n_donors, used = pool.shape[1], 0
+    n_variants, n_donors, used = len(held), pool.shape[1], 0
     compared = smaller(n_donors, _DONORS_COMPARED)
     for variant in range(n_variants):
-        own = held[first + variant]
+        own = held[variant]
         for donor in range(compared):
             heads[variant, donor] = pool[own, donor] - np.float32(1)
         a, b, c = (
@@ -71,7 +71,7 @@ def find_steps(pool: FloatArray, held: IntArray, first: int, n_variants: int, st
         sign = np.float32(0 if parent < 0 else 1 if product > 0 else -1)
         constant = np.float32(2 * (summed > 0) if parent < 0 else 1 - sign)
         parents[variant], signs[variant] = parent, sign
-        theirs = held[first + larger(parent, 0)]
+        theirs = held[larger(parent, 0)]
         for donor in range(n_donors):
             row[0, donor] = pool[own, donor] - (constant + sign * pool[theirs, donor])
         for block in range(row.shape[1] // WIDTH):

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray
 from varqtl.association.covariance import INDEPENDENT, DonorCovariance, Whitening
-from varqtl.association.interval import Interval, move_within
+from varqtl.association.interval import Interval
 from varqtl.association.least_squares import COLLINEAR, orthonormal_basis, project_out
 
 # A bias is ignored if it could move no variant's t statistic by more than this.
 _HARMLESS_BIAS = 0.25
 # Of a variant's product with a modifier, the variant itself must leave this share.
 LEFT_BY_VARIANT = COLLINEAR**0.5
-_LARGEST_R2 = 1 - float(np.finfo(float).eps)
+LARGEST_R2 = 1 - float(np.finfo(float).eps)
 
 
 @dataclass(frozen=True)
@@ -166,31 +166,18 @@ class Effects:
     beta: FloatArray
     se: FloatArray
     r2: FloatArray
-    guard: FloatArray  # at least 1; `r2` has been divided by it
-
-    @classmethod
-    def of(
-        cls,
-        scores: FloatArray,
-        overlaps: FloatArray,
-        squared: FloatArray | float,
-        dof: FloatArray | float,
-        lengths: FloatArray,
-    ) -> "Effects":
-        """Take x'e, n Σx²e² (0 for no guard), e'e and |x| (equation "Guarded correlation")."""
-        guard = np.maximum(overlaps / squared, 1)
-        r2 = np.minimum(scores**2 / (guard * squared), _LARGEST_R2)
-        return cls(scores / lengths, np.sqrt(guard * (1 - r2) * squared / dof) / lengths, r2, guard)
 
 
 def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
-    """Test a few variants against the null model. `scores.py` does so for whole runs of windows."""
+    """Test some variants (equation "Guarded correlation"). `scores.py` does so for a scan."""
     units, residuals, interval = regressors.units, null.residuals, null.interval
     scores: FloatArray = units @ residuals
-    overlaps = np.zeros(len(units))
+    squared, guard = float(residuals @ residuals), np.ones(len(units))
     if null.guarded:
-        overlaps = len(residuals) * np.einsum("vi,vi,i->v", units, units, residuals**2)
+        overlaps = np.einsum("vi,vi,i->v", units, units, residuals**2)
+        guard = np.maximum(len(residuals) * overlaps / squared, 1)
     if interval is not None:
-        scores = move_within(scores, interval.rows @ units.T, null.dof, interval.is_open)
-    squared = float(residuals @ residuals)
-    return Effects.of(scores, overlaps, squared, null.dof, regressors.lengths * null.scale)
+        scores = interval.move(scores, interval.rows @ units.T, null.dof)
+    r2 = np.minimum(scores**2 / (guard * squared), LARGEST_R2)
+    unit = 1 / null.scale / regressors.lengths
+    return Effects(scores * unit, unit * np.sqrt(guard * (1 - r2) * (squared / null.dof)), r2)

@@ -1,40 +1,67 @@
-"""Many tests of one panel's windows, laid out as arrays for the kernels."""
+"""Many tests of one panel's windows, laid out as arrays for the kernel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.association.evidence import NEAR_TSS, guard_floors, powers
 from varqtl.association.lanes import matrix, padded
 from varqtl.association.prepared import PreparedTrait
-from varqtl.association.regression import NullModel, clip
+from varqtl.association.regression import clip
 from varqtl.association.variants import Panel, centre
 
-# A test's rows are these, then those of its interval, of its basis, and a spare one.
+# A test's rows are these, then those of its interval and of its basis, and a spare one.
 ROOTS, MODIFIER, PERMUTED, RESIDUALS, INTERVAL = range(5)
 
-_TEST = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            "n",  # the donors used
-            "first_row",
-            "first_basis",
-            "rank",  # of the basis
-            "to_remove",  # how much of the basis is still in the dosages
-            "first_variant",
-            "n_variants",
-            "window",  # the same number for tests that share theirs
-            "sources",  # 2 if the dosages are also taken times the modifier, else 1
-            "is_whitened",  # whether the dosages come from `whitened`
-            "only_weighted",  # whether the regressors are dosages × roots, less the covariates
-            "guarded",
-        )
-    ]
+_WHOLE = (
+    "n",  # the donors used
+    "dof",
+    "rank",  # of the basis
+    "n_interval",
+    "is_open",  # of the interval
+    "guarded",
+    "mixes",  # of the whitening
+    "modified",
+    "clipped",  # whether `PERMUTED` differs from `RESIDUALS`
+    "n_variants",  # distinct ones
+    "seed",
+    # The rest follow from those.
+    "shared",  # whether shared work has freed the dosages of the basis
+    "window",  # the same number for neighbours that share theirs
+    "first_row",
+    "first_basis",
+    "first_variant",
+    "power",
+    # The kernel's progress: variants, whether it has steps, and permutations.
+    "scored",
+    "linked",
+    "done",
+    "left",
+    "as_large",
 )
+_GIVEN = _WHOLE[: _WHOLE.index("shared")]
+_TEST = np.dtype(
+    [(name, np.int64) for name in _WHOLE]
+    + [(name, np.float64) for name in ("scale", "guard_from", "observed")]
+)
+
+
+class Job(NamedTuple):
+    """One test, of a trait or of the status that declines it."""
+
+    trait: PreparedTrait | str
+    window: Panel
+    seed: int  # of its permutations
+
+    @property
+    def excuse(self) -> str:
+        """Its status, should no variant be tested."""
+        if not len(self.window.rows):
+            return "no_variants"
+        return self.trait if isinstance(self.trait, str) else "collinear_variants"
 
 
 @dataclass
@@ -59,105 +86,125 @@ class SharedWork:
         )
 
 
-class Arrays(NamedTuple):
-    """What the kernels read. The tests' distinct variants follow each other."""
+class Run(NamedTuple):
+    """Tests whose windows have one pool. Their distinct variants follow each other."""
 
     tests: Any  # records of `_TEST`
     rows: FloatArray  # a column for each donor used, and then zeros
+    rounded: FloatArray  # those in single precision
+    squares: FloatArray  # of each row's length
+    ranked: FloatArray  # each test's `ROOTS` in ascending order
     used: BoolArray  # (tests, donors)
     pool: FloatArray
-    held: IntArray  # (variants,) into `pool`
+    called: BoolArray
+    held: IntArray  # each distinct variant's row of the pool
+    whitened: FloatArray  # the dosages of the tests that mix or share them
+    sources: IntArray  # each distinct variant's first row of those
+    patterns: IntArray  # each variant of the windows, among the distinct ones
+    twins: IntArray  # how many of the former each distinct one stands for
+    nearness: FloatArray  # and their sum of 1 / (distance + `NEAR_TSS`)
 
 
-@dataclass(frozen=True)
-class Run:
-    """Tests whose windows have one pool."""
+def lay_out(
+    traits: Sequence[PreparedTrait],
+    windows: Sequence[Panel],
+    seeds: Sequence[int],
+    summed: bool,
+    shared: SharedWork | None,
+) -> Run:
+    tests, pool = _tests(traits, windows, seeds, summed), windows[0].pool
+    rows, held = _rows(traits, tests), np.concatenate([window.held for window in windows])
+    sources: IntArray
+    # The kernel takes one matrix of whitened dosages: the shared one, or the run's own.
+    if shared and not tests["mixes"].any():
+        tests["shared"] = [shared.serves(trait) for trait in traits]
+    if shared and shared.rows is not None and tests["shared"].any():
+        whitened, sources = shared.rows, shared.panel.held.searchsorted(held)
+    else:
+        whitened, sources = _mixed(traits, windows, tests)
+    patterns = np.concatenate([window.patterns for window in windows])
+    patterns += tests["first_variant"].repeat([len(window.rows) for window in windows])
+    distances = np.concatenate([w.distances if summed else w.rows for w in windows])
+    return Run(
+        tests,
+        rows,
+        rows.astype(np.float32),
+        np.vecdot(rows, rows),
+        np.sort(rows[tests["first_row"] + ROOTS]),
+        np.array([trait.used for trait in traits]),
+        pool,
+        windows[0].pool_called,
+        held,
+        whitened,
+        sources,
+        patterns,
+        np.bincount(patterns),
+        np.bincount(patterns, 1 / (distances + NEAR_TSS)).astype(float, copy=False),
+    )
 
-    traits: Sequence[PreparedTrait]
-    windows: Sequence[Panel]
-    shared: SharedWork | None = None
-    clips: bool = False  # whether values without sampling variances are clipped to be permuted
 
-    @cached_property
-    def nulls(self) -> list[NullModel]:
-        return [trait.null for trait in self.traits]
+def _tests(
+    traits: Sequence[PreparedTrait], windows: Sequence[Panel], seeds: Sequence[int], summed: bool
+) -> Any:
+    tests, nulls = np.zeros(len(traits), _TEST), [trait.null for trait in traits]
+    tests[list(_GIVEN)] = [
+        (
+            len(null.residuals),
+            null.dof,
+            null.basis.shape[1],
+            len(null.interval.rows) if null.interval else 0,
+            null.interval is not None and null.interval.is_open,
+            null.guarded,
+            null.whitening.mixes,
+            null.modifier is not None,
+            summed and null.unweighted,
+            len(window.held),
+            int(seed) % 2**63,
+        )
+        for null, window, seed in zip(nulls, windows, seeds, strict=True)
+    ]
+    tests["scale"] = [null.scale for null in nulls]
+    tests["window"] = np.cumsum([own is not windows[i - 1] for i, own in enumerate(windows)])
+    n_rows = INTERVAL + tests["n_interval"] + tests["rank"] + 1
+    tests["first_row"] = n_rows.cumsum() - n_rows
+    tests["first_basis"] = tests["first_row"] + INTERVAL + tests["n_interval"]
+    tests["first_variant"] = tests["n_variants"].cumsum() - tests["n_variants"]
+    if summed:
+        tests["power"], tests["guard_from"] = powers(tests["dof"]), guard_floors(tests["dof"])
+    return tests
 
-    @cached_property
-    def dof(self) -> FloatArray:
-        return np.array([null.dof for null in self.nulls], float)
 
-    @property
-    def clipped(self) -> bool:
-        """Whether any test's `PERMUTED` differ from its `RESIDUALS`."""
-        return self.clips and any(null.unweighted for null in self.nulls)
+def _rows(traits: Sequence[PreparedTrait], tests: Any) -> FloatArray:
+    n_rows = tests["first_basis"][-1] + tests["rank"][-1] + 1
+    rows = matrix(n_rows, padded(len(traits[0].used)), np.float64)
+    rows.fill(0)
+    places = tests[["first_row", "first_basis", "clipped"]].tolist()
+    for trait, (first, basis, clipped) in zip(traits, places, strict=True):
+        null, (n, rank) = trait.null, trait.null.basis.shape
+        own = rows[first : basis + rank, :n]
+        own[ROOTS], own[PERMUTED:INTERVAL] = null.whitening.roots, null.residuals
+        own[basis - first :] = null.basis.T
+        if null.modifier is not None:
+            own[MODIFIER] = null.modifier * null.whitening.roots
+        if null.interval:
+            own[INTERVAL : basis - first] = null.interval.rows
+        if clipped:
+            own[PERMUTED] = clip(null.residuals, null.basis, n)
+    return rows
 
-    @cached_property
-    def _mixes(self) -> list[bool]:
-        return [null.whitening.mixes for null in self.nulls]
 
-    @cached_property
-    def arrays(self) -> Arrays:
-        records, row, variant, window = [], 0, 0, 0
-        # The kernel takes one matrix of whitened dosages: the shared one, or the run's own.
-        work = None if any(self._mixes) else self.shared
-        for index, (trait, own) in enumerate(zip(self.traits, self.windows, strict=True)):
-            null, (n, rank) = trait.null, trait.null.basis.shape
-            basis = row + INTERVAL + (len(null.interval.rows) if null.interval else 0)
-            window += own is not self.windows[index - 1]
-            mixes, modified = self._mixes[index], null.modifier is not None
-            shared = work is not None and work.serves(trait)
-            route = 1 + modified, mixes or shared, not (mixes or modified)
-            to_remove = 0 if shared else rank
-            records.append(
-                (
-                    n,
-                    row,
-                    basis,
-                    rank,
-                    to_remove,
-                    variant,
-                    len(own.held),
-                    window,
-                    *route,
-                    null.guarded,
-                )
-            )
-            row, variant = basis + rank + 1, variant + len(own.held)
-        pool = self.windows[0].pool
-        rows = matrix(row, padded(pool.shape[1]), np.float64)
-        rows.fill(0)
-        for null, (n, first, basis, rank, *_) in zip(self.nulls, records, strict=True):
-            own_rows = rows[first : basis + rank, :n]
-            own_rows[ROOTS], own_rows[PERMUTED:INTERVAL] = null.whitening.roots, null.residuals
-            own_rows[basis - first :] = null.basis.T
-            if null.modifier is not None:
-                own_rows[MODIFIER] = null.modifier * null.whitening.roots
-            if null.interval:
-                own_rows[INTERVAL : basis - first] = null.interval.rows
-            if self.clips and null.unweighted:
-                own_rows[PERMUTED] = clip(null.residuals, null.basis, n)
-        used = np.array([trait.used for trait in self.traits])
-        held = np.concatenate([window.held for window in self.windows])
-        return Arrays(np.array(records, _TEST), rows, used, pool, held)
-
-    @cached_property
-    def owners(self) -> IntArray:
-        """The test of each distinct variant."""
-        return np.repeat(np.arange(len(self.traits)), self.arrays.tests["n_variants"])
-
-    def whitened(self) -> tuple[FloatArray, IntArray]:
-        """Return the dosages that weights alone do not whiten, and each variant's first row."""
-        tests, _, _, pool, held = self.arrays
-        if self.shared and self.shared.rows is not None and not any(self._mixes):
-            return self.shared.rows, self.shared.panel.held.searchsorted(held)
-        counts = (tests["is_whitened"] * tests["sources"])[self.owners]
-        rows, firsts = np.empty((counts.sum(), pool.shape[1])), np.cumsum(counts) - counts
-        for index in np.flatnonzero(tests["is_whitened"]).tolist():
-            trait, window, test = self.traits[index], self.windows[index], tests[index]
-            centred = centre(window.dosages, trait.used)
-            first, step = firsts[test["first_variant"]], test["sources"]
-            own = rows[first : first + step * len(centred), : test["n"]]
-            own[::step] = trait.null.whitening(centred)
-            if trait.null.modifier is not None:
-                own[1::step] = trait.null.whitening(centred * trait.null.modifier)
-        return rows, firsts
+def _mixed(
+    traits: Sequence[PreparedTrait], windows: Sequence[Panel], tests: Any
+) -> tuple[FloatArray, IntArray]:
+    """Return the dosages that weights alone do not whiten, and each variant's first row."""
+    counts = (tests["mixes"] * (1 + tests["modified"])).repeat(tests["n_variants"])
+    rows, firsts = np.empty((counts.sum(), len(traits[0].used))), counts.cumsum() - counts
+    for index in np.flatnonzero(tests["mixes"]).tolist():
+        null, test = traits[index].null, tests[index]
+        centred = centre(windows[index].dosages, traits[index].used)
+        first, step = firsts[test["first_variant"]], 1 + test["modified"]
+        own = rows[first : first + step * len(centred), : test["n"]]
+        own[::step] = null.whitening(centred)
+        if null.modifier is not None:
+            own[1::step] = null.whitening(centred * null.modifier)
+    return rows, firsts

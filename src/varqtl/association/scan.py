@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.association.evidence import Evidence
 from varqtl.association.large_effects import is_large
-from varqtl.association.permutations import permuted_statistics
 from varqtl.association.prepared import PreparedTrait
 from varqtl.association.pvalues import (
     best_pvalues,
@@ -18,27 +16,12 @@ from varqtl.association.pvalues import (
     summed_pvalues,
 )
 from varqtl.association.regression import NullModel, estimate_effects
-from varqtl.association.runs import PERMUTED, RESIDUALS, Run, SharedWork
-from varqtl.association.scores import Scores
+from varqtl.association.run_kernel import scan_run
+from varqtl.association.runs import Job, Run, SharedWork, lay_out
 from varqtl.association.variants import Panel, centre
 
-# A run ends at this many dosages and permutations, so that it stays in the processor's cache.
-_NUMBERS_AT_ONCE = 2_500_000
-
-
-class Job(NamedTuple):
-    """One test, of a trait or of the status that declines it."""
-
-    trait: PreparedTrait | str
-    window: Panel
-    seed: int  # of its permutations
-
-    @property
-    def excuse(self) -> str:
-        """Its status, should no variant be tested."""
-        if not len(self.window.rows):
-            return "no_variants"
-        return self.trait if isinstance(self.trait, str) else "collinear_variants"
+# A run ends once its permutations, variants and whitened dosages take about this many numbers.
+_NUMBERS_AT_ONCE = 1_000_000
 
 
 class Scans(NamedTuple):
@@ -85,66 +68,57 @@ class WindowTest:
         size = 0
         for index, (trait, window, seed) in enumerate(jobs):
             if len(window.rows) and not isinstance(trait, str):
-                run.append((index, trait, window, seed % 2**63))
-                size += len(window.held) * window.pool.shape[1] + self.permutations
+                run.append((index, trait, window, seed))
+                per_variant = len(trait.used) if trait.null.whitening.mixes else 10
+                size += per_variant * len(window.held) + self.permutations
             if run and (size >= _NUMBERS_AT_ONCE or index == len(jobs) - 1):
                 indices, traits, windows, seeds = zip(*run, strict=True)
-                own = Run(traits, windows, shared, clips=self.name == "summed")
-                yield self._scan(own, np.array(indices), seeds)
+                arrays = lay_out(traits, windows, seeds, self.name == "summed", shared)
+                rows = np.concatenate([each.rows for each in windows])
+                yield self._scan(arrays, traits, rows, np.array(indices))
                 run, size = [], 0
 
-    def _scan(self, run: Run, jobs: IntArray, seeds: Sequence[int]) -> Scans:
-        """Each step takes the variants of all the tests at once."""
-        scores, tests, owners = Scores.of(run), run.arrays.tests, run.owners
-        sizes = [len(window.rows) for window in run.windows]
-        rows = np.concatenate([window.rows for window in run.windows])
-        patterns = np.concatenate([window.patterns for window in run.windows])
-        patterns += np.repeat(tests["first_variant"], sizes)
-        testable = scores.lengths[patterns] < np.inf
-        patterns, lost = patterns[testable], owners[patterns[~testable]]
-        counts = np.bincount(owners[patterns], minlength=len(tests))
-
-        effects = judged = scores.effects(run, RESIDUALS)
-        if self.name == "summed":
-            distances = np.concatenate([window.distances for window in run.windows])
-            evidence = Evidence.summed(owners, distances[testable], patterns, run.dof)
-            if run.clipped:
-                judged = scores.effects(run, PERMUTED)
-        else:
-            evidence = Evidence.best(owners)
-        observed = np.where(counts, evidence.statistics(judged.r2, judged.guard), np.nan)
-        permuted = permuted_statistics(run, scores, evidence, observed, seeds, self.permutations)
-
-        pvalues = nominal_pvalues(effects.r2, run.dof[owners])
+    def _scan(
+        self, run: Run, traits: Sequence[PreparedTrait], rows: IntArray, jobs: IntArray
+    ) -> Scans:
+        """Take the `rows` of all the windows, and the number of each test's job."""
+        (scores, permuted), tests = scan_run(run, self.permutations), run.tests
+        owners = np.arange(len(tests)).repeat(tests["n_variants"])
+        pvalues = nominal_pvalues(scores.r2, dof := tests["dof"].astype(float)[owners])
         distinct: dict[str, Any] = {
             "af": scores.frequencies,
             "ma_samples": scores.carriers,
             "n": tests["n"][owners],
-            "beta": effects.beta,
-            "se": effects.se,
+            "beta": scores.beta,
+            "se": scores.se,
             "pvalue": pvalues,
-            "neg_log_pvalue": neg_log_pvalues(pvalues, effects.r2, run.dof[owners]),
+            "neg_log_pvalue": neg_log_pvalues(pvalues, scores.r2, dof),
         }
+        testable = scores.lengths[run.patterns] < np.inf
+        patterns, lost = run.patterns[testable], owners[run.patterns[~testable]]
         statistics = {name: values[patterns] for name, values in distinct.items()}
+        counts = np.bincount(owners[patterns], minlength=len(tests))
         (tested,), stops = counts.nonzero(), counts.cumsum()
-        leads = _leaders(effects.r2[patterns], counts[tested])
-        beta, se, found = statistics["beta"], statistics["se"], np.empty((4, len(tested)))
+        leads, outcomes = (
+            _leaders(scores.r2[patterns], counts[tested]),
+            tests[["observed", "done"]].tolist(),
+        )
+        beta, se, found = statistics["beta"], statistics["se"], np.empty((3, len(tested)))
         for place, (index, lead) in enumerate(zip(tested.tolist(), leads.tolist(), strict=True)):
-            trait, stretch = run.traits[index], 1.0
+            trait, stretch = traits[index], 1.0
             # A large effect gets its true size. No p-value changes.
             if trait.flattened is not None and is_large(beta[lead], se[lead]):
-                dosage = run.arrays.pool[run.arrays.held[patterns[lead]]]
+                dosage = run.pool[run.held[patterns[lead]]]
                 stretch, widening = trait.factors(dosage, beta[lead], se[lead])
                 own = slice(stops[index] - counts[index], stops[index])
                 beta[own], se[own] = beta[own] * stretch, se[own] * widening
-            gene_level = self._pvalues(float(observed[index]), permuted[index], trait.null)
-            found[:, place] = *gene_level, len(permuted[index]), trait.sd * stretch
-        genes: dict[str, Any] = dict(
-            zip(("p_perm", "p_beta", "n_permutations", "sd_y"), found, strict=True)
-        )
+            observed, done = outcomes[index]
+            gene_level = self._pvalues(observed, permuted[index, :done], trait.null)
+            found[:, place] = *gene_level, trait.sd * stretch
+        genes: dict[str, Any] = dict(zip(("p_perm", "p_beta", "sd_y"), found, strict=True))
         genes["p_beta"] = np.maximum(genes["p_beta"], statistics["pvalue"][leads])
         collinear = np.column_stack([jobs[lost], rows[~testable]])[counts[lost] > 0].tolist()
-        genes["n_variants"] = counts[tested]
+        genes |= {"n_variants": counts[tested], "n_permutations": tests["done"][tested]}
         return Scans(jobs[owners[patterns]], rows[testable], statistics, leads, genes, collinear)
 
     def _pvalues(

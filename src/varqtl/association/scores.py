@@ -1,148 +1,131 @@
-"""The observed statistics of a run of tests: `regression`'s formulas, a variant at a time."""
+"""The observed statistics of a run: the formulas of `regression.py`, a variant at a time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.association.interval import move_within
+from varqtl.arrays import FloatArray, IntArray
+from varqtl.association.interval import CHANCE
 from varqtl.association.lanes import WIDTH, load, matrix, store, total, zeros
 from varqtl.association.least_squares import COLLINEAR
-from varqtl.association.regression import LEFT_BY_VARIANT, Effects
-from varqtl.association.runs import INTERVAL, PERMUTED, ROOTS, Run
-from varqtl.jit import compact_kernel, larger, subroutine
+from varqtl.association.regression import LARGEST_R2, LEFT_BY_VARIANT
+from varqtl.association.runs import INTERVAL, PERMUTED, RESIDUALS, ROOTS, Run
+from varqtl.jit import larger, smaller, subroutine
 
 
 class Scores(NamedTuple):
-    """Of each distinct variant of a run. Its regressor x has unit length, or is 0 if collinear."""
+    """Of each distinct variant of a run."""
 
-    units: FloatArray  # (variants, donors) x in single precision
-    lengths: FloatArray  # before it was scaled; infinite if it is collinear
-    products: FloatArray  # (rows, variants) x'r, for the test's rows r from `PERMUTED` on
-    overlaps: FloatArray  # Σ x² r², likewise
     frequencies: FloatArray
     carriers: IntArray
+    lengths: FloatArray  # of its regressor; infinite if it is collinear
+    beta: FloatArray
+    se: FloatArray
+    r2: FloatArray
+    # These hold only the test in hand, and so stay in the processor's cache.
+    units: FloatArray  # (variants, donors) the regressors at unit length, or 0
+    judged: FloatArray  # the r² that counts as evidence
+    weights: FloatArray  # of that evidence
+    own: FloatArray  # room for one variant's dosages, and for its regressor
 
     @classmethod
-    def of(cls, run: Run) -> "Scores":
-        arrays, n = run.arrays, len(run.arrays.held)
-        n_rows = (arrays.tests["first_basis"] - arrays.tests["first_row"]).max() - PERMUTED
-        (products, overlaps), width = np.zeros((2, n_rows, n)), arrays.rows.shape[1]
-        counts = np.empty(n), np.empty(n, np.int32)
-        found = cls(matrix(n, width), np.empty(n), products, overlaps, *counts)
-        given: list[Any] = [*arrays, run.windows[0].pool_called, *run.whitened()]
-        given += [run.clipped, matrix(2, width + WIDTH, np.float64), *found]
-        _score(*given)
-        return found
-
-    def effects(self, run: Run, row: int) -> Effects:
-        """Test each variant against its test's `RESIDUALS`, or in a clipped run its `PERMUTED`."""
-        tests, nulls, owners = run.arrays.tests, run.nulls, run.owners
-        residuals = run.arrays.rows[tests["first_row"] + row]
-        squared = np.vecdot(residuals, residuals)[owners]
-        dof = run.dof[owners]
-        scores, bounds = self.products[row - PERMUTED], self.products[INTERVAL - PERMUTED :]
-        if len(bounds):
-            is_open = np.array([bool(null.interval and null.interval.is_open) for null in nulls])
-            scores = move_within(scores, bounds, dof, is_open[owners])
-        overlaps = self.overlaps[row - PERMUTED] * (tests["n"] * tests["guarded"])[owners]
-        sizes = self.lengths * np.array([null.scale for null in nulls])[owners]
-        return Effects.of(scores, overlaps, squared, dof, sizes)
+    def room(cls, run: Run) -> "Scores":
+        n, most, width = len(run.held), run.tests["n_variants"].max(), run.rows.shape[1]
+        (frequencies, lengths, beta, se, r2), (judged, weights) = (
+            np.empty((5, n)),
+            np.empty((2, most)),
+        )
+        rooms = matrix(most, width), judged, weights, matrix(2, width + WIDTH, np.float64)
+        return cls(frequencies, np.empty(n, np.int32), lengths, beta, se, r2, *rooms)
 
 
 @subroutine
-def _tally(
-    pool: FloatArray, called: BoolArray, place: int, used: BoolArray, index: int, n: int
-) -> tuple[float, np.int32]:
-    """Do as `variants.tally` does, for one row of the pool and one of `used`."""
-    summed, with_alt, with_ref = 0.0, np.int32(0), np.int32(0)
+def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
+    """Score the distinct variant at one `place` in the window of the test `index`."""
+    test, rows, own = run.tests[index], run.rows, scores.own
+    variant, n, blocks = test.first_variant + place, test.n, (test.n + WIDTH - 1) // WIDTH
+    mean, spare = _gather(run, index, variant, scores), test.first_basis + test.rank
+    # With a modifier, the plain variant comes first, and joins the basis in the spare row.
+    for turn in range(1 + test.modified):
+        if test.mixes or test.shared:
+            source = run.sources[variant] + turn
+            for donor in range(n):
+                own[1, donor] = run.whitened[source, donor]
+            store(own, 1, n, 0)
+        else:
+            for block in range(blocks):
+                roots = load(rows, test.first_row + ROOTS + turn, block * WIDTH)
+                store(own, 1, block * WIDTH, (load(own, 0, block * WIDTH) - mean) * roots)
+        removed = share = 0.0
+        for row in range(spare if test.shared else test.first_basis, spare + turn):
+            share = _products(own, 1, rows, row, blocks)[0]
+            removed += share * share
+            for block in range(blocks):
+                part = share * load(rows, row, block * WIDTH)
+                store(own, 1, block * WIDTH, load(own, 1, block * WIDTH) - part)
+        left = _products(own, 1, own, 1, blocks)[0]
+        least = larger(
+            COLLINEAR * (left + removed), turn * LEFT_BY_VARIANT * (left + share * share)
+        )
+        scores.lengths[variant] = length = np.sqrt(left) if left > least else np.inf
+        for block in range(blocks):
+            unit = load(own, 1, block * WIDTH) * (1 / length)
+            store(rows, spare, block * WIDTH, unit)
+            store(scores.units, place, block * WIDTH, unit)
+
+    low = high = opening = 0.0
+    for kind in range(INTERVAL + test.n_interval - 1, RESIDUALS - test.clipped - 1, -1):
+        score, overlap = _products(rows, spare, rows, test.first_row + kind, blocks)
+        if kind > INTERVAL:
+            low, high = smaller(low, score), larger(high, score)
+        elif kind == INTERVAL:
+            t2 = test.dof * score * score / larger(1 - score * score, 1e-12)
+            opening = 1.0 if test.is_open else 1 - CHANCE / larger(t2, CHANCE)
+        else:
+            score -= smaller(larger(score, opening * low), opening * high)
+            squared = run.squares[test.first_row + kind]
+            guard = larger(test.guarded * n * overlap / squared, 1.0)
+            r2 = smaller(score * score / (guard * squared), LARGEST_R2)
+            scores.judged[place] = larger(r2, smaller(r2 * guard, test.guard_from))
+            if kind != PERMUTED:
+                size = 1 / (length * test.scale)
+                scores.beta[variant], scores.r2[variant] = score * size, r2
+                scores.se[variant] = size * np.sqrt(guard * (1 - r2) * squared / test.dof)
+
+
+@subroutine
+def _gather(run: Run, index: int, variant: int, scores: Scores) -> float:
+    """Do as `variants.tally` does, and put the used donors' dosages in `own`. Return their mean."""
+    test, before, pool, used = run.tests[index], run.tests[larger(index - 1, 0)], run.pool, run.used
+    row, n, own, called = run.held[variant], test.n, scores.own, run.called
+    # The traits of a gene mostly have all donors, and then one count serves them.
+    if index and before.window == test.window and before.n == n == pool.shape[1]:
+        mean = 2 * scores.frequencies[variant - test.n_variants]
+        carriers = scores.carriers[variant - test.n_variants]
+    else:
+        summed, with_alt, with_ref = 0.0, np.int32(0), np.int32(0)
+        for donor in range(pool.shape[1]):
+            dosage, counts = pool[row, donor], used[index, donor] & called[row, donor]
+            summed += dosage * used[index, donor]
+            with_alt = np.int32(with_alt + (counts & (dosage >= np.float32(0.5))))
+            with_ref = np.int32(with_ref + (counts & (dosage <= np.float32(1.5))))
+        mean, carriers = summed / n, with_alt if summed <= n else with_ref
+    scores.frequencies[variant], scores.carriers[variant] = mean / 2, carriers
     for donor in range(pool.shape[1]):
-        dosage, counts = pool[place, donor], used[index, donor] & called[place, donor]
-        summed += dosage * used[index, donor]
-        with_alt = np.int32(with_alt + (counts & (dosage >= np.float32(0.5))))
-        with_ref = np.int32(with_ref + (counts & (dosage <= np.float32(1.5))))
-    return summed / n / 2, with_alt if summed <= n else with_ref
+        own[0, donor] = pool[row, donor]
+    kept = np.uint64(0)
+    for donor in range(pool.shape[1] if n < pool.shape[1] else 0):
+        own[0, kept] = own[0, donor]
+        kept += np.uint64(used[index, donor])
+    store(own, 0, n, 0)
+    return mean
 
 
-@compact_kernel
-def _score(
-    tests: Any,
-    rows: FloatArray,
-    used: BoolArray,
-    pool: FloatArray,
-    held: IntArray,
-    called: BoolArray,
-    whitened: FloatArray,
-    firsts: IntArray,
-    clipped: bool,
-    own: FloatArray,
-    units: FloatArray,
-    lengths: FloatArray,
-    products: FloatArray,
-    overlaps: FloatArray,
-    frequencies: FloatArray,
-    carriers: IntArray,
-) -> None:
-    """Fill the fields of `Scores`. The rows of `own` hold a variant's dosages and its regressor."""
-    for index in range(len(tests)):
-        test = tests[index]
-        n, blocks = test.n, (test.n + WIDTH - 1) // WIDTH
-        # The traits of a gene mostly have all donors, and then one count serves them.
-        before = tests[larger(index - 1, 0)]
-        counted = index and before.window == test.window and before.n == n == pool.shape[1]
-        for variant in range(test.first_variant, test.first_variant + test.n_variants):
-            place, kept = held[variant], np.uint64(0)
-            if counted:
-                same = variant - test.n_variants
-                frequencies[variant], carriers[variant] = frequencies[same], carriers[same]
-            else:
-                frequencies[variant], carriers[variant] = _tally(
-                    pool, called, place, used, index, n
-                )
-            mean = 2 * frequencies[variant]
-            for donor in range(0 if test.is_whitened else pool.shape[1]):
-                own[0, donor] = pool[place, donor]
-            for donor in range(pool.shape[1] if n < pool.shape[1] else 0):
-                own[0, kept] = own[0, donor]
-                kept += np.uint64(used[index, donor])
-            store(own, 0, n, 0)
-
-            # With a modifier, the plain variant comes first, and joins the basis in the spare row.
-            for source in range(test.sources):
-                if test.is_whitened:
-                    for donor in range(n):
-                        own[1, donor] = whitened[firsts[variant] + source, donor]
-                    store(own, 1, n, 0)
-                else:
-                    for block in range(blocks):
-                        roots = load(rows, test.first_row + ROOTS + source, block * WIDTH)
-                        store(own, 1, block * WIDTH, (load(own, 0, block * WIDTH) - mean) * roots)
-                removed = share = 0.0
-                for row in range(test.first_basis, test.first_basis + test.to_remove + source):
-                    sums = zeros(own)
-                    for block in range(blocks):
-                        sums += load(own, 1, block * WIDTH) * load(rows, row, block * WIDTH)
-                    share = total(sums)
-                    removed += share * share
-                    for block in range(blocks):
-                        part = share * load(rows, row, block * WIDTH)
-                        store(own, 1, block * WIDTH, load(own, 1, block * WIDTH) - part)
-                sums = zeros(own)
-                for block in range(blocks):
-                    sums += load(own, 1, block * WIDTH) * load(own, 1, block * WIDTH)
-                left = total(sums)
-                least = COLLINEAR * (left + removed), source * LEFT_BY_VARIANT * (left + share**2)
-                lengths[variant] = np.sqrt(left) if left > least[0] and left > least[1] else np.inf
-                inverse, spare = 1 / lengths[variant], test.first_basis + test.rank
-                for block in range(blocks):
-                    unit = load(own, 1, block * WIDTH) * inverse
-                    store(rows, spare, block * WIDTH, unit)
-                    store(units, variant, block * WIDTH, unit)
-
-            for row in range(1 - clipped, test.first_basis - test.first_row - PERMUTED):
-                sums = squares = zeros(own)
-                for block in range(blocks):
-                    term = load(rows, test.first_row + PERMUTED + row, block * WIDTH)
-                    term *= load(rows, test.first_basis + test.rank, block * WIDTH)
-                    sums, squares = sums + term, squares + term * term
-                products[row, variant], overlaps[row, variant] = total(sums), total(squares)
+@subroutine
+def _products(a: FloatArray, i: int, b: FloatArray, j: int, blocks: int) -> tuple[float, float]:
+    """Return Σ x y and Σ x² y², for the rows x = a[i] and y = b[j]."""
+    sums = squares = zeros(a)
+    for block in range(blocks):
+        term = load(a, i, block * WIDTH) * load(b, j, block * WIDTH)
+        sums, squares = sums + term, squares + term * term
+    return total(sums), total(squares)

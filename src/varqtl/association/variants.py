@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.calls import MISSING, CallsOrDosages
 from varqtl.jit import kernel
 
 # What `screen` returns, by code.
@@ -14,7 +15,7 @@ REASONS = ("usable", "mostly_missing", "one_genotype", "below_maf")
 USABLE, _MOSTLY_MISSING, _ONE_GENOTYPE, _BELOW_MAF = range(4)
 
 
-def screen(dosages: FloatArray, columns: IntArray, maf: float) -> IntArray:
+def screen(dosages: CallsOrDosages, columns: IntArray, maf: float) -> IntArray:
     """Return a code into REASONS for each row of `dosages`, among the donors in `columns`."""
     codes, times = np.zeros(len(dosages), np.int8), np.bincount(columns, minlength=dosages.shape[1])
     _screen(np.ascontiguousarray(dosages), times.astype(float), len(columns), float(maf), codes)
@@ -22,14 +23,16 @@ def screen(dosages: FloatArray, columns: IntArray, maf: float) -> IntArray:
 
 
 @kernel
-def _screen(dosages: FloatArray, times: FloatArray, n: int, maf: float, codes: IntArray) -> None:
+def _screen(
+    dosages: CallsOrDosages, times: FloatArray, n: int, maf: float, codes: IntArray
+) -> None:
     """Count each sample as many `times` as it is a donor's, which needs no gathering."""
     for variant in range(len(dosages)):
         called, total, squares = 0.0, 0.0, 0.0
         for sample in range(len(times)):
             value = np.float64(dosages[variant, sample])
-            dosage = value if value == value else 0.0
-            called += times[sample] * (value == value)
+            dosage = value if value < MISSING else 0.0  # NaN is not below it either.
+            called += times[sample] * (value < MISSING)
             total += times[sample] * dosage
             squares += times[sample] * dosage * dosage
         if 2 * called < n or called == 0:
@@ -68,8 +71,8 @@ class Panel:
         return self.held
 
     @classmethod
-    def of(cls, dosages: FloatArray, columns: IntArray, maf: float) -> "Panel":
-        """Take float32 dosages (variants, samples), and keep the samples in `columns`."""
+    def of(cls, dosages: CallsOrDosages, columns: IntArray, maf: float) -> "Panel":
+        """Take calls or dosages (variants, samples), and keep the samples in `columns`."""
         rows = np.flatnonzero(screen(dosages, columns, maf) == USABLE)
         shape = len(rows), len(columns)
         pool, called, keys = np.empty(shape, np.float32), np.empty(shape, bool), np.empty(len(rows))
@@ -102,7 +105,7 @@ class Panel:
 
 @kernel
 def _fill(
-    dosages: FloatArray,
+    dosages: CallsOrDosages,
     rows: IntArray,
     columns: IntArray,
     mixer: FloatArray,
@@ -117,10 +120,10 @@ def _fill(
         count, total, key = 0.0, 0.0, 0.0
         for donor in range(len(columns)):
             value = np.float64(pool[index, donor])
-            called[index, donor] = value == value
-            count += value == value
-            total += value if value == value else 0.0
-            key += mixer[donor] * (value if value == value else -1.0)
+            called[index, donor] = value < MISSING
+            count += value < MISSING
+            total += value if value < MISSING else 0.0
+            key += mixer[donor] * (value if value < MISSING else -1.0)
         keys[index] = key
         for donor in range(len(columns) if count < len(columns) else 0):
             if not called[index, donor]:

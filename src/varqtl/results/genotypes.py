@@ -24,7 +24,7 @@ _VARIANTS = pa.schema((column.name, column.type) for column in VARIANT)
 # A variant's dosages are 32-bit floats, or where all are calls two bits each, with 3 for missing.
 # Format 1 gave each call a byte.
 _SCHEMA = _VARIANTS.append(pa.field("dosages", pa.large_binary()))
-_BATCH_DOSAGES = 1 << 19
+_BATCH_DOSAGES = 1 << 20
 
 
 def write_piece(blocks: Iterable[tuple[pa.Table, CallsOrDosages]], path: Path) -> None:
@@ -69,7 +69,11 @@ class Stretch:
 
     variants: pa.Table
     positions: IntArray
-    dosages: FloatArray
+    values: CallsOrDosages
+
+    @cached_property
+    def dosages(self) -> FloatArray:
+        return as_dosages(self.values)
 
     def describe(self, row: int) -> dict:
         return {name: column[row].as_py() for name, column in self._columns.items()}
@@ -158,12 +162,12 @@ class GenotypeCopy:
         variants = pa.Table.from_batches(described, _VARIANTS).combine_chunks()
         keys = [(name, "ascending") for name in ("position", "ref", "alt", "variant")]
         order = pc.sort_indices(variants, sort_keys=keys).to_numpy()
-        dosages, start = np.empty((len(order), len(self.samples)), np.float32), 0
-        for rows in values:
-            start += len(as_dosages(rows, dosages[start : start + len(rows)]))
+        if len({rows.dtype for rows in values}) > 1:
+            values = list(map(as_dosages, values))
+        joined = np.concatenate([np.empty((0, len(self.samples)), np.uint8), *values])
         if (np.diff(order.astype(np.int64)) != 1).any():
-            variants, dosages = variants.take(order), dosages[order]
-        return Stretch(self._with_unique_ids(variants), variants["position"].to_numpy(), dosages)
+            variants, joined = variants.take(order), joined[order]
+        return Stretch(self._with_unique_ids(variants), variants["position"].to_numpy(), joined)
 
     def dosages_at(self, sites: pd.DataFrame) -> FloatArray:
         """Return the dosages of some variants, by `chromosome`, `position`, `ref` and `alt`."""

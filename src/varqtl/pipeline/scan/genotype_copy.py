@@ -12,7 +12,7 @@ import pyarrow as pa
 from varqtl import interrupts
 from varqtl.arrays import IntArray
 from varqtl.association.variants import REASONS, USABLE, screen
-from varqtl.calls import CallsOrDosages, as_dosages
+from varqtl.calls import CallsOrDosages
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.inputs import ScanInputs
 from varqtl.readers.genotypes import Piece, VariantBlock
@@ -21,8 +21,6 @@ from varqtl.results import tables
 from varqtl.results.atomic import Parts
 from varqtl.results.columns import TEXT
 from varqtl.results.steps.scan import DROPPED_VARIANTS
-
-_DOSAGES_IN_CACHE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class _Decoder:
         with tables.parquet_writer(DROPPED_VARIANTS, self.dropped.part(index)) as write:
             for block in piece.read(self.samples):
                 interrupts.check()
-                codes = self._screen(block.values)
+                codes = np.array([screen(block.values, c, self.maf) for c in self.columns.values()])
                 for rows in self._dropped_rows(block, codes):
                     nulls = pa.nulls(len(rows["reason"]), TEXT)
                     blank = dict.fromkeys(DROPPED_VARIANTS.schema.names, nulls)
@@ -55,15 +53,6 @@ class _Decoder:
                     yield block.table, block.values
                 elif kept.any():
                     yield block.table.filter(kept), block.values[kept]
-
-    def _screen(self, values: CallsOrDosages) -> IntArray:
-        """Return the codes (groups, variants) of `screen`."""
-        codes = np.empty((len(self.columns), len(values)), np.int8)
-        step = max(_DOSAGES_IN_CACHE // len(self.samples), 1)
-        for rows in (slice(first, first + step) for first in range(0, len(values), step)):
-            dosages = as_dosages(values[rows])
-            codes[:, rows] = [screen(dosages, own, self.maf) for own in self.columns.values()]
-        return codes
 
     def _dropped_rows(self, block: VariantBlock, codes: IntArray) -> Iterator[dict[str, Any]]:
         if len(block.skipped):

@@ -208,7 +208,7 @@ class ScanInputs:
             for block in piece.read(list(self.samples.values())):
                 seen += len(block.table)
                 skipped.update(block.skipped["reason"])
-                if (screen(block.dosages, columns, self.options.maf) == USABLE).any():
+                if (screen(block.values, columns, self.options.maf) == USABLE).any():
                     return
         if skipped and not seen:
             raise InputError(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from varqtl.association.prepared import PreparedTrait, prepare_traits
-from varqtl.association.runs import SharedWork
-from varqtl.association.scan import Job, WindowTest
+from varqtl.association.runs import Job, SharedWork
+from varqtl.association.scan import WindowTest
 from varqtl.association.variants import Panel
 from varqtl.pipeline.scan.rows import Key, Rows
 from varqtl.pipeline.scan.windows import genes_at_once, panels, window_of

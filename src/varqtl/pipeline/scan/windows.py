@@ -19,7 +19,7 @@ def panels(
     """Yield each scanned group, or `only` some, with the variants that it can test."""
     for group in scan.groups:
         if group.status is None and (only is None or group.name in only):
-            yield group, Panel.of(stretch.dosages, group.columns, scan.plan["maf"])
+            yield group, Panel.of(stretch.values, group.columns, scan.plan["maf"])
 
 
 def window_of(scan: Scan, stretch: Stretch, panel: Panel, gene: Gene) -> Panel:

@@ -76,7 +76,7 @@ class Nulls:
         places = copy.batches.iloc[:: len(copy.batches) // 4 + 1]
         found = []
         for place in places.itertuples():
-            dosages = copy.read(place.chromosome, place.start, place.end).dosages
+            dosages = copy.read(place.chromosome, place.start, place.end).values
             some = np.ascontiguousarray(dosages[:: len(dosages) * len(places) // N_PROBES + 1])
             found.append(Panel.of(some, group.columns, self.scan.plan["maf"]).dosages)
         return centre(np.vstack(found), np.ones(len(group.units), bool))

@@ -42,12 +42,12 @@ class PieceScanner:
         loci: list[dict[str, Any]] = []
         counts: dict[str, Counter[str]] = {"variants": Counter(), "pairs": Counter()}
         for block in task.piece.read(self.samples):
-            codes = np.bincount(screen(block.dosages, group.columns, maf), minlength=len(REASONS))
+            codes = np.bincount(screen(block.values, group.columns, maf), minlength=len(REASONS))
             counts["variants"].update(dict(zip(REASONS, codes.tolist(), strict=True)))
             counts["variants"].update(block.skipped["reason"])
             if not codes[USABLE]:
                 continue
-            panel, basis = Panel.of(block.dosages, group.columns, maf), None
+            panel, basis = Panel.of(block.values, group.columns, maf), None
             variants = {name: block.variants[name].to_numpy()[panel.rows] for name in COLUMNS}
             for chunk in task.chunks:
                 interrupts.check()
@@ -93,7 +93,7 @@ class PieceScanner:
     def _dosage(self, chunk: Chunk, gene: Gene, variant: str) -> FloatArray:
         scan = self.nulls.scan
         stretch = scan.stretch([gene])
-        calls = stretch.dosages[[stretch.row_of(variant)]]
+        calls = stretch.values[[stretch.row_of(variant)]]
         return Panel.of(calls, scan.group(chunk.group).columns, 0.0).dosages
 
 
