@@ -38,8 +38,11 @@ def scanned(null, dosages, test, most, seed, used=None, stops=False):
 
 def expected_statistics(residuals, null, dosages, test, used=None):
     used = np.ones(dosages.shape[1], bool) if used is None else used
-    units = null.regressors(centre(dosages, used)).units
-    return window_statistics(residuals, null, units, distances_of(test, dosages))
+    regressors, distances = null.regressors(centre(dosages, used)), distances_of(test, dosages)
+    kept = regressors.testable
+    return window_statistics(
+        residuals, null, regressors.units[kept], None if distances is None else distances[kept]
+    )
 
 
 @numba.njit
