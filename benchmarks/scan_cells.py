@@ -55,7 +55,7 @@ def interrupted(folder, inputs):
     words = [*VARQTL, *command(folder, inputs), "--threads", 2, "--permutations", 1_000_000]
     with subprocess.Popen(list(map(str, words)), stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("Scanning"))
-        time.sleep(4)  # By then the helper process is at work too.
+        time.sleep(4)
         process.send_signal(signal.SIGINT)
         return timed(process.wait)
 
