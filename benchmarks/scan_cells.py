@@ -45,6 +45,16 @@ def in_process(folder, inputs, threads):
     return timed(varqtl.map, folder / "fits", **inputs, **options)
 
 
+def one_round(folder, inputs, donors):
+    """Return the seconds of `map` on one thread, of a bare product around it, and on two."""
+    before, one = bare_product(donors), in_process(folder, inputs, 1)
+    return one, (before + bare_product(donors)) / 2, in_process(folder, inputs, 2)
+
+
+def spread(values):
+    return f"{np.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
 def command(folder, inputs):
     words = [word for name, path in inputs.items() for word in (f"--{name}", path)]
     return ["map", folder / "fits", *words, "--no-report", "--out", tempfile.mkdtemp(dir=folder)]
@@ -65,7 +75,8 @@ def main():
     parser.add_argument("--genes", type=int, default=2000)
     parser.add_argument("--tiny", action="store_true", help="only show that the script works")
     options = parser.parse_args()
-    donors, genes, few, tries = (30, 3, 3, 1) if options.tiny else (500, options.genes, 20, 2)
+    donors, genes, few = (30, 3, 3) if options.tiny else (500, options.genes, 20)
+    tries, rounds = (1, 1) if options.tiny else (2, 7)
     rows = []
     with tempfile.TemporaryDirectory() as name:
         for number in (donors,) if options.tiny else (donors, 10 * donors):
@@ -78,11 +89,11 @@ def main():
             ratio = seconds / (rows[0][3] if rows else seconds)
             rows.append((number, few, "the command", seconds, f"{ratio:.1f} × the first row"))
         inputs = prepare(folder := Path(name, "many"), donors, genes)
-        one = min(in_process(folder, inputs, 1) for _ in range(tries))
-        products = one / (3 * genes) / bare_product(donors)
-        rows.append((donors, genes, "one thread", one, f"{products:.2f} bare products a test"))
-        two = in_process(folder, inputs, 2)
-        rows.append((donors, genes, "two threads", two, f"{one / two:.2f} × as fast"))
+        found = np.array([one_round(folder, inputs, donors) for _ in range(rounds)])
+        (one, _, two), ratios = np.median(found, axis=0), found[:, :1] / found[:, 1:]
+        products, gain = (spread(each) for each in (ratios[:, 0] / (3 * genes), ratios[:, 1]))
+        rows.append((donors, genes, "one thread", one, f"{products} bare products a test"))
+        rows.append((donors, genes, "two threads", two, f"{gain} × as fast"))
         if not options.tiny:
             rows.append((donors, genes, "after Ctrl-C", interrupted(folder, inputs), ""))
     print("| donors | genes | `map`, for three traits | seconds | |")

@@ -20,6 +20,13 @@ def test_neg_log_pvalue_is_right_on_both_sides_of_underflow(dof, t):
     assert pvalues.neg_log_pvalues(p, r2, dof) == pytest.approx(expected, abs=1e-4)
 
 
+def test_nominal_pvalues_have_ten_digits_of_scipys():
+    rng = np.random.default_rng(0)
+    dof, t = np.exp(rng.uniform(0, 10, 50_000)).round(), np.append(0, rng.uniform(0, 6, 49_999))
+    found = pvalues.nominal_pvalues(t**2 / (t**2 + dof), dof)
+    np.testing.assert_allclose(found, 2 * stats.t.sf(t, dof), rtol=1e-10)
+
+
 @pytest.mark.parametrize("shapes", [(1, 1), (0.4, 3), (1.1, 800), (6, 40)])
 def test_beta_fit_equals_that_of_scipy(shapes):
     sample = np.random.default_rng(0).beta(*shapes, 1000)

@@ -15,6 +15,8 @@ import pandas as pd
 import pytest
 
 import varqtl
+from varqtl.association.scan import WindowTest
+from varqtl.pipeline.execution import executors
 from varqtl.pipeline.fit import store
 from varqtl.pipeline.scan import plan
 from varqtl.simulation.cohort import simulate_cohort
@@ -152,6 +154,23 @@ def test_killed_runs_continue_from_their_finished_partitions(larger, tmp_path):
     assert stamps == {
         name: (tmp_path / "fits.parquet" / name).stat().st_mtime_ns for name in stamps
     }
+
+
+def test_helper_processes_give_the_results_of_threads(larger, tmp_path, monkeypatch):
+    _, files, _, expected = larger
+    scan, here = WindowTest.scan_all, []
+
+    def after_the_helper(*arguments):
+        wait_for(tmp_path, ".map-work/.leads/part-*")
+        here.extend(arguments[1])
+        return scan(*arguments)
+
+    monkeypatch.setattr(executors, "TESTS_PER_PROCESS", 1)
+    monkeypatch.setattr(WindowTest, "scan_all", after_the_helper)
+    results = varqtl.map(expected, **files, out=tmp_path, threads=2)
+    assert 0 < len(here) < len(results.qtls)
+    pd.testing.assert_frame_equal(results.qtls, expected.qtls)
+    pd.testing.assert_frame_equal(results.nominal(), expected.nominal())
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_threads(larger, tmp_path):

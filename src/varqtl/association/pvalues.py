@@ -9,6 +9,8 @@ from varqtl.arrays import FloatArray
 SMALLEST = float(np.finfo(float).tiny)
 # A permutation reaches the observed r² at this share of it, as it is in single precision.
 AS_LARGE = 1 - 1e-5
+# Within these, the series for the t distribution has 10 right digits.
+_SERIES_UP_TO, _SERIES_FROM_DOF = 8, 40
 _FEWEST_IN_TAIL = 100
 _SPACING = 1e-3
 _STENCIL = np.exp(_SPACING * np.mgrid[-1:2, -1:2])
@@ -23,7 +25,14 @@ _INDEX_PRIOR, _GUARDED_INDEX_PRIOR = (15, 14), (2, 1.5)
 
 def nominal_pvalues(r2: FloatArray, dof: FloatArray | float) -> FloatArray:
     """Return the two-sided t test's p-values for squared correlations."""
-    return np.maximum(2 * special.stdtr(dof, -np.sqrt(r2 / (1 - r2) * dof)), SMALLEST)
+    # Hill's (1970) series turns t into a normal deviate, in a sixth of SciPy's time.
+    y, b = (0.5 - dof) * np.log1p(-r2), 48 * (dof - 0.5) ** 2
+    terms = y + 3 - (((0.4 * y + 3.3) * y + 24) * y + 85.5) / (0.8 * y * y + 100 + b)
+    pvalues: FloatArray = special.erfc((1 + terms / b) * np.sqrt(y / 2))
+    if (exact := (y > _SERIES_UP_TO) | (dof < _SERIES_FROM_DOF)).any():
+        r2, dof = (np.broadcast_to(each, exact.shape)[exact] for each in (r2, dof))
+        pvalues[exact] = 2 * special.stdtr(dof, -np.sqrt(r2 / (1 - r2) * dof))
+    return np.maximum(pvalues, SMALLEST)
 
 
 def neg_log_pvalues(pvalues: FloatArray, r2: FloatArray, dof: FloatArray | float) -> FloatArray:

@@ -15,7 +15,7 @@ from varqtl.pipeline.report import with_current_report
 from varqtl.pipeline.scan.earlier import recorded_inputs
 from varqtl.pipeline.scan.inputs import INPUTS, ScanInputs, locate_fits, subjects_of
 from varqtl.pipeline.scan.plan import prepare_scan
-from varqtl.pipeline.scan.windows import panels, window_of
+from varqtl.pipeline.scan.windows import panels, small_windows, window_of
 from varqtl.results import tables
 from varqtl.results.atomic import Parts
 from varqtl.results.folder import Folder
@@ -64,7 +64,8 @@ def control(given: Arguments) -> Results:
             shares = {"planted": max(likely, allowed), "allowed": allowed}
             job = _Control(scan, options, shares, parts)
             label = f"Thinning and scanning, {counted(options.shuffles, 'shuffle')} of each gene"
-            executor.run(job, parts.missing(len(scan.parts)), label)
+            small_tests = small_windows(scan) * options.shuffles * len(METHODS)
+            executor.run(job, parts.missing(len(scan.parts)), label, small_tests)
             step.finish(rates=_write_tables(scan, parts, target), contamination=shares)
     return with_current_report(target)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -29,16 +30,21 @@ _BATCH_DOSAGES = 1 << 20
 
 def write_piece(blocks: Iterable[tuple[pa.Table, CallsOrDosages]], path: Path) -> None:
     """Write blocks of variants, each of one chromosome, with their dosages (variants, samples)."""
-    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
+    encoded = ((variants, _encode(values), values.size) for variants, values in blocks)
+    first = list(islice(encoded, 1))
+    # Calls are as small as in a PLINK file already, and compressing them would be slow.
+    are_calls = all(column.buffers()[2].size < size for _, column, size in first)
+    codec = None if are_calls else pa.Codec("zstd", 1)
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
     with (
         atomic(path) as temporary,
         pa.OSFile(str(temporary), "wb") as sink,
         pa.ipc.new_file(sink, _SCHEMA, options=options) as writer,
     ):
-        for variants, values in blocks:
-            rows = pa.table([*variants.columns, _encode(values)], schema=_SCHEMA)
-            n_batches = -(-values.size // _BATCH_DOSAGES)
-            writer.write_table(rows, max_chunksize=-(-len(values) // n_batches))
+        for variants, column, size in chain(first, encoded):
+            rows = pa.table([*variants.columns, column], schema=_SCHEMA)
+            n_batches = -(-size // _BATCH_DOSAGES)
+            writer.write_table(rows, max_chunksize=-(-len(rows) // n_batches))
 
 
 def _encode(values: CallsOrDosages) -> pa.Array:

@@ -20,6 +20,7 @@ from varqtl.pipeline.contexts.trait_files import write_traits
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.scan.inputs import ScanInputs
 from varqtl.pipeline.scan.nominal import PartScanner
+from varqtl.pipeline.scan.windows import TESTS_AS_ONE, small_windows
 from varqtl.results import tables
 from varqtl.results.atomic import Parts, atomic, remove
 from varqtl.results.contexts import Context
@@ -101,7 +102,9 @@ def _test(definition: Definition, context: Context, inputs: ScanInputs, executor
     test = WindowTest(options.permutations, options.test)
     scanner = PartScanner(scan, ContextTraits(context), test, options.seed, nominal, leads)
     label = f"Scanning {counted(sum(map(len, scan.parts)), 'gene')} against {definition.name}"
-    executor.run(scanner, leads.missing(len(scan.parts)), label)
+    tests = small_windows(scan) * len(context.tested) * len(definition.traits) // TESTS_AS_ONE
+    small_tests = tests // sum(group.status is None for group in scan.groups)
+    executor.run(scanner, leads.missing(len(scan.parts)), label, small_tests)
     nominal.finish()
     rows = _all_rows(context, tables.read_parts(INTERACTIONS, leads).to_pandas())
     tables.write_parquet(tables.build(INTERACTIONS, rows), context.path / ROWS)

@@ -1,1 +1,1 @@
-"""Where tasks run: threads or a cluster."""
+"""Where tasks run: threads, helper processes or a cluster."""

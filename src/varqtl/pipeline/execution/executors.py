@@ -1,6 +1,7 @@
 """Run independent partitions on this machine's cores or on a Dask cluster."""
 
 import io
+import multiprocessing
 import os
 import pickle
 import threading
@@ -19,10 +20,14 @@ from threadpoolctl import threadpool_limits
 from varqtl import interrupts
 from varqtl.errors import InputError
 from varqtl.options import within
+from varqtl.pipeline.execution.processes import shared
 from varqtl.progress import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# These take about as long as a process takes to start.
+TESTS_PER_PROCESS = 1000
 
 
 @dataclass(frozen=True)
@@ -36,15 +41,27 @@ class Executor:
         return Executor(self.threads)
 
     def run(
-        self, task: Callable[[Item], Result], items: Sequence[Item], label: str
+        self,
+        task: Callable[[Item], Result],
+        items: Sequence[Item],
+        label: str,
+        small_tests: int = 0,
     ) -> list[Result]:
-        """Return the task's result for each item. The first failure stops the rest."""
+        """Return the task's result for each item. The first failure stops the rest.
+
+        `small_tests` counts an item's tests if they are too small to gain from threads.
+        """
         if not items:
             return []
         if self.client is not None:
             return self._on_cluster(task, items, label)
         if self.threads == 1:
             return [task(item) for item in track(items, label, len(items))]
+        processes = min(self.threads, len(items), len(items) * small_tests // TESTS_PER_PROCESS)
+        # A worker of the user's own process pool may not start processes.
+        if processes > 1 and not multiprocessing.current_process().daemon:
+            with shared(task, processes - 1) as anywhere:
+                return Executor(processes).run(anywhere, items, label)
         stopping = threading.Event()
         pool = ThreadPoolExecutor(self.threads, initializer=interrupts.watch, initargs=(stopping,))
         try:

@@ -12,6 +12,7 @@ from varqtl.association.fine_mapping import FineMap, fine_map
 from varqtl.options import FinemapOptions
 from varqtl.pipeline.execution.executors import Executor
 from varqtl.pipeline.finemap.hits import Hit, Hits
+from varqtl.pipeline.scan.windows import small_windows
 from varqtl.results import tables
 from varqtl.results.atomic import Parts
 from varqtl.results.entries import differences, new_entry
@@ -42,6 +43,7 @@ def finemap_step(folder: Folder, executor: Executor) -> None:
                     _PartMapper(hits, pips, sets, done),
                     [task for task in tasks if not done.part(task[0]).exists()],
                     f"Fine-mapping {counted(sum(len(rows) for _, rows in tasks), 'hit')}",
+                    small_windows(hits.scan) // 4,
                 )
                 if not tasks:
                     tables.write_parquet(PIPS.schema.empty_table(), pips.part(0))

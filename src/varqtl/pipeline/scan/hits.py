@@ -39,7 +39,9 @@ def follow_up(
     if states:
         states.write(set(hits.loc[hits["trait"] == DISPERSION.name, "group"]), executor)
     job = _FollowUp(scan, options, states, answers, signals)
-    executor.run(job, tasks, f"Following up {counted(len(hits), 'hit')}")
+    executor.run(
+        job, tasks, f"Following up {counted(len(hits), 'hit')}", len(hits) // max(len(tasks), 1)
+    )
     names = [column.name for column in ANSWERS]
     found = tables.read_parts(QTLS, answers).to_pandas()[KEY + names]
     return (

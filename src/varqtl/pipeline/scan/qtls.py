@@ -14,6 +14,7 @@ from varqtl.pipeline.scan.hits import follow_up
 from varqtl.pipeline.scan.inputs import ScanInputs
 from varqtl.pipeline.scan.nominal import MainTraits, PartScanner
 from varqtl.pipeline.scan.plan import prepare_scan
+from varqtl.pipeline.scan.windows import TESTS_AS_ONE, small_windows
 from varqtl.readers.phenotypes import Phenotypes
 from varqtl.results import tables
 from varqtl.results.accounts import gene_account, variant_account
@@ -73,7 +74,8 @@ def _scan_parts(
         scan, MainTraits(scan, traits), test, options.seed, nominal, leads, dropped
     )
     label = f"Scanning {counted(sum(len(part) for part in scan.parts), 'gene')}"
-    executor.run(scanner, leads.missing(len(scan.parts)), label)
+    small_tests = small_windows(scan) * len(traits) // TESTS_AS_ONE
+    executor.run(scanner, leads.missing(len(scan.parts)), label, small_tests)
     for table, parts in ((NOMINAL, nominal), (DROPPED_VARIANTS, dropped)):
         if not any(parts.path.glob("part-*")):
             tables.write_parquet(table.schema.empty_table(), parts.part(0))

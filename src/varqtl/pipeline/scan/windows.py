@@ -11,6 +11,9 @@ from varqtl.results.scan import Gene, Scan, ScanGroup
 
 # The genes that are tested together hold up to so many donors and variants between them.
 _DONORS_AT_ONCE, _VARIANTS_AT_ONCE = 16_000, 500_000
+_SMALL_WINDOW = 200_000  # dosages
+# So many tests of a run hold Python's lock for as long as one test on its own does.
+TESTS_AS_ONE = 8
 
 
 def panels(
@@ -35,3 +38,12 @@ def genes_at_once(group: ScanGroup, n_variants: int = 1) -> int:
     if any(each.covariance.is_large for each in group.adjustments.values()):
         return 1
     return max(min(_DONORS_AT_ONCE // len(group.units), _VARIANTS_AT_ONCE // max(n_variants, 1)), 1)
+
+
+def small_windows(scan: Scan) -> int:
+    """Count the windows of an average part in all groups, if they are small; else return 0."""
+    n_genes = sum(map(len, scan.parts))
+    dosages = scan.genotypes.batches["n_variants"].sum() * len(scan.genotypes.samples)
+    if dosages >= _SMALL_WINDOW * n_genes:
+        return 0
+    return n_genes * sum(group.status is None for group in scan.groups) // len(scan.parts)
