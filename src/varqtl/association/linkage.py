@@ -25,10 +25,9 @@ class Steps(NamedTuple):
     parents: IntArray
     signs: FloatArray  # 0 where no earlier variant helps
     bounds: IntArray  # of each variant's changes, which zeros fill up to a multiple of `_AT_ONCE`
-    # Two rows each. The second is for one test: where the donor begins in Z, and weighted.
-    donors: IntArray
+    donors: IntArray  # where each change's donor begins in `weighted`
     changes: FloatArray
-    places: IntArray  # where each donor begins in Z
+    weighted: FloatArray  # (all donors, lanes) room for the vectors
     heads: FloatArray  # (variants, compared) some donors' dosages less 1
     squares: FloatArray  # the heads' squared lengths
     row: FloatArray  # room for one variant's changes
@@ -37,11 +36,11 @@ class Steps(NamedTuple):
     def room(cls, n_variants: int, n_donors: int) -> "Steps":
         parents, bounds = np.empty(n_variants, int), np.zeros(n_variants + 1, int)
         signs, squares = np.empty((2, n_variants), np.float32)
-        shape = 2, int(_MOST_CHANGES * n_variants * n_donors) + n_donors + _AT_ONCE
-        changes = np.empty(shape, np.uint32), np.empty(shape, np.float32)
+        most = int(_MOST_CHANGES * n_variants * n_donors) + n_donors + _AT_ONCE
+        changes = np.empty(most, np.uint32), np.empty(most, np.float32), matrix(n_donors, WIDTH)
         heads, row = matrix(n_variants, _DONORS_COMPARED), matrix(1, padded(n_donors))
         heads[:, n_donors:] = row[:, n_donors:] = 0
-        return cls(parents, signs, bounds, *changes, np.empty(n_donors, int), heads, squares, row)
+        return cls(parents, signs, bounds, *changes, heads, squares, row)
 
 
 @subroutine
@@ -79,10 +78,10 @@ def find_steps(pool: FloatArray, held: IntArray, steps: Steps) -> bool:
             changed = differences * differences > 0
             while changed:
                 place = np.uint64(block * WIDTH + lowest_bit(changed))
-                donors[0, np.uint64(used)], changes[0, np.uint64(used)] = place, row[0, place]
+                donors[np.uint64(used)], changes[np.uint64(used)] = WIDTH * place, row[0, place]
                 used, changed = used + 1, changed & changed - 1
         while used % _AT_ONCE:
-            donors[0, used], changes[0, used] = 0, 0
+            donors[used], changes[used] = 0, 0
             used += 1
         bounds[variant + 1] = used
         if used > _MOST_CHANGES * n_variants * n_donors:
@@ -91,36 +90,32 @@ def find_steps(pool: FloatArray, held: IntArray, steps: Steps) -> bool:
 
 
 @subroutine
-def weight_steps(steps: Steps, n_variants: int, used: BoolArray, roots: FloatArray) -> None:
-    """Fit the steps to one test, which has a root of a weight for each donor that is `used`."""
-    _, _, bounds, donors, changes, places, _, _, row = steps
-    place = 0
-    for donor in range(len(used)):
-        places[donor], row[0, donor] = (
-            (place, roots[place // WIDTH]) if used[donor] else (0, np.float32(0))
-        )
-        place += WIDTH * used[donor]
-    for change in range(np.uint64(bounds[n_variants])):
-        own = donors[0, change]
-        donors[1, change], changes[1, change] = places[own], changes[0, change] * row[0, own]
-
-
-@subroutine
-def multiply_by_steps(steps: Steps, n_variants: int, z: FloatArray, out: FloatArray) -> None:
-    """Set `out` to dosages · roots Z, for Z (donors used, lanes).
+def multiply_by_steps(
+    steps: Steps,
+    n_variants: int,
+    used: BoolArray,
+    roots: FloatArray,
+    z: FloatArray,
+    out: FloatArray,
+) -> None:
+    """Set `out` to dosages · roots Z. Those two have a row for each donor that is `used`.
 
     Each column of Z must be orthogonal to the roots, which makes the constants drop out.
     """
-    parents, signs, bounds, donors, changes, _, _, _, _ = steps
+    parents, signs, bounds, donors, changes, weighted, _, _, _ = steps
+    place = np.uint64(0)
+    for donor in range(len(used)):
+        store(weighted, donor, 0, load(z, place, 0) * roots[place] if used[donor] else zeros(z))
+        place += np.uint64(used[donor])
     for variant in range(n_variants):
         a = b = c = d = zeros(z)
         for group in range(bounds[variant] // _AT_ONCE, bounds[variant + 1] // _AT_ONCE):
             i = np.uint64(group * _AT_ONCE)
             j, k, m = i + np.uint64(1), i + np.uint64(2), i + np.uint64(3)
-            a += changes[1, i] * load(z, 0, donors[1, i])
-            b += changes[1, j] * load(z, 0, donors[1, j])
-            c += changes[1, k] * load(z, 0, donors[1, k])
-            d += changes[1, m] * load(z, 0, donors[1, m])
+            a += changes[i] * load(weighted, 0, donors[i])
+            b += changes[j] * load(weighted, 0, donors[j])
+            c += changes[k] * load(weighted, 0, donors[k])
+            d += changes[m] * load(weighted, 0, donors[m])
         if parents[variant] >= 0:
             a += signs[variant] * load(out, parents[variant], 0)
         store(out, variant, 0, a + b + (c + d))

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from varqtl.arrays import FloatArray
+from varqtl.arrays import BoolArray, FloatArray
 from varqtl.association.evidence import sum_lanes
 from varqtl.association.lanes import TRANSPOSED, WIDTH, load, matrix, store, total, transpose, zeros
 from varqtl.association.linkage import Steps, multiply_by_steps
-from varqtl.association.runs import Run
+from varqtl.association.runs import ROOTS, Run
 from varqtl.association.scores import Scores
 from varqtl.jit import larger, lowest_bit, smaller, subroutine
 
@@ -39,7 +39,9 @@ class Tile(NamedTuple):
 
 
 @subroutine
-def judge_tile(test: Any, rows: FloatArray, scores: Scores, steps: Steps, tile: Tile) -> None:
+def judge_tile(
+    test: Any, rows: FloatArray, used: BoolArray, scores: Scores, steps: Steps, tile: Tile
+) -> None:
     """Free `z` of the covariates, and put the window's evidence in `sums`, as `sum_lanes` does."""
     z, _, explained, r2, sums = tile
     n, n_variants, squares = test.n, test.n_variants, zeros(z)
@@ -51,7 +53,7 @@ def judge_tile(test: Any, rows: FloatArray, scores: Scores, steps: Steps, tile: 
         store(z, donor, 0, left)
         squares += left * left
     if test.linked:
-        multiply_by_steps(steps, n_variants, z, r2)
+        multiply_by_steps(steps, n_variants, used, rows[test.first_row + ROOTS], z, r2)
     else:
         _multiply(scores.units, 0, n_variants, n, z, r2)
     scales = 1 / (squares + 1e-6)

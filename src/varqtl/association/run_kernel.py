@@ -9,7 +9,7 @@ from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.association.evidence import observed_statistic, statistic, weigh
 from varqtl.association.lanes import WIDTH
-from varqtl.association.linkage import Steps, find_steps, weight_steps
+from varqtl.association.linkage import Steps, find_steps
 from varqtl.association.permutations import Tile, judge_tile
 from varqtl.association.pvalues import AS_LARGE
 from varqtl.association.runs import PERMUTED, ROOTS, Run
@@ -89,12 +89,10 @@ def _advance(
                 if known[0] != test.window:
                     known[0], known[1] = test.window, find_steps(run.pool, run.held[own], steps)
                 test.linked = known[1]
-            if test.linked:
-                weight_steps(steps, n_variants, run.used[index], run.rounded[row + ROOTS])
 
         while test.left:
             deal(strata, test.seed, test.done, tile.z)
-            judge_tile(test, run.rounded, scores, steps, tile)
+            judge_tile(test, run.rounded, run.used[index], scores, steps, tile)
             for lane in range(smaller(test.left, WIDTH)):
                 best, share = np.float64(tile.sums[0, lane]), np.float64(tile.sums[1, lane])
                 permuted[index, test.done] = found = statistic(best, share, test.power)

@@ -56,13 +56,16 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
             for block in range(blocks):
                 roots = load(rows, test.first_row + ROOTS + turn, block * WIDTH)
                 store(own, 1, block * WIDTH, (load(own, 0, block * WIDTH) - mean) * roots)
-        removed = share = 0.0
-        for row in range(spare if test.shared else test.first_basis, spare + turn):
-            share = _products(own, 1, rows, row, blocks)[0]
-            removed += share * share
+        # Each pass takes out one direction, and meanwhile finds the share of the next.
+        first, removed, share = spare if test.shared else test.first_basis, 0.0, 0.0
+        following = _products(own, 1, rows, first, blocks)[0]
+        for row in range(first, spare + turn):
+            share, sums = following, zeros(own)
             for block in range(blocks):
-                part = share * load(rows, row, block * WIDTH)
-                store(own, 1, block * WIDTH, load(own, 1, block * WIDTH) - part)
+                rest = load(own, 1, block * WIDTH) - share * load(rows, row, block * WIDTH)
+                store(own, 1, block * WIDTH, rest)
+                sums += rest * load(rows, smaller(row + 1, spare), block * WIDTH)
+            removed, following = removed + share * share, total(sums)
         left = _products(own, 1, own, 1, blocks)[0]
         least = larger(
             COLLINEAR * (left + removed), turn * LEFT_BY_VARIANT * (left + share * share)
