@@ -39,9 +39,11 @@ class LineRange:
             while True:
                 # Arrow uses its memory again, where Python would ask the system for new pages.
                 data = pa.allocate_buffer(size + _MAX_BLOCK, resizable=True)
-                data.resize(0)
-                while more := stream.read(min(size - data.size, _IN_CACHE)):
-                    _extend(data, more)
+                with memoryview(data).cast("B")[:size] as room:
+                    filled = 0
+                    while more := stream.readinto(room[filled : filled + _IN_CACHE]):
+                        filled += more
+                data.resize(filled)
                 _extend(data, stream.readline())
                 if not stream.peek(1):
                     break
