@@ -21,6 +21,8 @@ def test_sparse_steps_agree_with_dense_ones(seed):
     np.testing.assert_array_equal(dense(counts.between(7, 19), 12), first[7:19])
     np.testing.assert_array_equal(dense(counts.gene(2), 30), first[:, [2]])
     np.testing.assert_array_equal(dense(counts.with_counts(counts.counts // 2), 30), first // 2)
+    inside = rng.random(30) < seed / 9
+    np.testing.assert_array_equal(dense(counts.among(inside), inside.sum()), first[inside])
     kept = rng.permutation(30)[:25]
     rank = np.full(30, -1, np.int32)
     rank[kept] = np.arange(25)

@@ -68,7 +68,9 @@ def main(arguments=None):
     for name in options.checks or CHECKS:
         finding = importlib.import_module(f"verification.{name}").check(settings)
         if finding is None:
-            print(f"{name}: skipped, as there is no real data at {data}; set VARQTL_DATA\n")
+            print(
+                f"{name}: skipped, for want of its peers or of real data (VARQTL_DATA is {data})\n"
+            )
             continue
         verdict = "ran" if options.tiny else "holds" if finding.holds else "FAILS"
         print(f"{name}: {verdict}\n{finding.table}\n", flush=True)

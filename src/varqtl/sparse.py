@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from varqtl.arrays import IntArray
+from varqtl.arrays import BoolArray, IntArray
 from varqtl.jit import compact_kernel
 
 
@@ -46,6 +46,13 @@ class GeneCounts(NamedTuple):
         _copy_runs(self.counts, edges, counts)
         cells -= start
         return GeneCounts(indptr, cells, counts)
+
+    def among(self, inside: BoolArray) -> "GeneCounts":
+        """Return the cells that are `inside`, numbered from 0."""
+        numbers = np.where(inside, np.cumsum(inside, dtype=np.int32) - 1, -1)
+        indptr, entries = np.zeros_like(self.indptr), np.empty((2, len(self.cells)), np.int32)
+        _renumber(*self, numbers, indptr, entries)
+        return GeneCounts(indptr, *entries[:, : indptr[-1]])
 
     def with_counts(self, counts: IntArray) -> "GeneCounts":
         """Return the same entries with other counts, less those that are now zero."""
@@ -89,6 +96,25 @@ def _copy_runs(source: IntArray, edges: IntArray, out: IntArray) -> None:
         for entry in range(edges[gene, 0], edges[gene, 1]):
             out[np.uint64(end)] = source[np.uint64(entry)]
             end += 1
+
+
+@compact_kernel
+def _renumber(
+    bounds: IntArray,
+    cells: IntArray,
+    counts: IntArray,
+    numbers: IntArray,
+    indptr: IntArray,
+    out: IntArray,
+) -> None:
+    """Fill `out` with the cells' new numbers and their counts, less those whose number is −1."""
+    end = np.uint64(0)
+    for gene in range(len(indptr) - 1):
+        for entry in range(np.uint64(bounds[gene]), np.uint64(bounds[gene + 1])):
+            out[0, end] = number = numbers[np.uint64(cells[entry])]
+            out[1, end] = counts[entry]
+            end += np.uint64(number >= 0)
+        indptr[gene + 1] = end
 
 
 @compact_kernel

@@ -14,7 +14,7 @@ from varqtl.results.scan import TRAIT_SUFFIX
 from varqtl.results.steps import contexts as kinds
 from varqtl.results.store import Group
 from varqtl.traits.contexts.donors import DonorContext, on_one_scale
-from varqtl.traits.contexts.levels import counts_among, differences, level_moments
+from varqtl.traits.contexts.levels import differences, level_moments
 from varqtl.traits.contexts.responses import Fields
 from varqtl.traits.contexts.slopes import slope_traits
 from varqtl.traits.expression import Expression
@@ -71,9 +71,7 @@ def _level_differences(context: Context, partition: int) -> Iterator[Fields]:
         counts = store.counts(partition)
         for code in codes:
             inside = context.values == code
-            apart[code] = [
-                Foreign.of(share, counts_among(counts, inside), store.size_factors[inside])
-            ]
+            apart[code] = [Foreign.of(share, counts.among(inside), store.size_factors[inside])]
     for group, cells, contrasts in _groups(context, partition):
         moments, pooled = {}, [cells.foreign] if cells.foreign else []
         for code in {code for each in contrasts for code in each.codes}:

@@ -21,14 +21,6 @@ _ROUNDS = 4
 _MOST_SOUP = 0.9
 
 
-def counts_among(counts: GeneCounts, inside: BoolArray) -> GeneCounts:
-    """Return the counts of some cells, numbered from 0."""
-    kept = np.flatnonzero(inside[counts.cells])
-    numbers = np.cumsum(inside, dtype=np.int32) - 1
-    indptr = np.searchsorted(kept, counts.indptr).astype(np.int64)
-    return GeneCounts(indptr, numbers[counts.cells[kept]], counts.counts[kept])
-
-
 def among(
     cells: Expression, inside: BoolArray, min_cells: int
 ) -> tuple[GeneCounts, IntArray, BoolArray, Iterator[FloatArray]]:
@@ -37,7 +29,7 @@ def among(
     offsets = np.searchsorted(rows, cells.offsets)
     usable = cells.usable & (np.diff(offsets) >= min_cells)
     sizes = (each[rows] for each in cells.size_factors())
-    return counts_among(cells.counts, inside), offsets, usable, sizes
+    return cells.counts.among(inside), offsets, usable, sizes
 
 
 def level_moments(
