@@ -71,20 +71,21 @@ def judge_tile(
 def _multiply(
     rows: FloatArray, first: int, n_rows: int, n: int, z: FloatArray, out: FloatArray
 ) -> None:
-    """Set `out` to the product of some `rows` with Z (n, lanes), four rows at a time."""
+    """Set `out` to the product of some `rows` with Z (n, lanes).
+
+    It takes three rows at a time, as the sums of four would not fit in the registers of AVX2.
+    """
     last = first + n_rows - 1
-    for group in range((n_rows + 3) // 4):
-        i = first + 4 * group
-        j, k, m = smaller(i + 1, last), smaller(i + 2, last), smaller(i + 3, last)
-        a = b = c = d = zeros(z)
+    for group in range((n_rows + 2) // 3):
+        i = first + 3 * group
+        j, k = smaller(i + 1, last), smaller(i + 2, last)
+        a = b = c = zeros(z)
         for donor in range(n):
             own = load(z, donor, 0)
-            a, b = a + rows[i, donor] * own, b + rows[j, donor] * own
-            c, d = c + rows[k, donor] * own, d + rows[m, donor] * own
+            a, b, c = a + rows[i, donor] * own, b + rows[j, donor] * own, c + rows[k, donor] * own
         store(out, i - first, 0, a)
         store(out, j - first, 0, b)
         store(out, k - first, 0, c)
-        store(out, m - first, 0, d)
 
 
 @subroutine

@@ -58,7 +58,7 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
                 store(own, 1, block * WIDTH, (load(own, 0, block * WIDTH) - mean) * roots)
         # Each pass takes out one direction, and meanwhile finds the share of the next.
         first, removed, share = spare if test.shared else test.first_basis, 0.0, 0.0
-        following = _products(own, 1, rows, first, blocks)[0]
+        following = _product(own, 1, rows, first, blocks)
         for row in range(first, spare + turn):
             share, sums = following, zeros(own)
             for block in range(blocks):
@@ -66,7 +66,7 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
                 store(own, 1, block * WIDTH, rest)
                 sums += rest * load(rows, smaller(row + 1, spare), block * WIDTH)
             removed, following = removed + share * share, total(sums)
-        left = _products(own, 1, own, 1, blocks)[0]
+        left = _product(own, 1, own, 1, blocks)
         least = larger(
             COLLINEAR * (left + removed), turn * LEFT_BY_VARIANT * (left + share * share)
         )
@@ -78,7 +78,7 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
 
     low = high = opening = 0.0
     for kind in range(INTERVAL + test.n_interval - 1, RESIDUALS - test.clipped - 1, -1):
-        score, overlap = _products(rows, spare, rows, test.first_row + kind, blocks)
+        score = _product(rows, spare, rows, test.first_row + kind, blocks)
         if kind > INTERVAL:
             low, high = smaller(low, score), larger(high, score)
         elif kind == INTERVAL:
@@ -87,7 +87,12 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
         else:
             score -= smaller(larger(score, opening * low), opening * high)
             squared = run.squares[test.first_row + kind]
-            guard = larger(test.guarded * n * overlap / squared, 1.0)
+            overlaps = zeros(rows)
+            for block in range(blocks * test.guarded):
+                term = load(rows, spare, block * WIDTH)
+                term *= load(rows, test.first_row + kind, block * WIDTH)
+                overlaps += term * term
+            guard = larger(n * total(overlaps) / squared, 1.0)
             r2 = smaller(score * score / (guard * squared), LARGEST_R2)
             scores.judged[place] = larger(r2, smaller(r2 * guard, test.guard_from))
             if kind != PERMUTED:
@@ -125,10 +130,9 @@ def _gather(run: Run, index: int, variant: int, scores: Scores) -> float:
 
 
 @subroutine
-def _products(a: FloatArray, i: int, b: FloatArray, j: int, blocks: int) -> tuple[float, float]:
-    """Return Σ x y and Σ x² y², for the rows x = a[i] and y = b[j]."""
-    sums = squares = zeros(a)
+def _product(a: FloatArray, i: int, b: FloatArray, j: int, blocks: int) -> float:
+    """Return a[i] · b[j]."""
+    sums = zeros(a)
     for block in range(blocks):
-        term = load(a, i, block * WIDTH) * load(b, j, block * WIDTH)
-        sums, squares = sums + term, squares + term * term
-    return total(sums), total(squares)
+        sums += load(a, i, block * WIDTH) * load(b, j, block * WIDTH)
+    return total(sums)

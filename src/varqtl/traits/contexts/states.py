@@ -129,7 +129,7 @@ def _products(counts: list[IntArray], sizes: FloatArray, offsets: IntArray) -> F
         cells = slice(offsets[first], offsets[last])
         logs = np.vstack([block[:, cells] for block in counts], dtype=np.float32)
         logs /= sizes[cells].astype(np.float32)
-        _centred(np.log1p(logs, out=logs), offsets[first : last + 1] - cells.start)
+        _centred(_log1p(logs), offsets[first : last + 1] - cells.start)
         products += logs @ logs.T
         along += logs @ depths[cells]
     products -= along @ along.T
@@ -138,9 +138,15 @@ def _products(counts: list[IntArray], sizes: FloatArray, offsets: IntArray) -> F
 
 def _logs(counts: GeneCounts, sizes: FloatArray) -> scipy.sparse.csc_array:
     values = sizes.astype(np.float32).take(counts.cells)
-    np.log1p(np.divide(counts.counts, values, out=values, dtype=np.float32), out=values)
+    _log1p(np.divide(counts.counts, values, out=values, dtype=np.float32))
     shape = (len(sizes), counts.n_genes)
     return scipy.sparse.csc_array((values, counts.cells, counts.indptr.astype(np.int32)), shape)
+
+
+def _log1p(values: FloatArray) -> FloatArray:
+    """Take ln(1 + x) in place. NumPy's own has vector instructions only with AVX-512."""
+    values += 1
+    return np.log(values, out=values)
 
 
 def _sums(offsets: IntArray, weights: FloatArray) -> scipy.sparse.csr_array:
