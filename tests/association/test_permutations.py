@@ -113,16 +113,17 @@ def test_the_observed_statistic_is_that_of_the_permutations(effect, test):
 
 @pytest.mark.parametrize("test", ["summed", "best"])
 @pytest.mark.parametrize("guarded", [False, True])
-def test_steps_between_linked_variants_give_the_same_statistics(guarded, test):
+@pytest.mark.parametrize("n", [100, 128, 129, 201, 512])
+def test_steps_between_linked_variants_give_the_same_statistics(n, guarded, test):
     rng = np.random.default_rng(0)
-    dosages = linked_dosages(np.full(500, 0.3), 201, rng, 0.995).astype(np.float32)
+    dosages = linked_dosages(np.full(500, 0.3), n, rng, 0.995).astype(np.float32)
     dosages[::3], dosages[5::7, 11] = 2 - dosages[::3], 0.613
-    used = rng.random(201) < 0.9
+    used = rng.random(n) < 0.9
     basis = covariate_basis(np.column_stack([dosages[9, used], rng.normal(size=used.sum())]))
     values, noise = rng.standard_t(3, used.sum()), rng.uniform(0.1, 1, used.sum())
     null = fit_null(values, basis, noise, guarded=guarded)
     assert not null.regressors(centre(dosages, used)).testable[9]
-    assert steps_of(dosages).bounds[-1] < 0.15 * dosages.size
+    assert steps_of(dosages).ends[-1, -1] < 0.15 * dosages.size
     _, ours, linked = scanned(null, dosages, test, 450, 1, used)
     assert linked
     _, permuted = dealt(null.residuals, null.whitening.roots, 450, 1)

@@ -18,7 +18,9 @@ USABLE, _MOSTLY_MISSING, _ONE_GENOTYPE, _BELOW_MAF = range(4)
 def screen(dosages: CallsOrDosages, columns: IntArray, maf: float) -> IntArray:
     """Return a code into REASONS for each row of `dosages`, among the donors in `columns`."""
     codes, times = np.zeros(len(dosages), np.int8), np.bincount(columns, minlength=dosages.shape[1])
-    _screen(np.ascontiguousarray(dosages), times.astype(float), len(columns), float(maf), codes)
+    # Sums of calls are whole numbers, which single precision holds exactly and adds faster.
+    counted: FloatArray = times.astype(np.float32 if dosages.dtype == np.uint8 else float)
+    _screen(np.ascontiguousarray(dosages), counted, len(columns), float(maf), codes)
     return codes
 
 
@@ -27,14 +29,17 @@ def _screen(
     dosages: CallsOrDosages, times: FloatArray, n: int, maf: float, codes: IntArray
 ) -> None:
     """Count each sample as many `times` as it is a donor's, which needs no gathering."""
+    zero = times.dtype.type(0)
     for variant in range(len(dosages)):
-        called, total, squares = 0.0, 0.0, 0.0
+        count = first = second = zero
         for sample in range(len(times)):
-            value = np.float64(dosages[variant, sample])
-            dosage = value if value < MISSING else 0.0  # NaN is not below it either.
-            called += times[sample] * (value < MISSING)
-            total += times[sample] * dosage
-            squares += times[sample] * dosage * dosage
+            value = np.float32(dosages[variant, sample])
+            known = value < np.float32(MISSING)  # NaN is not below it either.
+            dosage = value if known else np.float32(0)
+            count += times[sample] if known else zero
+            first += times[sample] * dosage
+            second += times[sample] * dosage * dosage
+        called, total, squares = np.float64(count), np.float64(first), np.float64(second)
         if 2 * called < n or called == 0:
             codes[variant] = _MOSTLY_MISSING
         elif squares - total * total / called < 1e-8:
