@@ -43,6 +43,21 @@ def test_solutions_and_inverses_match_numpy(n, n_links, n_constraints, has_core)
     assert not factors[1].any()
 
 
+@pytest.mark.parametrize("n", [40, 300])
+def test_a_factor_does_not_depend_on_the_matrices_beside_it(n):
+    rng = np.random.default_rng(0)
+    matrix = bordered(rng, n, 4 * n // 3, 1)
+    pattern, scales = Pattern.of(matrix != 0, 1), rng.uniform(1, 2, (71, n + 1))
+    together = packed(pattern, *(matrix * np.outer(each, each) for each in scales))
+    together[::5, pattern.place[3, 3]] = -1.0
+    alone, rows = together.copy(), rng.permutation(len(together))
+    definite = pattern.factorise(together, rows)
+    assert (definite == (rows % 5 > 0)).all()
+    for row in rows[definite]:
+        assert pattern.factorise(alone, np.array([row])).all()
+        np.testing.assert_array_equal(alone[row], together[row])
+
+
 def test_an_indefinite_matrix_is_found_in_the_sparse_part_and_in_the_core():
     matrix = bordered(np.random.default_rng(0), 300, 400, 0)
     pattern = Pattern.of(matrix != 0, 0)

@@ -16,6 +16,7 @@ from varqtl.jit import compact_kernel
 # LAPACK is the faster once this many variables are left and each meets this share of them.
 _SMALLEST_CORE = 64
 _DENSE = 0.25
+_SIDE_BY_SIDE = 32
 _ONE = np.uint64(1)  # keeps an index unsigned, which spares the test for a negative one
 
 
@@ -75,11 +76,16 @@ class Pattern:
 
     def factorise(self, matrices: FloatArray, rows: IntArray) -> BoolArray:
         """Replace the given rows by factors; return which are positive definite where free."""
+        structure = self.starts, self.variables, self.place
+        tile = np.empty((len(self.variables) + 2, min(len(rows), _SIDE_BY_SIDE)))
         not_positive = np.zeros(len(rows), np.int64)
-        _eliminate(self.starts, self.variables, self.place, matrices, rows, not_positive)
+        for start in range(0, len(rows), _SIDE_BY_SIDE):
+            some = slice(start, start + _SIDE_BY_SIDE)
+            _eliminate(*structure, matrices, rows[some], tile, not_positive[some])
         definite = not_positive == self.n_negative
         for k, core in self._cores(matrices, rows):
             if definite[k]:
+                _reduce_core(*structure, matrices[rows[k]])
                 definite[k] = lapack.dpotrf(core, lower=True, clean=False, overwrite_a=True)[1] == 0
         return definite
 
@@ -104,28 +110,58 @@ def _eliminate(
     place: IntArray,
     matrices: FloatArray,
     rows: IntArray,
+    tile: FloatArray,
     not_positive: IntArray,
 ) -> None:
-    """Turn the sparse columns into those of L and D in L D L', and subtract them from the core."""
-    for row in range(len(rows)):
-        matrix = matrices[rows[row]]
-        for k in range(len(starts) - 1):
-            start, stop = starts[k], starts[k + 1]
-            not_positive[row] += not matrix[start] > 0.0
-            inverse = 1.0 / matrix[start]
-            for p in range(start + _ONE, stop):
-                variable, factor = variables[p], inverse * matrix[p]
-                if factor == 0.0:  # as wherever a gene has no molecule
-                    continue
-                shift = place[variable, variable] - p
-                if place[variable, variables[stop - _ONE]] - shift == stop - _ONE:
-                    # The other column starts with the same variables, so this can be vectorised.
-                    for q in range(p, stop):
-                        matrix[q + shift] -= factor * matrix[q]
-                else:
-                    for q in range(p, stop):
-                        matrix[place[variable, variables[q]]] -= factor * matrix[q]
-                matrix[p] = factor
+    """Turn the sparse columns into those of L and D in L D L'.
+
+    Columns are too short for vector instructions, so these work across the matrices. `tile` has
+    room for them side by side, in a row for each sparse place and two more.
+    """
+    n, inverse, factor = len(rows), len(variables), len(variables) + 1
+    for at in range(len(variables)):
+        for j in range(n):
+            tile[at, j] = matrices[np.uint64(rows[j]), at]
+    for k in range(len(starts) - 1):
+        start, stop = starts[k], starts[k + 1]
+        for j in range(n):
+            tile[inverse, j] = 1.0 / tile[start, j]
+        for p in range(start + _ONE, stop):
+            variable = variables[p]
+            for j in range(n):
+                tile[factor, j] = tile[inverse, j] * tile[p, j]
+            if place[variable, variable] < len(variables):
+                for q in range(p, stop):
+                    target = place[variable, variables[q]]
+                    for j in range(n):
+                        tile[target, j] -= tile[factor, j] * tile[q, j]
+            for j in range(n):
+                matrices[np.uint64(rows[j]), p] = tile[factor, j]
+        for j in range(n):
+            matrices[np.uint64(rows[j]), start] = tile[start, j]
+            not_positive[j] += not tile[start, j] > 0.0
+
+
+@compact_kernel
+def _reduce_core(
+    starts: IntArray, variables: IntArray, place: IntArray, matrix: FloatArray
+) -> None:
+    """Subtract the sparse columns' part of L D L' from the core."""
+    for k in range(len(starts) - 1):
+        start, stop = starts[k], starts[k + 1]
+        for p in range(start + _ONE, stop):
+            variable, factor = variables[p], matrix[start] * matrix[p]
+            # The factor is 0 wherever a gene has no molecule.
+            if factor == 0.0 or place[variable, variable] < len(variables):
+                continue
+            shift = place[variable, variable] - p
+            if place[variable, variables[stop - _ONE]] - shift == stop - _ONE:
+                # The core's column starts with the same variables, so this can be vectorised.
+                for q in range(p, stop):
+                    matrix[q + shift] -= factor * matrix[q]
+            else:
+                for q in range(p, stop):
+                    matrix[place[variable, variables[q]]] -= factor * matrix[q]
 
 
 @compact_kernel
