@@ -13,7 +13,7 @@ from verification.findings import Finding
 # People, covariates, and the fewest eGenes that the default test may find.
 DESIGNS = ((120, 13, 190), (358, 53, 0))
 LEVELS = (0.05, 0.01, 0.001)
-SHUFFLES, PLACES = 5, 10
+SHUFFLES, PLACES = 25, 10
 
 
 def _shuffled(study, settings):

@@ -140,7 +140,8 @@ def summed_pvalues(
     excess = max(float(excesses[-1]), 0)
     beyond = pareto_survival(min(excess, _PARETO_REACH), excesses[:n_tail], *prior)
     beyond /= max(excess / _PARETO_REACH, 1)
-    return p_perm, max(beyond * (n_tail + 1) / (n + 1), lower_bound(as_large, n), SMALLEST)
+    # Under real linkage the tail is a little heavier than its fit, which the count then shows.
+    return p_perm, max(beyond * (n_tail + 1) / (n + 1), (as_large - 0.5) / (n + 1), SMALLEST)
 
 
 def pareto_survival(value: float, sample: FloatArray, shape: float, rate: float) -> float:
