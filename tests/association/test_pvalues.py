@@ -83,7 +83,7 @@ def test_summed_pvalues_hold_beyond_the_permutations(level):
     assert np.median(found) == pytest.approx(level, rel=0.2 if level < 0.01 else 0.06)
 
 
-@pytest.mark.parametrize("reached", [1, 2, 5, 20])
+@pytest.mark.parametrize("reached", [1, 2, 5])
 def test_a_summed_pvalue_claims_no_less_than_the_permutations_that_reach_it(reached):
     permuted = np.sort(np.random.default_rng(0).beta(0.5, 50, 1000))
     permuted[-reached:] = 0.3  # far beyond the tail of the rest

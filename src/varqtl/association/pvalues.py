@@ -18,6 +18,9 @@ _FEWEST_IN_PARETO = 25
 _PARETO_RATES = np.exp(np.linspace(-5, 3, 25))[:, None]
 # Permutations say nothing of a p-value this many times beyond them, so there the index is 1.
 _PARETO_REACH = 1e6
+# Among this many best permutations, real linkage gives a heavier tail than the fit, so their
+# count is a floor.
+_FAR_TAIL = 5
 # The gamma prior of a Pareto tail's index, as shape and rate. A sum of Bayes factors has an index
 # near 1. The guard lightens the tail by an amount that only the permutations can tell.
 _INDEX_PRIOR, _GUARDED_INDEX_PRIOR = (15, 14), (2, 1.5)
@@ -140,8 +143,8 @@ def summed_pvalues(
     excess = max(float(excesses[-1]), 0)
     beyond = pareto_survival(min(excess, _PARETO_REACH), excesses[:n_tail], *prior)
     beyond /= max(excess / _PARETO_REACH, 1)
-    # Under real linkage the tail is a little heavier than its fit, which the count then shows.
-    return p_perm, max(beyond * (n_tail + 1) / (n + 1), (as_large - 0.5) / (n + 1), SMALLEST)
+    seen = max(min(as_large, _FAR_TAIL) - 0.5, 0) / (n + 1)
+    return p_perm, max(beyond * (n_tail + 1) / (n + 1), seen, lower_bound(as_large, n), SMALLEST)
 
 
 def pareto_survival(value: float, sample: FloatArray, shape: float, rate: float) -> float:
