@@ -16,6 +16,9 @@ from verification.findings import Finding
 from verification.geuvadis import FOREIGN, Genomes, fit_cells, gene_table, haplotypes
 
 WINDOW, SPACING, STRONG, COMPARED = 100_000, 210_000, 8, 40
+# A variant that is drawn as distinct can be a near-perfect proxy of a causal one.
+MOST_FALSE = 0.08
+LINKAGE = {"under 0.5": (0, 0.5), "0.5 to 0.9": (0.5, 0.9), "0.9 or more": (0.9, np.inf)}
 # Each window has a gene of each kind: its causal variants for the mean, and for dispersion.
 KINDS = {f"mean{n}": (range(n), ()) for n in (1, 2, 3)}
 KINDS |= {f"dispersion{n}": ((), range(n)) for n in (1, 2, 3)}
@@ -34,6 +37,7 @@ def _plant(genomes, rng):
         causal = rng.choice(len(rows), 4, replace=False)
         for name, own in (("same", causal[0]), ("other", causal[3])):
             scores[name][rows] = draw_scores(genomes.dosages[rows], own, CAUSAL_Z, rng)
+        with_other = np.corrcoef(genomes.dosages[rows[causal]])[3] ** 2
         for kind, picks in KINDS.items():
             genes.append((gene := f"{kind}_{tss}", "22", tss))
             shifts[gene] = {}
@@ -41,8 +45,9 @@ def _plant(genomes, rng):
                 chosen = rows[causal[list(own)]]
                 sizes = rng.uniform(4, 11, len(own)) * rng.choice([-1, 1], len(own))
                 shifts[gene][trait] = genomes.effect(chosen, sizes, trait)
-                truth += [(gene, kind, trait, f"v{row}", k) for k, row in enumerate(chosen)]
-    truth = pd.DataFrame(truth, columns=["gene_id", "kind", "trait", "variant", "rank"])
+                r2 = with_other[list(own)].max(initial=0)
+                truth += [(gene, kind, trait, f"v{row}", k, r2) for k, row in enumerate(chosen)]
+    truth = pd.DataFrame(truth, columns=["gene_id", "kind", "trait", "variant", "rank", "r2"])
     return gene_table(*zip(*genes, strict=True)), shifts, truth, scores
 
 
@@ -108,7 +113,10 @@ def _column(results, truth):
     pairs = strong[~strong["kind"].isin(["shared", "apart"])].join(best, on=key)
     for name, label in (("same", "shared"), ("other", "distinct")):
         figures[f"`pp_h4` > 0.8: {label} variants"] = _share(pairs[name] > 0.8)
-    verdicts += [np.mean(pairs["same"] > 0.8) >= 0.85, np.mean(pairs["other"] > 0.8) <= 0.05]
+    for label, bounds in LINKAGE.items():
+        own = pairs.loc[pairs["r2"].between(*bounds, inclusive="left"), "other"]
+        figures[f"of those, at an r² of {label}"] = _share(own > 0.8)
+    verdicts += [np.mean(pairs["same"] > 0.8) >= 0.85, np.mean(pairs["other"] > 0.8) <= MOST_FALSE]
     both = strong[strong.duplicated("gene_id")][["gene_id", "kind"]]
     both = both.merge(results.hits.query("trait == 'dispersion'"))
     for kind, label in (("shared", "shared"), ("apart", "distinct")):
