@@ -14,9 +14,15 @@ import varqtl
 from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.files import as_anndata, write_vcf
 from varqtl.simulation.recipe import Recipe
+from verification.mixed_model_peers import write_bulk
+from verification.related_cohorts import bred, heritable
 
 HERE = Path(__file__).parent
-NAMES = ("qtls", "signals", "nominal", "control", "comparison", "power", "pilot", "bulk")
+NAMES = (
+    *("qtls", "signals", "nominal", "control", "comparison", "power", "pilot", "bulk"),
+    *("interactions", "finemapped", "credible_sets", "coloc", "trans", "between_groups"),
+    *("relatives", "families"),
+)
 RECIPE = Recipe(
     donors=60,
     cells=(20, 80),
@@ -68,7 +74,36 @@ def make_results(folder):
         "power": pd.DataFrame([plan.as_dict() for plan in plans]),
         "pilot": varqtl.power(run, donors=400, effect=0.5).splits,
         "bulk": bulk.qtls[bulk.qtls["gene_id"].isin(chosen)],
+        **further_steps(folder),
+        **with_relatives(folder),
     }
+
+
+def further_steps(folder):
+    sizes = {"donors": 90, "cells": 80, "genes": 14, "variants": 10, "interactions": 3}
+    planted = {"mean_qtls": 3, "dispersion_qtls": 3, "dispersion_effect": 1.0}
+    study = varqtl.simulate(folder / "study", **sizes, **planted)
+    fitting = {"donor": "donor", "size_factor": "total_molecules", "genotypes": study.genotypes}
+    steps = {"context": "state,condition,sex", "finemap": True}
+    found = varqtl.run(study.cells, **fitting, genes=study.genes, **steps, out=folder / "steps")
+    varqtl.coloc(found, gwas=study.gwas)
+    # Half of the genes are put elsewhere, so that their QTLs are in trans.
+    genes = pd.read_csv(study.genes, sep="\t")
+    genes.loc[::2, ["start", "end"]] += 20_000_000
+    steps = {"by": "condition", "context": "condition", "trans": True}
+    apart = varqtl.run(study.cells, **fitting, genes=genes, **steps, out=folder / "apart")
+    names = ("interactions", "finemapped", "credible_sets", "coloc")
+    of_groups = {"trans": apart.trans, "between_groups": apart.interactions}
+    return {name: getattr(found, name) for name in names} | of_groups
+
+
+def with_relatives(folder):
+    rng = np.random.default_rng(0)
+    genomes = bred("two populations with families", 160, rng, loci=400)
+    (folder := folder / "relatives").mkdir()
+    files = write_bulk(genomes, heritable(genomes, np.full(30, 0.8), rng), folder)
+    found = varqtl.map(**files, permutations=100, no_report=True, out=folder / "out")
+    return {"relatives": found.qtls, "families": found.donors[["donor", "family"]]}
 
 
 def write(table, path):
