@@ -11,10 +11,10 @@ from pathlib import Path
 from unittest import mock
 
 import varqtl
-from varqtl.association.follow_up import QUESTIONS, given_states
-from varqtl.pipeline.scan.state_files import StateFiles
+from varqtl.analyses.cis.follow_up import StateFiles
+from varqtl.analyses.cis.stats import QUESTIONS, given_states
 from varqtl.simulation.files import write_vcf
-from varqtl.traits.kinds import DISPERSION
+from varqtl.stats.traits.kinds import DISPERSION
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from verification.cell_states import state_cohort

@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import varqtl
-from varqtl.association.fine_mapping import Whitened
-from varqtl.pipeline.execution.executors import start_executor
-from varqtl.pipeline.finemap.hits import Hits
-from varqtl.pipeline.finemap.sets import finemap_step
+from varqtl.analyses.finemap.hits import Hits
+from varqtl.analyses.finemap.run import finemap_step
+from varqtl.analyses.finemap.stats import Whitened
+from varqtl.folder.executors import start_executor
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT))

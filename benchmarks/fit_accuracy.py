@@ -12,9 +12,9 @@ from fit_inputs import DATA, ROOT
 from threadpoolctl import threadpool_limits
 
 sys.path.insert(0, str(ROOT))
-from tests.model.comparison import joint_shortfalls, shortfalls
-from tests.model.recovery import coverage, recover
 from tests.reference.cohorts import paper_cells, real_cohort, varied_cohort
+from tests.stats.model.comparison import joint_shortfalls, shortfalls
+from tests.stats.model.recovery import coverage, recover
 
 HSIAO, CELLBENCH = "hsiao2020_ipsc/counts.h5ad", "cellbench/celseq2_5lines.h5ad"
 REAL_GENES = {

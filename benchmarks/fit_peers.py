@@ -24,7 +24,7 @@ from fit_inputs import DEEP, DROPLET, ROOT, even_cells, fit_seconds, simulate
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from varqtl.model import build_design, fit_genes
+from varqtl.stats.model import build_design, fit_genes
 
 sys.path.insert(0, str(ROOT))
 from tests.reference.likelihood import loglik

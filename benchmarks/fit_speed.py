@@ -13,8 +13,8 @@ import numba
 import numpy as np
 from fit_inputs import DEEP, DROPLET, even_cells, fit_seconds, paper_cells, simulate
 
-from varqtl.model.donor import Donor, allocate_scratch
-from varqtl.model.likelihood import Point, expand
+from varqtl.stats.model.donor import Donor, allocate_scratch
+from varqtl.stats.model.likelihood import Point, expand
 
 
 def describe_assembly() -> str:

@@ -4,10 +4,10 @@ import time
 import numpy as np
 import pytest
 
-from tests.model.comparison import fit
 from tests.reference.cohorts import varied_cohort
+from tests.stats.model.comparison import fit
 from varqtl import interrupts
-from varqtl.pipeline.execution.executors import Executor
+from varqtl.folder.executors import Executor
 
 
 @pytest.mark.parametrize("confounders", [{}, {"batch": np.arange(40) % 2}])

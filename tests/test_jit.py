@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from varqtl.jit import compact_kernel, kernel, larger, smaller, subroutine
-from varqtl.model.elementary import exp, log
+from varqtl.stats.model.elementary import exp, log
 
 
 @subroutine

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 import varqtl
-from varqtl.association.fine_mapping import Whitened
-from varqtl.association.susie import fit_single_effects
-from varqtl.pipeline.finemap.hits import Hits
+from varqtl.analyses.finemap.hits import Hits
+from varqtl.analyses.finemap.stats import Whitened
 from varqtl.simulation.gwas import CAUSAL_Z, as_catalog, draw_scores
+from varqtl.stats.susie import fit_single_effects
 from verification import peers
 from verification.findings import Finding
 from verification.geuvadis import FOREIGN, Genomes, fit_cells, gene_table, haplotypes

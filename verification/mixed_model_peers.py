@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 import varqtl
-from varqtl.relatedness.kinship import DEGREES
-from varqtl.relatedness.markers import Markers, are_common
-from varqtl.relatedness.structure import find_structure
 from varqtl.simulation.files import write_vcf
+from varqtl.stats.kinship.kinship import DEGREES
+from varqtl.stats.kinship.markers import Markers, are_common
+from varqtl.stats.kinship.structure import find_structure
 from verification.findings import Finding
 from verification.related_cohorts import hapmap, heritable
 

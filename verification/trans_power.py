@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from varqtl.association.trans import DISTANCE
+from varqtl.stats.trans import DISTANCE
 from verification.findings import Finding
 from verification.geuvadis import DONOR_SD
 from verification.trans_cohorts import cis_shifts, genome, scanned

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import special
 
-from varqtl.association import trans
-from varqtl.association.prepared import prepare_trait
-from varqtl.association.variants import Panel
-from varqtl.traits.kinds import BULK, KINDS, TRAITS
-from varqtl.traits.records import pack
+from varqtl.stats import trans
+from varqtl.stats.regression.prepared import prepare_trait
+from varqtl.stats.regression.variants import Panel
+from varqtl.stats.traits.kinds import BULK, KINDS, TRAITS
+from varqtl.stats.traits.records import pack
 from verification.cohorts import PLAIN, cohorts, fitted
 from verification.findings import Finding
 

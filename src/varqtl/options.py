@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from varqtl.errors import InputError
-from varqtl.traits.kinds import TRAITS
-from varqtl.traits.methods import DEFAULT_METHOD, METHODS
+from varqtl.stats.traits.kinds import TRAITS
+from varqtl.stats.traits.methods import DEFAULT_METHOD, METHODS
 
 if TYPE_CHECKING:
     import pandas as pd

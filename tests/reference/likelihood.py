@@ -1,4 +1,4 @@
-"""The ZINB likelihood, written plainly with SciPy. It shares no code with `varqtl.model`."""
+"""The ZINB likelihood, written plainly with SciPy. It shares no code with `varqtl.stats.model`."""
 
 import numpy as np
 from scipy import special

@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 import varqtl
-from tests.plot.folders import folders_in
+from tests.plotting.folders import folders_in
 
 
 @pytest.fixture(scope="session")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.plot.folders import AWKWARD
+from tests.plotting.folders import AWKWARD
 from tests.reporting.browsers import chromium
-from varqtl.reporting import listings
+from varqtl.plotting import listings
 from varqtl.reporting.page import render
 
 

@@ -14,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 import varqtl
-from tests.plot.folders import FIT
+from tests.plotting.folders import FIT
 from varqtl.cli import main
 from varqtl.reporting import accounts
 

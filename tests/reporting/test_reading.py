@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.reporting import browsers
-from varqtl.reporting import listings
+from varqtl.plotting import listings
 from varqtl.reporting.page import render
 
 

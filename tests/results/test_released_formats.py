@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import varqtl
-from varqtl.results.record import FORMAT_VERSION
+from varqtl.folder.record import FORMAT_VERSION
 from varqtl.simulation.files import write_vcf
 
 HERE = Path(__file__).parent

@@ -7,7 +7,7 @@ from varqtl.simulation.expression import relative_expression
 from varqtl.simulation.linkage import linked_dosages
 from varqtl.simulation.recipe import Recipe
 from varqtl.sparse import GeneCounts
-from varqtl.traits.thinning import mean_matching, thin
+from varqtl.stats.traits.thinning import mean_matching, thin
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def runs(module: str) -> Callable[[Function], Function]:
             bound = signature.bind(*positional, **keywords).arguments
             given = Arguments({k: _plain(v) for k, v in bound.items() if v is not None})
             given.defaults = defaults
-            return pkgutil.resolve_name(f"varqtl.pipeline.{module}:{declared.__name__}")(given)
+            return pkgutil.resolve_name(f"varqtl.{module}:{declared.__name__}")(given)
 
         return cast(Function, call)
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from varqtl.results.opened import Results
 
 
-@runs("run")
+@runs("pipeline.run")
 def run(
     cells: Any,
     *,
@@ -75,7 +75,7 @@ def run(
     """
 
 
-@runs("fit.fits")
+@runs("analyses.fit.run")
 def fit(
     cells: Any,
     *,
@@ -102,7 +102,7 @@ def fit(
     """
 
 
-@runs("map")
+@runs("pipeline.map")
 def map(
     folder: str | Path | Results | None = None,
     *,
@@ -150,7 +150,7 @@ def map(
     """
 
 
-@runs("control")
+@runs("analyses.control.run")
 def control(
     folder: str | Path | Results,
     *,
@@ -189,7 +189,7 @@ def control(
     """
 
 
-@runs("finemap.coloc")
+@runs("analyses.coloc.run")
 def coloc(
     folder: str | Path | Results,
     *,

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from varqtl.results.opened import Results
 
 
-@runs("report")
+@runs("pipeline.report")
 def report(folder: str | Path | Results) -> Results:
     """Write FOLDER/report.html again.
 
@@ -23,7 +23,7 @@ def report(folder: str | Path | Results) -> Results:
     """
 
 
-@runs("export")
+@runs("exports.export")
 def export(
     folder: str | Path | Results,
     *,

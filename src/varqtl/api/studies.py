@@ -10,13 +10,13 @@ from varqtl.options import FitOptions, MapOptions, Names, TableSources
 from varqtl.simulation.recipe import Range, Recipe
 
 if TYPE_CHECKING:
+    from varqtl.analyses.power.pilot import PilotPlan
+    from varqtl.analyses.power.plan import Plan
     from varqtl.pipeline.simulate import Demo, Simulation
-    from varqtl.planning.pilot_plan import PilotPlan
-    from varqtl.planning.plan import Plan
     from varqtl.results.opened import Results
 
 
-@runs("compare.table")
+@runs("analyses.compare.run")
 def compare(
     cells: Any,
     *,
@@ -52,7 +52,7 @@ def compare(
     """
 
 
-@runs("power")
+@runs("analyses.power.run")
 def power(
     pilot: str | Path | Results | None = None,
     *,
@@ -82,7 +82,7 @@ def power(
     """
 
 
-@runs("simulate")
+@runs("pipeline.simulate")
 def simulate(
     out: str | Path,
     *,
@@ -110,6 +110,6 @@ def simulate(
     """Write a cohort with planted QTLs as ordinary input files."""
 
 
-@runs("simulate")
+@runs("pipeline.simulate")
 def demo(out: str | Path = "varqtl-demo", *, seed: int = 0, threads: int | None = None) -> Demo:
     """Simulate a cohort, analyse it, and check the hits."""

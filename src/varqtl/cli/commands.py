@@ -26,7 +26,7 @@ def _export(function: Callable[..., Any], **given: Any) -> None:
 
 def _power(function: Callable[..., Any], as_json: bool, plot: str = "", **given: Any) -> None:
     if plot:
-        from varqtl.plot.saving import picture_format
+        from varqtl.plotting.style import picture_format
 
         picture_format(plot)
     plan = function(**given)

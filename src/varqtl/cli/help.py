@@ -1,7 +1,7 @@
 """What `--help` says of each keyword of the API. Types and defaults come from the signatures."""
 
 from varqtl.options import EXPORT_FORMATS, MODELS
-from varqtl.traits.methods import METHODS
+from varqtl.stats.traits.methods import METHODS
 
 # The value's placeholder, the text, and optionally what happens where the default is None.
 # "command.keyword" comes before "keyword".

@@ -1,13 +1,13 @@
 """The steps that `map` and `run` add to a finished scan."""
 
+from varqtl.analyses.coloc.run import coloc_step
+from varqtl.analyses.finemap.run import finemap_step
+from varqtl.analyses.trans.run import trans_step
+from varqtl.folder.executors import Executor
+from varqtl.folder.folder import Folder
 from varqtl.options import Arguments, TransOptions
-from varqtl.pipeline.execution.executors import Executor
-from varqtl.pipeline.finemap.coloc import coloc_step
-from varqtl.pipeline.finemap.sets import finemap_step
-from varqtl.pipeline.scan.inputs import ScanInputs
-from varqtl.pipeline.trans.table import trans_step
-from varqtl.results.folder import Folder
 from varqtl.results.steps import COLOCALISE, FINEMAP, TRANS
+from varqtl.scan.inputs import ScanInputs
 
 
 def follow_on(given: Arguments, inputs: ScanInputs, folder: Folder, executor: Executor) -> None:

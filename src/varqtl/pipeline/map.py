@@ -3,22 +3,22 @@
 from functools import partial
 from pathlib import Path
 
+from varqtl.analyses.cis.run import map_step
+from varqtl.analyses.contexts.kinds import Columns, define_contexts
+from varqtl.analyses.contexts.run import contexts_step
 from varqtl.errors import InputError
+from varqtl.folder.executors import start_executor
+from varqtl.folder.fingerprints import describe_files
+from varqtl.folder.folder import Folder
 from varqtl.options import Arguments, MapOptions, flag
-from varqtl.pipeline.contexts.interactions import contexts_step
-from varqtl.pipeline.contexts.kinds import Columns, define_contexts
-from varqtl.pipeline.execution.executors import start_executor
 from varqtl.pipeline.follow_on import follow_on
 from varqtl.pipeline.report import with_current_report
 from varqtl.pipeline.scan.earlier import departures, with_earlier_scan
-from varqtl.pipeline.scan.inputs import ScanInputs, locate_fits, subjects_of
-from varqtl.pipeline.scan.qtls import map_step
 from varqtl.progress import log
 from varqtl.readers.phenotypes import Phenotypes, read_phenotypes
-from varqtl.results.fingerprints import describe_files
-from varqtl.results.folder import Folder
 from varqtl.results.opened import Results
-from varqtl.results.store import Store
+from varqtl.scan.inputs import ScanInputs, locate_fits, subjects_of
+from varqtl.scan.store import Store
 
 
 def map(given: Arguments) -> Results:

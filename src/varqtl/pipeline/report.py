@@ -1,13 +1,13 @@
 """`report`: one HTML file about whatever a folder holds."""
 
+from varqtl.folder.atomic import atomic
+from varqtl.folder.executors import start_executor
+from varqtl.folder.folder import Folder
+from varqtl.folder.record import REPORT_DUE
 from varqtl.options import Arguments
-from varqtl.pipeline.execution.executors import start_executor
 from varqtl.progress import log
-from varqtl.results.atomic import atomic
-from varqtl.results.folder import Folder
 from varqtl.results.opened import Results, folder_of
 from varqtl.results.ownership import REPORT, is_our_report
-from varqtl.results.record import REPORT_DUE
 
 
 def report(given: Arguments) -> Results:

@@ -2,20 +2,20 @@
 
 from functools import partial
 
+from varqtl.analyses.cis.run import map_step
+from varqtl.analyses.contexts.kinds import Columns, define_contexts
+from varqtl.analyses.contexts.run import contexts_step
+from varqtl.analyses.fit.run import fit_step
+from varqtl.folder.executors import start_executor
+from varqtl.folder.folder import Folder
 from varqtl.options import Arguments, MapOptions
-from varqtl.pipeline.contexts.interactions import contexts_step
-from varqtl.pipeline.contexts.kinds import Columns, define_contexts
-from varqtl.pipeline.execution.executors import start_executor
-from varqtl.pipeline.fit.cells import Cells
-from varqtl.pipeline.fit.fits import fit_step
 from varqtl.pipeline.follow_on import follow_on
 from varqtl.pipeline.report import write_report
-from varqtl.pipeline.scan.inputs import ScanInputs, Subjects, subjects_of
-from varqtl.pipeline.scan.qtls import map_step
-from varqtl.results.folder import Folder
 from varqtl.results.opened import Results
 from varqtl.results.steps import MAP
-from varqtl.results.store import Store
+from varqtl.scan.cells import Cells
+from varqtl.scan.inputs import ScanInputs, Subjects, subjects_of
+from varqtl.scan.store import Store
 
 
 def run(given: Arguments) -> Results:

@@ -11,9 +11,9 @@ import pandas as pd
 
 from varqtl.api.analysis import run
 from varqtl.errors import InputError
+from varqtl.folder.atomic import Parts, remove
 from varqtl.options import Arguments, choose, within
 from varqtl.progress import log
-from varqtl.results.atomic import Parts, remove
 from varqtl.results.opened import Results
 from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.contexts import CONTEXTS

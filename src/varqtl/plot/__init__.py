@@ -4,14 +4,9 @@ Each takes a `Results` or the folder's path, draws on `ax` (a new figure by defa
 the axes. `gene_page` and `save_gene_page` put a gene's plots together. `power_curve` takes a plan.
 """
 
-from varqtl.plot.comparison import by_condition, volcano
-from varqtl.plot.context import along_context, context_page, effect_by_level
-from varqtl.plot.fine_mapping import colocalisation, credible_sets
-from varqtl.plot.gene import by_genotype, latent_distributions, observed_counts
-from varqtl.plot.genome import manhattan, negative_control, qq
-from varqtl.plot.page import gene_page, save_gene_page
-from varqtl.plot.power import power_curve, save_power_curve
-from varqtl.plot.quality import (
+from varqtl.analyses.compare.plots import by_condition, volcano
+from varqtl.analyses.contexts.plots import along_context, context_page, effect_by_level
+from varqtl.analyses.fit.plots import (
     cells_per_donor,
     confounder_effects,
     depth_per_donor,
@@ -19,8 +14,13 @@ from varqtl.plot.quality import (
     fit_statuses,
     goodness_of_fit,
 )
-from varqtl.plot.trans import trans_map
-from varqtl.plot.window import locus, signals
+from varqtl.analyses.power.plots import power_curve, save_power_curve
+from varqtl.analyses.trans.plots import trans_map
+from varqtl.plotting.fine_mapping import colocalisation, credible_sets
+from varqtl.plotting.gene import by_genotype, latent_distributions, observed_counts
+from varqtl.plotting.genome import manhattan, negative_control, qq
+from varqtl.plotting.page import gene_page, save_gene_page
+from varqtl.plotting.window import locus, signals
 
 __all__ = [
     "along_context",

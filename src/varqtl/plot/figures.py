@@ -7,12 +7,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from varqtl.analyses.contexts.plots import context_page
 from varqtl.errors import InputError
 from varqtl.options import choose, flag
-from varqtl.plot.context import context_page
-from varqtl.plot.page import gene_page
-from varqtl.plot.saving import default_name, picture_format, save
-from varqtl.plot.sources import Source
+from varqtl.plotting.page import gene_page
+from varqtl.plotting.sources import Source
+from varqtl.plotting.style import default_name, picture_format, save
 
 _WIDE = {"manhattan": (9.0, 3.4), "negative-control": (7.0, 2.6)}
 

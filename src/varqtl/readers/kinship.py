@@ -17,7 +17,7 @@ from varqtl.readers.genotypes import Genotypes
 from varqtl.readers.kinship_matrices import beside_ids, read_id_file, read_matrix
 from varqtl.readers.numbers import parse_numbers
 from varqtl.readers.tables import Table, open_table
-from varqtl.relatedness.kinship import RELATED, Kinship
+from varqtl.stats.kinship.kinship import RELATED, Kinship
 
 # The columns of a table, and what turns each into twice the kinship.
 _MEASURES = {"propibd": 1, "kinship": 2, "kin": 2, "pihat": 1, "relationship": 1}

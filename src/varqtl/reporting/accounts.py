@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from varqtl.analyses.cis.spec import DROPPED_VARIANTS
+from varqtl.folder.folder import RECORD
 from varqtl.options import paths_of
-from varqtl.plot.style import TRAIT_COLOURS
+from varqtl.plotting.style import TRAIT_COLOURS
 from varqtl.reporting.commands import file_names
-from varqtl.results.accounts import gene_account, reason_of, variant_account
-from varqtl.results.folder import RECORD
 from varqtl.results.opened import Results
-from varqtl.results.steps.scan import DROPPED_VARIANTS
+from varqtl.scan.accounts import gene_account, reason_of, variant_account
 from varqtl.wording import counted, joined
 
 Step = dict[str, Any]

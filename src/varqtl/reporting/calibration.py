@@ -8,10 +8,10 @@ import shlex
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from varqtl.plot.genome import proportion_interval
-from varqtl.plot.sources import leads, scanned_traits
+from varqtl.plotting.genome import proportion_interval
+from varqtl.plotting.sources import leads, scanned_traits
 from varqtl.results.opened import Results
-from varqtl.traits.kinds import KINDS
+from varqtl.stats.traits.kinds import KINDS
 
 NOMINAL_RATE = 0.05
 # A large control detects any excess, however slight. Up to this rate it is only remarked on.

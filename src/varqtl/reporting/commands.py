@@ -9,8 +9,8 @@ from pathlib import PurePath
 from typing import Any
 
 from varqtl.api import analysis, handing_on, studies
+from varqtl.folder.folder import Folder
 from varqtl.options import flag, paths_of
-from varqtl.results.folder import Folder
 from varqtl.results.steps import STEPS
 
 Steps = Mapping[str, Mapping[str, Any]]

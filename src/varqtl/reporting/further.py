@@ -8,17 +8,20 @@ import pandas as pd
 import pyarrow.dataset as ds
 
 from varqtl import plot
-from varqtl.association.colocalisation import LIKELY
-from varqtl.plot.sources import read
-from varqtl.reporting.listings import GENE, LEAD, SITE, Listing, in_order, listing
-from varqtl.reporting.pictures import HALF, Picture, draw
-from varqtl.results.columns import Table
+from varqtl.analyses.cis.relatives import relatedness_summary
+from varqtl.analyses.cis.show import states_summary
+from varqtl.analyses.cis.spec import ANSWERS, QTLS
+from varqtl.analyses.coloc import spec as coloc
+from varqtl.analyses.contexts import spec as contexts
+from varqtl.analyses.finemap import spec as finemap
+from varqtl.analyses.trans import spec as trans
+from varqtl.folder.analysis import Table
+from varqtl.plotting.listings import GENE, LEAD, SITE, Listing, in_order, listing
+from varqtl.plotting.pictures import HALF, Picture, draw
+from varqtl.plotting.sources import read
 from varqtl.results.opened import Results
-from varqtl.results.steps import coloc, contexts, finemap, trans
 from varqtl.results.steps.contamination import foreign_summary
-from varqtl.results.steps.scan import ANSWERS, QTLS
-from varqtl.results.steps.scan_donors import relatedness_summary
-from varqtl.results.steps.scan_summary import states_summary
+from varqtl.stats.colocalisation import LIKELY
 from varqtl.wording import counted
 
 Step = dict[str, Any]

@@ -9,18 +9,18 @@ import matplotlib.style
 import pandas as pd
 
 from varqtl import plot
-from varqtl.plot import sources
-from varqtl.plot.gene_view import view_of
-from varqtl.plot.page import panels, subtitle, title
-from varqtl.plot.quality import MAX_DOTS_PER_ROW, MAX_ROWS
-from varqtl.reporting import accounts, calibration, further, listings
+from varqtl.analyses.cis.relatives import relatedness_summary
+from varqtl.analyses.cis.spec import QTLS
+from varqtl.analyses.compare.spec import COMPARISON
+from varqtl.analyses.fit.plots import MAX_DOTS_PER_ROW, MAX_ROWS
+from varqtl.plotting import listings, sources
+from varqtl.plotting.gene_view import view_of
+from varqtl.plotting.page import panels, subtitle, title
+from varqtl.plotting.pictures import HALF, PANEL, WIDE, draw, panel, saving_command
+from varqtl.reporting import accounts, calibration, further
 from varqtl.reporting.commands import commands, folder_word
-from varqtl.reporting.pictures import HALF, PANEL, WIDE, draw, panel, saving_command
 from varqtl.results.opened import Results
 from varqtl.results.steps import STEPS
-from varqtl.results.steps.compare import COMPARISON
-from varqtl.results.steps.scan import QTLS
-from varqtl.results.steps.scan_donors import relatedness_summary
 from varqtl.version import __version__
 from varqtl.wording import counted, joined
 

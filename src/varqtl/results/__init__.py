@@ -1,1 +1,1 @@
-"""The output folder: the store, declared columns, atomic writes, provenance and exports."""
+"""Opening a folder."""

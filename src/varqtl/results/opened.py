@@ -10,19 +10,23 @@ import pandas as pd
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from varqtl.analyses.cis.spec import NOMINAL
+from varqtl.analyses.coloc import spec as coloc
+from varqtl.analyses.contexts import spec as contexts
+from varqtl.analyses.contexts.context import Context
+from varqtl.analyses.control.spec import CONTROL_RATES
+from varqtl.analyses.finemap import spec as finemap
+from varqtl.analyses.fit.spec import CONFOUNDERS, FIT, FITS
+from varqtl.analyses.trans import spec as trans
 from varqtl.errors import InputError
-from varqtl.results import tables
-from varqtl.results.atomic import part_name
-from varqtl.results.contexts import Context
-from varqtl.results.folder import Folder
+from varqtl.folder import tables
+from varqtl.folder.atomic import part_name
+from varqtl.folder.folder import Folder
+from varqtl.folder.record import RECORD
 from varqtl.results.ownership import REPORT
-from varqtl.results.record import RECORD
-from varqtl.results.scan import Scan
-from varqtl.results.steps import STEPS, TABLES, coloc, contexts, finemap, trans
-from varqtl.results.steps.control import CONTROL_RATES
-from varqtl.results.steps.fit import CONFOUNDERS, FIT, FITS
-from varqtl.results.steps.scan import NOMINAL
-from varqtl.results.store import Store
+from varqtl.results.steps import STEPS, TABLES
+from varqtl.scan.opened import Scan
+from varqtl.scan.store import Store
 
 Choice = str | Sequence[str] | None
 T = TypeVar("T")

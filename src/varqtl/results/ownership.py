@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from varqtl.errors import InputError
-from varqtl.results.atomic import unfinished
+from varqtl.folder.atomic import unfinished
 from varqtl.results.steps import STEPS, TABLES
 from varqtl.results.steps.kind import StepKind
 

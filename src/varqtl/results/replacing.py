@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from varqtl.folder.record import REPORT_DUE, read_record, save_record
 from varqtl.results.entries import completed, differences
 from varqtl.results.ownership import REPORT, clear, is_our_report, owned
-from varqtl.results.record import REPORT_DUE, read_record, save_record
 from varqtl.results.steps import STEPS
 
 # Each is a key of the record that holds steps' entries, and with a dot the folder of their files.

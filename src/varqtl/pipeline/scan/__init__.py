@@ -1,1 +1,1 @@
-"""`map`: from fits or bulk phenotypes to the QTL table."""
+"""x"""

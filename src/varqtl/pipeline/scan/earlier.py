@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from varqtl.errors import InputError
+from varqtl.folder.folder import Folder
 from varqtl.options import Arguments, MapOptions, flag, paths_of
 from varqtl.results.entries import differences, new_entry
-from varqtl.results.folder import Folder
 from varqtl.results.opened import folder_of
 from varqtl.results.steps import MAP
 

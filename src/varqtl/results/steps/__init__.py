@@ -1,13 +1,13 @@
 """One file declares each step: its options, tables, files, summary and methods."""
 
-from varqtl.results.steps.coloc import COLOCALISE
-from varqtl.results.steps.compare import COMPARE
-from varqtl.results.steps.contexts import CONTEXTS
-from varqtl.results.steps.control import CONTROL
-from varqtl.results.steps.finemap import FINEMAP
-from varqtl.results.steps.fit import FIT
-from varqtl.results.steps.scan import MAP
-from varqtl.results.steps.trans import TRANS
+from varqtl.analyses.cis.spec import MAP
+from varqtl.analyses.coloc.spec import COLOCALISE
+from varqtl.analyses.compare.spec import COMPARE
+from varqtl.analyses.contexts.spec import CONTEXTS
+from varqtl.analyses.control.spec import CONTROL
+from varqtl.analyses.finemap.spec import FINEMAP
+from varqtl.analyses.fit.spec import FIT
+from varqtl.analyses.trans.spec import TRANS
 
 # Each comes after those that it is built on.
 STEPS = {

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from varqtl.folder.analysis import Table
 from varqtl.options import Options
-from varqtl.results.columns import Table
 from varqtl.wording import counted, joined
 
 Record = Mapping[str, Any]

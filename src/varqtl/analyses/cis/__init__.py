@@ -1,0 +1,1 @@
+"""The QTLs near each gene."""

@@ -1,0 +1,111 @@
+"""What the closing summary says of a scan."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from varqtl.analyses.cis.relatives import DONORS, relatedness_summary, swap_summary
+from varqtl.results.steps.contamination import foreign_summary
+from varqtl.results.steps.kind import Record, dropped_donors, notes, untested
+from varqtl.scan.accounts import reason_of
+from varqtl.wording import aligned, counted
+
+
+def summary(step: Record) -> Iterator[str]:
+    used, options, dropped = step["used"], step["options"], step["dropped"]
+    yield (
+        f"Scanned {counted(used['variants'], 'variant')} within {options['window']:,} bases of a "
+        f"TSS, in {used['genotyped_donors']:,} genotyped donors ({step['method']})."
+    )
+    yield from notes(step)
+    yield from dropped_donors(
+        [each for each in dropped["donors"] if each["reason"] != "too few cells"],
+        DONORS.file if "labels" in step else None,
+    )
+    if dropped["samples_without_a_donor"]:
+        yield (
+            f"  Left out {counted(dropped['samples_without_a_donor'], 'genotyped sample')}, no "
+            "such donor"
+        )
+    yield from _variants(step)
+    yield from untested(step, "qtls.tsv")
+    yield from _adjustments(step["groups"])
+    yield from (f"  {line}" for line in relatedness_summary(step))
+    yield from foreign_summary(step)
+    yield ""
+    yield f"Hits at a false discovery rate of {options['fdr']:g}, of the genes tested:"
+    traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))
+    found = {(h["group"], h["trait"]): f"{h['hits']:,} of {h['tested']:,}" for h in step["hits"]}
+    rows = [
+        [
+            group["name"],
+            f"{group['donors']:,}",
+            "/".join(str(group["pcs"][t]) for t in traits) if "pcs" in group else "-",
+            *((group["status"] or found[group["name"], t]).replace("_", " ") for t in traits),
+        ]
+        for group in step["groups"]
+    ]
+    yield from aligned(["group", "donors", "PCs", *traits], rows)
+    yield from states_summary(step)
+    yield from swap_summary(step)
+
+
+def _variants(step: Record) -> Iterator[str]:
+    def reasons(counts: Record) -> str:
+        return ", ".join(
+            f"{n:,} for {reason_of(why, step['options'])}" for why, n in counts.items()
+        )
+
+    account, everywhere = step.get("variants"), step["dropped"]["variants"]
+    if account and account["listed"]:
+        yield (
+            f"  Of {counted(account['read'], 'variant')} read, dropped_variants.parquet lists "
+            f"{account['listed']:,} as left out{' of some group' * (len(account['groups']) > 1)}:"
+        )
+    if everywhere:
+        where = "all groups" if len(step["groups"]) > 1 else "the scan"
+        yield f"    Out of {where}: {reasons(everywhere)}"
+    for group, counts in account["groups"].items() if account else ():
+        if counts:
+            yield f"    Also out of {group}: {reasons(counts)}"
+    if account and account["collinear"]:
+        yield f"  In {counted(account['collinear'], 'test')} covariates explain the variant."
+
+
+def states_summary(step: Record) -> Iterator[str]:
+    if not (groups := step.get("states")):
+        return
+    hits, explained = (sum(each[key] for each in groups) for key in ("hits", "explained"))
+    if not any(each["states"] for each in groups):
+        yield "  No cell state stands above the noise, so none explains a dispersion hit."
+        return
+    if not explained:
+        yield f"  Cell states explain none of the {counted(hits, 'dispersion hit')}."
+        return
+    where = ", ".join(
+        f"{each['explained']:,} in {each['group']}" for each in groups if each["explained"]
+    )
+    yield (
+        f"  Cell states explain {explained:,} of the {counted(hits, 'dispersion hit')}"
+        f"{f' ({where})' if groups[0]['group'] != 'all' else ''}, which have the driver `state`. "
+        f"That leaves {hits - explained:,}."
+    )
+    for name, count in sum((Counter(each["columns"]) for each in groups), Counter()).most_common():
+        yield (
+            f"  For {count:,} of them the state follows the column {name}. To test that, run "
+            f"`varqtl map` on this folder with --context {shlex.quote(name)}."
+        )
+
+
+def _adjustments(groups: Sequence[Record]) -> Iterator[str]:
+    sentences = {
+        "confounders_as_covariates": "Confounder {} serves as donor covariates in {}.",
+        "confounders_left_out": "Confounder {} is not adjusted for between donors in {}: it would "
+        "bring the covariates above a third of the donors.",
+    }
+    for key, sentence in sentences.items():
+        for name in dict.fromkeys(name for group in groups for name in group.get(key, ())):
+            where = [group["name"] for group in groups if name in group.get(key, ())]
+            yield "  " + sentence.format(
+                name, "the scan" if len(where) == len(groups) else ", ".join(where)
+            )

@@ -1,0 +1,153 @@
+"""What is asked of each hit: what drives it, whether a mean effect could, and its other signals."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from varqtl.arrays import FloatArray, IntArray
+from varqtl.stats.permutation.scan import (
+    Lead,
+    WindowTest,
+    independent_signals,
+    lead_variant,
+    variant_t,
+)
+from varqtl.stats.regression.prepared import (
+    Adjustment,
+    PreparedTrait,
+    prepare_trait,
+    regress_traits,
+)
+from varqtl.stats.regression.pvalues import SMALLEST
+from varqtl.stats.regression.single_variant import effect_of
+from varqtl.stats.regression.variants import Panel
+from varqtl.stats.traits.contexts.states import StateEffects, States
+from varqtl.stats.traits.expression import Expression
+from varqtl.stats.traits.kinds import DISPERSION, MEAN, VARIANCE, Trait
+from varqtl.stats.traits.methods import Method
+from varqtl.stats.traits.records import Records
+from varqtl.stats.traits.thinning import mean_matching
+
+DRIVER_LEVEL = 0.01
+THINNINGS = 10
+# A further signal must pass the gene-level cut-off that its trait's hits passed, and this too.
+SIGNAL_LEVEL = 0.01
+# The share of its effect that a hit may keep and be due to states, by whether that is significant.
+_LEFT_BY_STATES = {True: 0.5, False: 0.75}
+_DRIVERS = {(True, True): "both", (True, False): "mean", (False, True): "dispersion"}
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A gene in one group, and the row of its lead variant."""
+
+    records: Records
+    adjustments: Mapping[str, Adjustment]
+    window: Panel
+    lead: int
+    method: Method
+    # The gene's cells, and the scanned donors among their units. Most hits never need them.
+    cells: Callable[[], tuple[Expression, IntArray]]
+    seed: Callable[[str], int]  # by purpose
+    # The group's cell states, and the gene's row of their loadings; None if the method has none.
+    states: Callable[[], tuple[States, int | None]] | None = None
+
+    @property
+    def dosage(self) -> FloatArray:
+        return self.window.dosages_of([self.lead])[0]
+
+    def given(self, trait: Trait, rows: list[int]) -> PreparedTrait | str:
+        """Prepare a trait with the variants in some rows as covariates."""
+        adjustment = self.adjustments[trait.name].given(self.window.dosages_of(rows))
+        return prepare_trait(self.records, trait, adjustment)
+
+    def pvalue(self, *repeats: PreparedTrait | str) -> float:
+        """Return the lead variant's nominal p-value, from its average t over some repeats."""
+        tested = [each for each in repeats if not isinstance(each, str)]
+        if not tested:
+            return np.nan
+        t = np.mean([variant_t(each.null, self.dosage, each.used) for each in tested])
+        dof = min(each.null.dof for each in tested)
+        return float(np.maximum(2 * special.stdtr(dof, -abs(t)), SMALLEST))
+
+    def signals(self, trait: Trait, test: WindowTest, cutoff: float) -> list[Lead]:
+        return independent_signals(
+            lambda rows: test.scan(self.given(trait, rows), self.window, self.seed(trait.name)),
+            min(cutoff, SIGNAL_LEVEL),
+        )
+
+
+def driver(hit: Hit) -> dict[str, Any]:
+    mean, spread = (hit.pvalue(hit.given(each, [])) <= DRIVER_LEVEL for each in (MEAN, DISPERSION))
+    return {"driver": _DRIVERS.get((mean, spread), "unclear")}
+
+
+def mean_matched(hit: Hit) -> dict[str, Any]:
+    (cells, units), rng = hit.cells(), np.random.default_rng(hit.seed("mean-matched"))
+    keep = mean_matching(hit.records["molecules"], cells.exposures()[0, units], hit.dosage)
+    cells = dataclasses.replace(cells, foreign=None)
+    thinned = (hit.method(cells.thinned(units, keep, rng))[0, units] for _ in range(THINNINGS))
+    records = np.array([_with_dispersion(hit.records, each) for each in thinned])
+    # With equal means, few molecules cost power but cannot make a false hit.
+    repeats = regress_traits(records, DISPERSION, hit.adjustments[DISPERSION.name])
+    return {"p_mean_matched": hit.pvalue(*repeats)}
+
+
+def _with_dispersion(records: Records, source: Records) -> Records:
+    """Replace the dispersion alone. Thinning leaves foreign RNA its share, and so its curves."""
+    records = records.copy()
+    for name in source.dtype.names or ():
+        if name.startswith(DISPERSION.name):
+            records[name] = source[name]
+    return records
+
+
+def of_the_mean(hit: Hit) -> dict[str, Any]:
+    return {"p_mean": hit.pvalue(hit.given(MEAN, []))}
+
+
+def given_states(hit: Hit) -> dict[str, Any]:
+    """Test the lead again, with the cell states and their products with it as confounders."""
+    if hit.states is None:
+        return {}
+    (states, row), plain = hit.states(), hit.given(DISPERSION, [])
+    if isinstance(plain, str) or not states.loadings.size:
+        return {"p_given_state": hit.pvalue(plain), "driver": "dispersion"}
+    cells, units = hit.cells()
+    dosages = np.zeros(len(cells.usable))
+    dosages[units] = hit.dosage - hit.dosage.mean()
+    dosages = np.repeat(dosages, np.diff(cells.offsets))
+    scores = states.without(row, cells.counts, cells.design.size_factors)
+    common = max(float(np.average(plain.values, weights=plain.null.whitening.roots**2)), 0)
+    sizes = next(cells.size_factors())
+    effects = StateEffects.of(cells.counts, sizes, cells.offsets, scores, dosages, common)
+    records = hit.method(dataclasses.replace(cells, factors=effects.factors(scores, dosages)))
+    (given,) = regress_traits(records[:, units], DISPERSION, hit.adjustments[DISPERSION.name])
+    before, after = effect_of(plain, hit.dosage), effect_of(given, hit.dosage)
+    if before is None or after is None or before.beta == 0:
+        return {"driver": "dispersion"}
+    # States are known with error, so a strong hit keeps a significant remnant; and a weak hit
+    # can miss the level with nothing explained.
+    most = _LEFT_BY_STATES[after.pvalue <= DRIVER_LEVEL]
+    if after.beta / before.beta > most:
+        return {"p_given_state": after.pvalue, "driver": "dispersion"}
+    column = states.column_along(effects.direction)
+    return {"p_given_state": after.pvalue, "driver": "state", "state_follows": column}
+
+
+def given_mean_variant(hit: Hit) -> dict[str, Any]:
+    """Test the lead given the mean's own lead. `mean_variant` is a row of the window."""
+    if isinstance(mean := hit.given(MEAN, []), str):
+        return {}
+    row = lead_variant(mean.null, hit.window, mean.used)
+    return {"mean_variant": row, "p_given_mean_variant": hit.pvalue(hit.given(DISPERSION, [row]))}
+
+
+Questions = dict[Trait, list[Callable[[Hit], dict[str, Any]]]]
+# Each answers with columns of the QTL table.
+QUESTIONS: Questions = {VARIANCE: [driver], DISPERSION: [mean_matched, of_the_mean, given_states]}
+CONDITIONAL_QUESTIONS: Questions = {DISPERSION: [given_mean_variant]}

@@ -1,0 +1,1 @@
+"""Which credible sets share their causal variant with a GWAS."""

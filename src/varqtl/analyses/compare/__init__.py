@@ -1,0 +1,1 @@
+"""Differences between conditions, without genotypes."""

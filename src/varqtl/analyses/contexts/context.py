@@ -1,0 +1,179 @@
+"""A context's folder: its values, contrasts, covariates and traits, as the scan tests them."""
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.analyses.contexts.spec import FOLDER, INTERACTION_NOMINAL, INTERACTIONS, OF_DONORS
+from varqtl.analyses.contexts.stats import at_one_genotype, prepare_interactions
+from varqtl.arrays import FloatArray
+from varqtl.folder.atomic import part_name
+from varqtl.results.portable import FolderView
+from varqtl.scan.opened import TRAIT_SUFFIX, Gene, Scan, gathered
+from varqtl.scan.rows import Key
+from varqtl.scan.walk import Neighbours
+from varqtl.stats.regression.prepared import Adjustment, PreparedTrait
+from varqtl.stats.traits.contexts.slopes import Axis
+from varqtl.stats.traits.kinds import DISPERSION, KINDS
+from varqtl.stats.traits.records import Records
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One family of tests: a number in a group, or one level against others."""
+
+    group: str
+    level: str | None
+    reference: str | None  # None where the level is set against all others
+    codes: list[int]  # of the level, and then of what it is set against
+    donors: int
+    status: str | None  # why it is not tested
+    sd: float | None = None  # of a number, in its own units
+    first: int = 0  # where the group's scanned donors begin among the columns of the traits
+
+
+class Context(FolderView):
+    """Reads the folder of one context."""
+
+    @classmethod
+    def at(cls, results: Path, key: str) -> "Context":
+        return cls(results / FOLDER / key)
+
+    @cached_property
+    def scan(self) -> Scan:
+        return Scan(self.path.parents[1] / "scan")
+
+    @cached_property
+    def plan(self) -> dict[str, Any]:
+        """`name`, `kind`, `traits`, `levels` and `contrasts`."""
+        return dict(json.loads((self.path / "plan.json").read_text(encoding="utf-8")))
+
+    @cached_property
+    def values(self) -> FloatArray:
+        """Numbers or codes of levels, NaN for none: by cell or by unit, as the kind has them."""
+        return np.load(self.path / "values.npy")
+
+    @cached_property
+    def contrasts(self) -> list[Contrast]:
+        return [Contrast(**each) for each in self.plan["contrasts"]]
+
+    @cached_property
+    def axes(self) -> dict[str, Axis]:
+        """A number that varies within donors, by group."""
+        contrasts, store = (self.contrasts[index] for index in self.tested), self.scan.store
+        return {c.group: Axis.of(self.values[store.group(c.group).cells], c.sd) for c in contrasts}
+
+    @property
+    def tested(self) -> list[int]:
+        return [index for index, each in enumerate(self.contrasts) if each.status is None]
+
+    def find(self, group: str, level: str | None) -> int:
+        return [(each.group, each.level) for each in self.contrasts].index((group, level))
+
+    def covariates_file(self, index: int) -> Path:
+        return self.path / f"covariates-{index:04d}.npz"
+
+    @cached_property
+    def _covariates(self) -> dict[int, dict[str, FloatArray]]:
+        found = {}
+        for index in self.tested:
+            with np.load(self.covariates_file(index)) as file:
+                found[index] = dict(file)
+        return found
+
+    def adjustment(self, index: int, trait: str) -> Adjustment:
+        """Return a contrast's covariates, with the scan's own covariance of the donors."""
+        # The error of a batch's fitted effect moves its donors' means, and not their responses.
+        like = trait if self.plan["kind"] in OF_DONORS else DISPERSION.name
+        main = self.scan.group(self.contrasts[index].group).adjustments[like]
+        own, covariance = self._covariates[index], main.covariance
+        if f"{trait}_prior" in own:
+            covariance = dataclasses.replace(covariance, prior=own[f"{trait}_prior"])
+        return Adjustment(own[trait], covariance)
+
+    def counts(self, index: int) -> dict[str, dict[str, int]]:
+        """Count by trait the `pcs`, or the `products` with the context, among the covariates."""
+        found: dict[str, dict[str, int]] = {}
+        for name, count in self._covariates[index].items():
+            trait, _, what = name.partition(".")
+            if what:
+                found.setdefault(what, {})[trait] = int(count)
+        return found
+
+    def modifier(self, index: int) -> FloatArray | None:
+        return self._covariates[index].get("modifier")
+
+    @cached_property
+    def main_leads(self) -> dict[tuple[str, str, str], str]:
+        """The scan's lead variants, by group, gene and trait."""
+        names = ["group", "gene_id", "trait", "variant"]
+        rows = pd.read_parquet(self.scan.path / "qtls.parquet", columns=names).dropna()
+        return {(g, gene, t): variant for g, gene, t, variant in rows.itertuples(index=False)}
+
+    def columns(self, index: int) -> slice:
+        contrast = self.contrasts[index]
+        return slice(contrast.first, contrast.first + len(self.scan.group(contrast.group).units))
+
+    def partition(self, index: int) -> Records:
+        """Return the traits (genes, the contrasts' donors) of a partition, without reading them."""
+        return np.load(self.path / "traits" / part_name(index, TRAIT_SUFFIX), mmap_mode="r")
+
+    def records_of(self, genes: list[Gene]) -> Records:
+        return gathered(genes, self.partition)
+
+
+# Levels and genotypes differ in noise by more than the weights know, so all are guarded.
+_TRAITS = {
+    name: dataclasses.replace(kind, guarded=True, flattens=False) for name, kind in KINDS.items()
+}
+
+
+@dataclass(frozen=True)
+class ContextTraits:
+    context: Context
+    nominal, leads = INTERACTION_NOMINAL, INTERACTIONS
+
+    @property
+    def groups(self) -> set[str]:
+        return {self.context.contrasts[index].group for index in self.context.tested}
+
+    def records_of(self, genes: list[Gene]) -> Records:
+        return self.context.records_of(genes)
+
+    def prepare(self, genes: Neighbours) -> Iterator[tuple[Key, list[PreparedTrait | str]]]:
+        context = self.context
+        for index, trait in itertools.product(context.tested, context.plan["traits"]):
+            if (contrast := context.contrasts[index]).group == genes.group.name:
+                key = {"trait": trait, "context": context.plan["name"], "level": contrast.level}
+                yield key, self.in_contrast(genes, index, trait)
+
+    def in_contrast(
+        self, genes: Neighbours, index: int, trait: str, given: Sequence[int] = ()
+    ) -> list[PreparedTrait | str]:
+        """Return the genes' null models in the contrast `index`.
+
+        Variants in the rows `given` of the stretch join the covariates, with their interactions.
+        """
+        context, covariates = self.context, []
+        records, modifier = genes.records[:, context.columns(index)].copy(), context.modifier(index)
+        for gene, own, window in zip(genes.genes, records, genes.windows, strict=True):
+            rows = [*window.dosages_of(list(given))] if given else []
+            if modifier is not None:
+                rows += [row * modifier for row in rows]
+                if lead := context.main_leads.get((genes.group.name, gene.gene_id, trait)):
+                    (dosage,) = window.dosages_of([genes.stretch.row_of(lead)])
+                    if KINDS[trait].of_spread:
+                        own[:] = at_one_genotype(own, dosage, modifier)
+                    # Where genotype follows the context, dominance would pass for an interaction.
+                    rows += [dosage**2, dosage]
+            covariates.append(np.reshape(rows, (-1, len(own))))
+        adjustment = context.adjustment(index, trait)
+        return prepare_interactions(records, _TRAITS[trait], adjustment, modifier, covariates)

@@ -1,0 +1,116 @@
+"""Choose what each contrast's tests are adjusted for."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from varqtl.analyses.contexts import spec as kinds
+from varqtl.analyses.contexts.context import Context, Contrast
+from varqtl.analyses.contexts.stats import with_products
+from varqtl.arrays import BoolArray, FloatArray
+from varqtl.folder.atomic import Parts, atomic
+from varqtl.folder.executors import Executor
+from varqtl.scan.inputs import ScanInputs
+from varqtl.scan.trait_files import some_genes, tested_values
+from varqtl.stats.regression.components import principal_components
+from varqtl.stats.regression.covariates import room, with_components
+from varqtl.stats.regression.least_squares import covariate_basis
+from varqtl.stats.regression.prepared import Adjustment
+from varqtl.stats.regression.related_donors import above_families, with_families
+from varqtl.stats.traits.contexts.donors import DonorContext
+from varqtl.stats.traits.kinds import KINDS, MEAN
+
+
+def write_covariates(context: Context, inputs: ScanInputs, executor: Executor) -> None:
+    """Write the covariates of the contrasts that still lack them."""
+    given = {cohort.group: cohort.covariates for cohort in inputs.cohorts}
+    missing = [
+        (index, given[context.contrasts[index].group])
+        for index in context.tested
+        if not context.covariates_file(index).exists()
+    ]
+    task = partial(_write, context, inputs.options.pcs)
+    executor.run(task, missing, f"Finding the covariates for {context.plan['name']}")
+
+
+def _write(context: Context, pcs: int | None, task: tuple[int, FloatArray]) -> None:
+    index, given = task
+    if context.plan["kind"] in kinds.OF_DONORS:
+        arrays = _of_donors(context, context.contrasts[index], given)
+    else:
+        arrays = _of_responses(context, index, pcs)
+    with atomic(context.covariates_file(index)) as temporary, temporary.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def _of_donors(context: Context, contrast: Contrast, given: FloatArray) -> dict[str, Any]:
+    """Take the scan's covariates and components, the context, and its products with covariates."""
+    group = context.scan.group(contrast.group)
+    donors = DonorContext.of(context.values[group.units], contrast.codes, contrast.sd)
+    arrays: dict[str, Any] = {"modifier": _among_all(donors.modifier, donors.members)}
+    choices = [each[donors.members] for each in (group.covariates, given)]
+    for trait in context.plan["traits"]:
+        basis = np.hstack([group.adjustments[trait].basis[donors.members], donors.effects])
+        basis, arrays[f"{trait}.products"] = with_products(
+            covariate_basis(basis), donors.modifier, choices
+        )
+        arrays[trait] = _among_all(basis, donors.members)
+    return arrays
+
+
+def _of_responses(context: Context, index: int, pcs: int | None) -> dict[str, Any]:
+    """Take the scan's covariates, where each donor lies in the context, and new components.
+
+    A variant may move a donor's cells along the context, and responses can differ along it.
+    """
+    contrast, columns = context.contrasts[index], context.columns(index)
+    places = _places(context, contrast)
+    members = ~np.isnan(places) & ~np.isnan(context.partition(0)["molecules"][0, columns])
+    group = context.scan.group(contrast.group)
+    families = group.adjustments[MEAN.name].covariance.families
+    basis = covariate_basis(np.column_stack([group.covariates, places])[members])
+    parts, chosen = Parts(context.path / "traits"), columns.start + np.flatnonzero(members)
+    arrays: dict[str, Any] = {}
+    most = max(room(basis), 0) // 2
+    for trait in context.plan["traits"]:
+        blocks = tested_values(parts, context.scan.store.n_partitions, trait, chosen)
+        found = principal_components(blocks if most and pcs != 0 else (), len(basis))
+        count = found.above_noise
+        if families:
+            genes = _among_all(some_genes(parts, trait, chosen).T, members, np.nan).T
+            vectors = _among_all(found.vectors[:, :count], members)
+            count = above_families(families, genes[trait], vectors, found.strengths[:count])
+        wider, arrays[f"{trait}.pcs"] = with_components(
+            basis, found.vectors, count, pcs and min(pcs, most)
+        )
+        arrays[trait] = _among_all(wider, members)
+        if families:
+            related = with_families(Adjustment(arrays[trait]), families, genes, KINDS[trait])
+            if related.covariance.prior is not None:
+                arrays[f"{trait}_prior"] = related.covariance.prior
+    return arrays
+
+
+def _among_all(rows: np.ndarray, members: BoolArray, fill: float = 0) -> np.ndarray:
+    """Give the members' rows their places among all the group's scanned donors."""
+    whole = np.full((len(members), *rows.shape[1:]), fill, rows.dtype)
+    whole[members] = rows
+    return whole
+
+
+def _places(context: Context, contrast: Contrast) -> FloatArray:
+    """Return each scanned donor's average of a number, or its share of cells in the level."""
+    scan = context.scan
+    group, n_cells = scan.group(contrast.group), scan.store.units["n_cells"].to_numpy()
+    if context.plan["kind"] == kinds.GROUPS:
+        totals = np.zeros(len(scan.genotypes.samples))
+        for each in (scan.groups[number] for number in contrast.codes):
+            totals[each.columns] += n_cells[each.units]
+        return n_cells[group.units] / totals[group.columns]
+    cells = scan.store.group(group.name)
+    values = context.values[cells.cells]
+    known = np.isin(values, contrast.codes) if contrast.codes else ~np.isnan(values)
+    values = values == contrast.codes[0] if contrast.codes else np.nan_to_num(values)
+    sums, counts = (np.add.reduceat(v, cells.offsets[:-1], dtype=float) for v in (values, known))
+    return (sums / np.where(counts > 0, counts, np.nan))[group.units - cells.units.start]

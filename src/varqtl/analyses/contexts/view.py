@@ -1,0 +1,179 @@
+"""One gene at one variant, with its cells or donors cut into the levels of a context."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow.dataset as ds
+
+from varqtl.analyses.contexts import spec as kinds
+from varqtl.analyses.contexts.context import Context
+from varqtl.arrays import BoolArray, FloatArray
+from varqtl.errors import InputError
+from varqtl.plotting.gene_view import GeneView, identify, view_of
+from varqtl.plotting.sources import has_fits, read
+from varqtl.results.opened import Results, while_current
+from varqtl.scan.opened import ScanGroup
+from varqtl.stats.regression.prepared import prepare_traits, regress_traits
+from varqtl.stats.regression.single_variant import effect_of
+from varqtl.stats.traits.contexts.levels import among
+from varqtl.stats.traits.kinds import BULK, DISPERSION, KINDS, MEAN
+from varqtl.stats.traits.records import Records
+from varqtl.stats.traits.weighted import weighted_traits
+
+# A dispersion from fewer cells of a donor is mostly noise.
+_MIN_CELLS = 5
+
+
+class Part(NamedTuple):
+    """A level of the context, or a range of its numbers."""
+
+    name: str
+    place: float
+    group: ScanGroup
+    cells: BoolArray | None = None  # of the group; None for all
+    donors: BoolArray | None = None  # of the scanned ones; None for all
+
+
+@dataclass(frozen=True, eq=False)
+class ContextView:
+    """Without a `context`, the parts are the groups."""
+
+    gene: GeneView
+    name: str
+    context: Context | None
+
+    @property
+    def kind(self) -> str:
+        return str(self.context.plan["kind"]) if self.context else kinds.GROUPS
+
+    @property
+    def traits(self) -> list[str]:
+        if self.context:
+            return list(self.context.plan["traits"])
+        return [MEAN.name, DISPERSION.name] if has_fits(self.gene.results) else [BULK.name]
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """The variant's interactions with the context."""
+        if self.context is None:
+            return pd.DataFrame(columns=["trait"])
+        group = None if self.kind == kinds.GROUPS else self.gene.group
+        rows = self.gene.results.interaction_nominal(self.name, group, self.gene.gene_id)
+        return rows[rows["variant"] == self.gene.lead.variant]
+
+    def parts(self, n_ranges: int) -> list[Part]:
+        """Cut the context into its levels, or a number into up to `n_ranges` of like size."""
+        scan = self.gene.results.scan
+        if self.context is None or self.kind == kinds.GROUPS:
+            scanned = [group for group in scan.groups if group.status is None]
+            return [Part(group.name, place, group) for place, group in enumerate(scanned)]
+        group, of_donors = scan.group(self.gene.group), self.kind in kinds.OF_DONORS
+        values = self.context.values[
+            group.units if of_donors else scan.store.group(group.name).cells
+        ]
+        if levels := self.context.plan["levels"]:
+            cuts = [(name, code, values == code) for code, name in enumerate(levels)]
+        else:
+            edges = np.nanquantile(values, np.arange(1, n_ranges) / n_ranges, method="lower")
+            codes = np.where(np.isnan(values), -1, np.searchsorted(edges, values))
+            ranges = [codes == code for code in np.unique(codes[codes >= 0])]
+            cuts = [(_span(values[each]), values[each].mean(), each) for each in ranges]
+        return [
+            Part(name, place, group, *((None, inside) if of_donors else (inside, None)))
+            for name, place, inside in cuts
+            if inside.any()
+        ]
+
+    def dosage(self, part: Part) -> FloatArray:
+        return self.gene.dosages[part.group.columns]
+
+    def records(self, part: Part) -> Records:
+        """Return the traits of a part's scanned donors. Any that it leaves out have none."""
+        scan = self.gene.results.scan
+        if part.cells is None:
+            records = scan.records(self.gene.gene)[part.group.units]
+            if part.donors is not None:
+                for name in self.traits:
+                    records[name][~part.donors] = np.nan
+            return records
+        cells, units = scan.cells(self.gene.gene, part.group)
+        foreign = cells.foreign and cells.foreign._replace(sizes=cells.foreign.sizes[part.cells])
+        return weighted_traits(*among(cells, part.cells, _MIN_CELLS), foreign)[0, units]
+
+    def values(self, part: Part, trait: str) -> tuple[FloatArray, FloatArray]:
+        """Return the donors' values and weights. The mean is in molecules per median cell."""
+        if trait != MEAN.name:
+            records = self.records(part)
+            known = np.isfinite(records[trait])
+            noise = records[f"{trait}_noise"] if trait != BULK.name else 1
+            return np.nan_to_num(records[trait]), np.where(known, 1 / noise, 0)
+        cells, units = self.gene.results.scan.cells(self.gene.gene, part.group)
+        sizes = next(cells.size_factors())
+        counts = np.bincount(cells.counts.cells, cells.counts.counts, len(sizes))
+        sizes /= self.gene.results.store.units["median_depth"].median()
+        inside = 1 if part.cells is None else part.cells
+        seen, depth = (
+            np.add.reduceat(v * inside, cells.offsets[:-1])[units] for v in (counts, sizes)
+        )
+        return seen / np.where(depth > 0, depth, 1), depth * (
+            1 if part.donors is None else part.donors
+        )
+
+    def effect(self, part: Part, trait: str) -> tuple[float, float, int]:
+        """Return the variant's beta and se within a part, and its donors; NaN if it has too few.
+
+        That on dispersion is over the part's average, which is what an interaction compares.
+        """
+        prepare = prepare_traits if part.cells is None else regress_traits
+        (tested,) = prepare(self.records(part)[None], KINDS[trait], part.group.adjustments[trait])
+        if isinstance(tested, str) or not (effect := effect_of(tested, self.dosage(part))):
+            return np.nan, np.nan, 0
+        beta, se, _ = effect
+        scale = 1.0
+        if trait == DISPERSION.name:
+            scale = float(np.average(tested.values, weights=tested.null.whitening.roots**2))
+        return (beta / scale, se / scale, len(tested.values)) if scale > 0 else (np.nan, np.nan, 0)
+
+
+def _span(values: FloatArray) -> str:
+    return f"{values.min():.3g}" + f" to {values.max():.3g}" * bool(np.ptp(values))
+
+
+@while_current
+def context_view_of(
+    results: Results, gene: str, context: str | None, group: str | None, variant: str | None
+) -> ContextView:
+    """Return a gene at `variant`: by default the lead of its best interaction, or else QTL."""
+    by = (has_fits(results) and results.folder.fits_folder().require("fit")["by"]) or "group"
+    tested = [
+        each["name"] for each in (results.folder.finished("contexts") or {}).get("contexts", ())
+    ]
+    if context is not None and context not in (by, *tested):
+        advice = f" It has {', '.join(tested)}." if tested else ""
+        raise InputError(
+            f"{results.name}: it has no context {context!r}.{advice} Run `varqtl map` on it with "
+            f"--context {context}."
+        )
+    name = context or by
+    if name in tested:
+        best = _best(results, identify(results, gene)[0], name, group)
+        if best is not None:
+            group, variant = group or best.group, variant or best.variant
+    view = view_of(results, gene, group, None, variant)
+    if view.lead is None:
+        raise InputError(
+            f"{results.name}: no variant was tested for {gene}, so there is nothing to draw. Its "
+            "status in qtls.tsv says why."
+        )
+    return ContextView(view, name, results.context(name) if name in tested else None)
+
+
+def _best(results: Results, gene_id: str, context: str, group: str | None) -> Any:
+    where = (ds.field("gene_id") == gene_id) & (ds.field("context") == context)
+    where &= ds.field("p_beta").is_valid()
+    rows = read(results.path / kinds.FOLDER / kinds.ROWS, None, where)
+    rows = rows if group is None else rows[rows["group"] == group]
+    return next(rows.sort_values("p_beta").itertuples(), None)

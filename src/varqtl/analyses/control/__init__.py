@@ -1,0 +1,1 @@
+"""The false positive rate on the user's own cells."""

@@ -1,0 +1,1 @@
+"""The credible sets of the hits."""

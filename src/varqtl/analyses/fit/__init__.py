@@ -1,0 +1,1 @@
+"""Each donor's latent mean, variance and dispersion."""

@@ -1,0 +1,1 @@
+"""Every common variant against every gene that is far from it."""

@@ -1,0 +1,54 @@
+"""The map of trans QTLs."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from varqtl.plotting import style
+from varqtl.plotting.sources import Source, opened, scanned_traits
+
+_MARKERS = {"mean": "s", "variance": "^"}
+
+
+def trans_map(
+    results: Source, trait: str | None = None, group: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Plot each trans hit at its variant and its gene. A column of marks is a hot spot."""
+    results = opened(results)
+    rows, step = results.trans, results.folder.require("trans")
+    rows = rows[rows["qvalue"] <= step["options"]["fdr"]]
+    for kind, name in (("trait", trait), ("group", group)):
+        if name is not None:
+            known = list(dict.fromkeys(each[kind] for each in step["scans"]))
+            rows = rows[rows[kind] == results.choose(kind, name, known)]
+    ax, title = style.styled(ax, (5.6, 5.2)), "Trans hits"
+    if rows.empty:
+        return style.nothing(ax, title, "No locus passes the false discovery rate.")
+    genes = results.scan.genes.dropna(subset="chromosome")
+    places = pd.concat(
+        [genes.set_index("chromosome")["tss"], rows.set_index("chromosome")["position"]]
+    )
+    lengths = places.groupby(level=0).max() * 1.04
+    lengths = lengths[sorted(lengths.index, key=lambda c: (int(c) if c.isdecimal() else np.inf, c))]
+    starts, total = lengths.cumsum() - lengths, lengths.sum()
+    for edge in starts.iloc[1:]:
+        ax.axvline(edge, color=style.PALE, lw=0.5, zorder=0)
+        ax.axhline(edge, color=style.PALE, lw=0.5, zorder=0)
+    traits = [name for name in scanned_traits(results) if name in set(rows["trait"])]
+    handles = []
+    for name in reversed(traits):
+        own, marker = rows[rows["trait"] == name], _MARKERS.get(name, "o")
+        x = own["position"] + own["chromosome"].map(starts)
+        y = own["tss"] + own["gene_chromosome"].map(starts)
+        sizes, colour = 3 * np.minimum(own["neg_log_pvalue"], 20) - 6, style.TRAIT_COLOURS[name]
+        ax.scatter(x, y, sizes, colour, marker=marker, lw=0, alpha=0.75, gid=name)
+        handles += ax.plot([], [], marker, ms=5, color=colour)
+    centres = starts + lengths / 2
+    named = centres[~(centres // (total / 20)).duplicated()]
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_ticks(named, [style.literal(name) for name in named.index])
+    ax.tick_params(length=0, labelsize=style.SMALL - 1)
+    ax.set(xlim=(0, total), ylim=(0, total))
+    corner = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    style.legend(ax, handles[::-1], traits, ncols=3, columnspacing=0.8, handletextpad=0.2, **corner)
+    return style.label(ax, title, "The variant's chromosome", "The gene's chromosome")

@@ -1,1 +1,0 @@
-"""Cis windows, regression, permutations and false discovery rates. Arrays only."""

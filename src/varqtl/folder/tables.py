@@ -1,0 +1,143 @@
+"""Build and write tables by their declared columns."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from varqtl.arrays import IntArray
+from varqtl.folder.analysis import TEXT, Table
+from varqtl.folder.atomic import Parts, atomic
+
+_TSV_FIELDS = 500_000
+_FORMULA = r"(?s)^(\s*[=+\-@].)"
+
+
+def labels(names: Sequence[str | None] | pd.Series | pa.Array, codes: IntArray) -> pa.Array:
+    """Return `names[codes]` as a text column, without repeating the text in memory."""
+    distinct = pa.array(names, TEXT).dictionary_encode()
+    return distinct.take(np.ravel(codes))
+
+
+def build(table: Table, columns: Mapping[str, Any] | pd.DataFrame) -> pa.Table:
+    """Return the given columns in their declared order and types, with NaN as null."""
+    types = {column.name: column.type for column in table.columns}
+    if undeclared := set(columns) - set(types):
+        raise KeyError(f"{table.file} does not declare {sorted(undeclared)}")
+    return pa.table(
+        {name: _column(columns[name], types[name]) for name in types if name in columns}
+    )
+
+
+def _column(values: Any, kind: pa.DataType) -> pa.Array:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    return pa.array(values, from_pandas=True).cast(kind)
+
+
+def from_rows(table: Table, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    """Return rows as a table with every declared column; what a row lacks is null."""
+    return build(table, {c.name: [row.get(c.name) for row in rows] for c in table.columns})
+
+
+def parquet_options(schema: pa.Schema) -> dict[str, Any]:
+    """Return the settings of every Parquet file, which spend little time on the floats."""
+    floats = [field.name for field in schema if pa.types.is_floating(field.type)]
+    return {
+        "use_dictionary": [name for name in schema.names if name not in floats],
+        "write_statistics": [name for name in ("group", "gene_id") if name in schema.names],
+        # Without Arrow's own schema, labels read back as plain text.
+        "store_schema": False,
+    }
+
+
+def write_parquet(rows: pa.Table, path: Path) -> None:
+    with atomic(path) as temporary:
+        pq.write_table(rows, temporary, **parquet_options(rows.schema))
+
+
+@contextmanager
+def parquet_writer(table: Table, path: Path) -> Iterator[Callable[[pa.Table], None]]:
+    """Yield a function that appends rows to a file, so that a long table is never held whole."""
+    with atomic(path) as temporary, ExitStack() as stack:
+        writers: list[pq.ParquetWriter] = []
+
+        def write(rows: pa.Table) -> None:
+            # The first rows settle which text columns come as labels.
+            if not writers:
+                writer = pq.ParquetWriter(temporary, rows.schema, **parquet_options(rows.schema))
+                writers.append(stack.enter_context(writer))
+            writers[0].write_table(rows)
+
+        yield write
+        if not writers:
+            write(table.schema.empty_table())
+
+
+def write_frame(frame: pd.DataFrame, path: Path) -> None:
+    """Write one of the folder's own tables, so that it reads back with the same types."""
+    with atomic(path) as temporary:
+        pq.write_table(pa.Table.from_pandas(frame, preserve_index=False, nthreads=1), temporary)
+
+
+def read_parts(table: Table, parts: Parts) -> pa.Table:
+    """Return the rows of all parts that are there, in order. A column that one lacks is null."""
+    found = [pq.ParquetFile(file).read() for file in sorted(parts.path.glob("part-*"))]
+    return pa.concat_tables([table.schema.empty_table(), *found], promote_options="default")
+
+
+def to_frame(rows: pa.Table) -> pd.DataFrame:
+    """Convert to pandas. Whole numbers stay whole where some are null."""
+    frame = rows.to_pandas()
+    gapped = [
+        f.name for f in rows.schema if pa.types.is_integer(f.type) and rows[f.name].null_count
+    ]
+    return frame.astype(dict.fromkeys(gapped, "Int64"))
+
+
+def as_inert_text(rows: pa.Table) -> pa.Table:
+    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
+    rows = rows.rename_columns([re.sub(_FORMULA, r"'\1", name) for name in rows.column_names])
+    for index, field in enumerate(rows.schema):
+        if pa.types.is_string(field.type) or pa.types.is_large_string(field.type):
+            inert = pc.replace_substring_regex(rows[index], _FORMULA, r"'\1")
+            rows = rows.set_column(index, field, inert)
+    return rows
+
+
+def write_tsv(rows: pa.Table, path: Path) -> None:
+    """Write tab-separated text. A null is an empty field."""
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow(as_inert_text(rows.slice(0, 0)).column_names)
+        for start in range(0, len(rows), step := max(_TSV_FIELDS // rows.num_columns, 1)):
+            columns = as_inert_text(rows.slice(start, step)).columns
+            writer.writerows(zip(*map(_fields, columns), strict=True))
+
+
+def _fields(column: pa.ChunkedArray) -> list:
+    if not pa.types.is_floating(column.type):
+        return column.to_pylist()
+    values = column.to_numpy()
+    # As one of Python's floats, a narrower one would gain digits.
+    fields = values if values.dtype == np.float64 else values.astype(str)
+    return np.where(np.isnan(values), "", fields.astype(object)).tolist()
+
+
+def write_both(table: Table, rows: pa.Table, folder: Path, own: Path) -> None:
+    """Write a table as text for people, and in a step's `own` folder with exact ids and types."""
+    own.mkdir(exist_ok=True)
+    write_parquet(rows, (own / table.file).with_suffix(".parquet"))
+    write_tsv(rows, folder / table.file)
+
+
+def read_own(table: Table, own: Path) -> pd.DataFrame:
+    return to_frame(pq.read_table((own / table.file).with_suffix(".parquet")))

@@ -1,1 +1,0 @@
-"""`compare`: from cells to the table of differences between conditions."""

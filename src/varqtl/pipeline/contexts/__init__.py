@@ -1,1 +1,0 @@
-"""The step that tests genotype × context, on top of a finished scan."""

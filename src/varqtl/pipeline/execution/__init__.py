@@ -1,1 +1,0 @@
-"""Where tasks run: threads, helper processes or a cluster."""

@@ -1,1 +1,0 @@
-"""From hits to variants: credible sets, colocalisation, and the LD behind them."""

@@ -1,1 +1,0 @@
-"""`fit`: from cells to the store and the fits."""

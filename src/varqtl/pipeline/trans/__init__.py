@@ -1,1 +1,0 @@
-"""`--trans`: every common variant against every gene that is far from it."""

@@ -1,0 +1,1 @@
+"""The plots that several analyses share, and the pictures and tables of the report."""

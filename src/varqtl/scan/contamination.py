@@ -1,0 +1,36 @@
+"""Settle how much foreign RNA a step allows for."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.scan.store import Store
+from varqtl.stats.traits.contamination import WITNESSES, Y_GENES, Contamination, measure
+
+
+def settle(store: Store, given: float | None, placed: pd.DataFrame | None = None) -> Contamination:
+    """Return the share that is given, or else what the cells show. `placed` has `chromosome`."""
+    if given is not None:
+        return Contamination(given, "given")
+    ids = store.genes["gene_id"].str.upper().str.replace(r"\.\d+$", "", regex=True)
+    symbols = store.genes["symbol"].fillna("").str.upper()
+    chosen = {name: ids.isin(known) | symbols.isin(known) for name, known in WITNESSES.items()}
+    # Many other genes of Y take reads from their copies elsewhere, so they are a last resort.
+    if placed is not None and not chosen[Y_GENES].any():
+        chosen[Y_GENES] = store.genes["gene_id"].isin(
+            placed["gene_id"][placed["chromosome"] == "Y"]
+        )
+    donors = np.repeat(pd.factorize(store.units["donor"])[0], store.units["n_cells"])
+    exposures = np.bincount(donors, store.size_factors).astype(float)
+    molecules = {name: np.zeros(len(exposures)) for name in chosen}
+    for name, rows in chosen.items():
+        for gene in store.genes[rows].itertuples():
+            _, cells, counts = store.counts(gene.partition, gene.row)
+            molecules[name] += np.bincount(donors[cells], counts, len(exposures))
+    return measure(molecules, exposures)
+
+
+def entry_of(store: Store, found: Contamination) -> dict[str, Any]:
+    """Return a step's `contamination` for the record."""
+    return found._asdict() | {"one_group": len(store.groups) == 1}

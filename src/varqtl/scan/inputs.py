@@ -1,0 +1,263 @@
+"""Open and check what a scan needs, before any long step begins."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.arrays import FloatArray, IntArray
+from varqtl.errors import InputError
+from varqtl.folder.fingerprints import describe_files, describe_objects, describe_table
+from varqtl.folder.folder import Folder
+from varqtl.options import CompareOptions, ScanOptions, paths_of
+from varqtl.readers.columns import check_stated
+from varqtl.readers.covariates import (
+    Covariates,
+    covariates_from_columns,
+    list_tables,
+    read_covariates,
+)
+from varqtl.readers.donor_map import DonorMap, map_from_column, names_a_file, read_donor_map
+from varqtl.readers.files import expand
+from varqtl.readers.genes import GeneLocations, locate_genes
+from varqtl.readers.genotypes import Genotypes, open_genotypes
+from varqtl.readers.genotypes.overlaps import refuse_overlaps
+from varqtl.readers.genotypes.ploidy import with_men_doubled
+from varqtl.readers.genotypes.reference_calls import refuse_lost_reference_calls
+from varqtl.readers.kinship import read_kinship
+from varqtl.readers.matching import check_builds, match_donors
+from varqtl.readers.phenotypes import Phenotypes
+from varqtl.readers.sexes import stated_sexes
+from varqtl.results.opened import Results, folder_of
+from varqtl.scan.cohorts import Cohort, choose_cohorts
+from varqtl.scan.gene_list import select_genes
+from varqtl.scan.store import Store
+from varqtl.stats.kinship.kinship import Kinship
+from varqtl.stats.regression.covariates import MIN_DONORS
+from varqtl.stats.regression.variants import USABLE, merged_windows, screen
+
+# The arguments that name a scan's inputs. Each has its fingerprint under the same name.
+INPUTS = ("genotypes", "genes", "covariates", "kinship", "donor_map")
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The units whose traits are scanned, and the name of the input that they come from."""
+
+    name: str
+    units: pd.DataFrame  # group, donor, usable
+    donor_columns: pd.DataFrame  # one row per sorted donor
+
+    @property
+    def donors(self) -> list[str]:
+        return sorted(set(self.units["donor"]))
+
+    @property
+    def columns(self) -> pd.DataFrame:
+        return self.donor_columns.set_axis(self.donors)
+
+    def donor_map(self, source: Any, genotypes: Genotypes) -> tuple[DonorMap | None, dict]:
+        """Return the map of a table or of a column of the cells, if any, and its fingerprint."""
+        if source is None:
+            return None, {}
+        if names_a_file(source, self.donor_columns.columns):
+            found = read_donor_map(source, self.donors, {*genotypes.samples, *genotypes.aliases})
+            return found, describe_table(source)
+        found = map_from_column(self.columns, source, self.name)
+        return found, describe_table(pd.DataFrame(found.samples.items())) | {"given": source}
+
+    def covariates(self, tables: Any, options: ScanOptions | CompareOptions) -> list[Covariates]:
+        """Return the covariates of any tables, and those among the cells' columns."""
+        stated: dict[str, Any] = {"categorical": options.categorical, "numeric": options.numeric}
+        found = read_covariates(tables, self.donors, list(self.units["group"].unique()), **stated)
+        if names := options.donor_covariates:
+            found.append(covariates_from_columns(self.columns, names, source=self.name, **stated))
+        return found
+
+
+@dataclass(frozen=True)
+class ScanInputs:
+    options: ScanOptions
+    genotypes: Genotypes
+    samples: dict[str, str]  # each scanned donor's sample, in the order of the donors' ids
+    genes: pd.DataFrame  # as a reader locates them, in the order of their ids
+    genes_name: str
+    covariates: list[Covariates]
+    cohorts: list[Cohort]
+    notes: list[str]
+    fingerprints: dict[str, Any]
+    donors: list[str]  # all of them, with genotypes or not
+    kinship: Kinship | None  # from a file, of the distinct samples
+    sexes: dict[str, FloatArray]  # as each source states them, in the order of `samples`
+
+    @classmethod
+    def for_cells(
+        cls, subjects: Subjects, gene_ids: pd.DataFrame, files: Mapping, options: ScanOptions
+    ) -> "ScanInputs":
+        if (genes := files["genes"]) is None:
+            raise InputError(
+                "--genes is missing. Give a GTF, GFF3, BED or table of gene positions."
+            )
+        located = locate_genes(genes, gene_ids[["gene_id", "symbol"]].reset_index(drop=True))
+        inputs = cls._open(subjects, located, located.table, files, options)
+        inputs.fingerprints["genes"] = describe_table(genes)
+        return inputs
+
+    @classmethod
+    def for_bulk(cls, bulk: Phenotypes, files: Mapping, options: ScanOptions) -> "ScanInputs":
+        units = pd.DataFrame({"group": "all", "donor": sorted(bulk.samples), "usable": True})
+        subjects = Subjects(bulk.name, units, units[[]])
+        return cls._open(subjects, bulk, bulk.genes, files, options)
+
+    @classmethod
+    def _open(
+        cls,
+        subjects: Subjects,
+        annotation: GeneLocations | Phenotypes,
+        genes: pd.DataFrame,
+        files: Mapping,
+        options: ScanOptions,
+    ) -> "ScanInputs":
+        if not (genotype_files := files["genotypes"]):
+            raise InputError("--genotypes is missing. Give a VCF, BCF, PLINK or BGEN file.")
+        genotypes = open_genotypes(
+            paths_of(genotype_files),
+            bgen_effect_allele=options.bgen_effect_allele,
+            min_r2=options.min_r2,
+            keep_filtered=options.keep_filtered,
+        )
+        donor_map, mapped = subjects.donor_map(files["donor_map"], genotypes)
+        samples = match_donors(
+            subjects.donors,
+            genotypes,
+            source=subjects.name,
+            minimum=MIN_DONORS,
+            donor_map=donor_map,
+        )
+        samples = dict(sorted(samples.items()))
+        notes = [*annotation.notes, check_builds(annotation, genotypes)]
+        fingerprints: dict[str, Any] = {"genotypes": describe_files(genotypes.files)}
+        fingerprints["genotypes"]["given"] = [
+            str(Path(p).absolute()) for p in expand(paths_of(genotype_files))
+        ]
+        fingerprints["genotypes"]["chr_prefix"] = genotypes.parts[0].chr_prefix
+        fingerprints["genotypes"]["build"] = genotypes.build or annotation.build
+
+        kinship = None
+        if donor_map:
+            fingerprints["donor_map"] = mapped
+            notes += donor_map.notes
+        if options.kinship == "file":
+            read = read_kinship(files["kinship"], samples, genotypes)
+            kinship = read.kinship
+            fingerprints["kinship"] = (
+                describe_files(read.files) | {"given": str(read.files[0].resolve())}
+                if read.files
+                else describe_table(files["kinship"])
+            )
+            notes += read.notes
+
+        covariates = subjects.covariates(files["covariates"], options)
+        if tables := list_tables(files["covariates"]):
+            fingerprints["covariates"] = describe_tables(tables)
+        notes += dict.fromkeys(note for each in covariates for note in each.notes)
+        cohorts = choose_cohorts(subjects.name, subjects.units, set(samples), covariates, options)
+        genes = select_genes(
+            genes.sort_values("gene_id", ignore_index=True), options, annotation.name
+        )
+        known = [*(each.table for each in covariates if each.group is None), subjects.columns]
+        if (genes["chromosome"][genes["problem"].isna()] == "X").any():
+            genotypes = with_men_doubled(genotypes, samples, known)
+        notes = [*genotypes.notes, *notes]
+        sexes = stated_sexes(samples, genotypes, known)
+        found = (covariates, cohorts, notes, fingerprints, subjects.donors, kinship, sexes)
+        return cls(options, genotypes, samples, genes, annotation.name, *found)
+
+    @property
+    def covariate_names(self) -> list[str]:
+        return [str(column) for each in self.covariates for column in each.table]
+
+    def regions(self) -> dict[str, IntArray]:
+        """Return the stretches of each chromosome that the cis windows cover."""
+        wanted = self.genes[self.genes["problem"].isna()]
+        return {
+            str(chromosome): merged_windows(
+                genes["tss"].to_numpy(np.int64), self.options.window, genes["span"].to_numpy()
+            )
+            for chromosome, genes in wanted.groupby("chromosome")
+        }
+
+    def check(self, confounders: Iterable[str] = ()) -> None:
+        """Stop a run whose options miss their columns, or that has no variants, or some twice."""
+        columns = [*confounders, *self.covariate_names]
+        check_stated(columns, self.options.categorical, self.options.numeric)
+        regions = self.regions()
+        refuse_overlaps(self.genotypes.parts, regions)
+        refuse_lost_reference_calls(self.genotypes, regions, list(self.samples.values()))
+        self._find_a_variant(regions)
+
+    def _find_a_variant(self, regions: dict[str, IntArray]) -> None:
+        columns, seen = np.arange(len(self.samples)), 0
+        skipped: Counter[str] = Counter()
+        for piece in self.genotypes.pieces(regions):
+            for block in piece.read(list(self.samples.values())):
+                seen += len(block.table)
+                skipped.update(block.skipped["reason"])
+                if (screen(block.values, columns, self.options.maf) == USABLE).any():
+                    return
+        if skipped and not seen:
+            raise InputError(
+                f"{self.genotypes.name}: every variant near the genes is left out "
+                f"({', '.join(f'{reason}: {n:,}' for reason, n in skipped.items())}). Check the "
+                "file, or give --keep-filtered or a lower --min-r2."
+            )
+        if seen:
+            raise InputError(
+                f"{self.genotypes.name}: none of the {seen:,} variants near the genes varies "
+                f"enough among the {len(columns):,} donors, or is called in half of them. Check "
+                f"the genotypes, or lower --maf from {self.options.maf}."
+            )
+        theirs = sorted(self.genotypes.chromosomes or ())[:5]
+        raise InputError(
+            f"{self.genotypes.name}: no variant lies within {self.options.window:,} bases of a "
+            f"gene in {self.genes_name}. The genes are on chromosomes such as "
+            + ", ".join(list(regions)[:5])
+            + (f", and the variants on {', '.join(theirs)}" if theirs else "")
+            + ". Check that both files cover the same chromosomes and build, or widen --window."
+        )
+
+
+def locate_fits(folder: str | Path | Results, out: str | Path | None) -> tuple[Store, Folder, dict]:
+    """Return the store behind `folder`, the folder to write, and the input that links the two."""
+    named = folder_of(folder)
+    fits, target = named.fits_folder(), named if out is None else Folder(out)
+    if fits.require("fit")["options"]["condition"] is not None:
+        raise InputError(
+            f"{fits.name}: `compare` fitted each donor once per condition, and a scan needs one "
+            "fit per donor. Run `varqtl fit` with the condition as --by."
+        )
+    if target.path.resolve() == fits.path.resolve():
+        return Store(fits.path), target, {}
+    return Store(fits.path), target, {"fits": fits.link_from(target)}
+
+
+def subjects_of(store: Store) -> Subjects:
+    name = (
+        ", ".join(Folder(store.path).require("fit")["inputs"]["cells"]["paths"][:1]) or "the cells"
+    )
+    columns = store.table("donor_columns").reindex(range(store.units["donor"].nunique()))
+    return Subjects(name, store.units, columns)
+
+
+def describe_tables(sources: list[Any]) -> dict[str, Any]:
+    """Return one record of several tables. It has no paths if some are data frames."""
+    if len(sources) == 1:
+        return describe_table(sources[0])
+    frames = [each for each in sources if isinstance(each, pd.DataFrame)]
+    record = describe_objects(frames, [Path(each) for each in sources if isinstance(each, str)])
+    record.update({"paths": []} if frames else {"given": record["paths"]})
+    return record

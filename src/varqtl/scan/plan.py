@@ -1,0 +1,126 @@
+"""Write the scan's folder: genotypes, traits, each group's adjustments, and the parts."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varqtl.folder import tables
+from varqtl.folder.atomic import Parts, atomic
+from varqtl.folder.executors import Executor
+from varqtl.folder.folder import Folder
+from varqtl.readers.phenotypes import Phenotypes
+from varqtl.scan import genotypes as genotype_copy
+from varqtl.scan.cohorts import adjust
+from varqtl.scan.contamination import entry_of, settle
+from varqtl.scan.genotype_copy import write_genotype_copy
+from varqtl.scan.inputs import ScanInputs
+from varqtl.scan.opened import TRAIT_SUFFIX, Gene, Scan, ScanGroup, write_group
+from varqtl.scan.relatives import Relatives, find_relatives
+from varqtl.scan.store import Store
+from varqtl.scan.trait_files import traits_key, write_bulk_traits, write_cell_traits
+from varqtl.stats.regression.variants import cis_windows, split_runs
+from varqtl.stats.traits.kinds import BULK, TRAITS
+from varqtl.stats.traits.methods import DEFAULT_METHOD
+
+_DOSAGES_PER_PART = 8_000_000
+_MAX_GENES_PER_PART = 64
+
+
+def prepare_scan(
+    inputs: ScanInputs,
+    source: Store | Phenotypes,
+    folder: Folder,
+    target: Parts,
+    dropped: Parts,
+    executor: Executor,
+) -> Scan:
+    """Fill the scan folder `target` of the results `folder`, unless that is done already."""
+    if target.finished:
+        return Scan(target.final)
+    path, options = target.start().path, inputs.options
+    copy = write_genotype_copy(inputs, path / "genotypes", dropped, executor)
+    genes = inputs.genes[["gene_id", "symbol", "chromosome", "tss", "strand", "problem", "span"]]
+    traits, share, foreign_rna = Parts(path / "traits"), 0.0, None
+    if isinstance(source, Store) and options.method == DEFAULT_METHOD:
+        found = settle(source, options.contamination, genes)
+        share, foreign_rna = found.share, entry_of(source, found)
+    if isinstance(source, Store):
+        # Traits belong with the fits, where later scans find them, but a run writes one folder
+        # only.
+        with_fits = Parts(source.path / "traits" / traits_key(source, options.method, share))
+        whole = with_fits.finished and not with_fits.missing(source.n_partitions, TRAIT_SUFFIX)
+        if whole or source.path.samefile(folder.path):
+            traits = with_fits
+        write_cell_traits(source, options.method, share, traits, executor)
+        genes = genes.merge(source.genes[["gene_id", "partition", "row"]], on="gene_id")
+    else:
+        write_bulk_traits(source.values[:, np.argsort(source.samples)], traits, bool(options.pcs))
+        rows = pd.Index(source.genes["gene_id"]).get_indexer(genes["gene_id"])
+        genes = genes.assign(partition=0, row=rows)
+    tables.write_frame(_plan_parts(genes, copy, options.window), path / "genes.parquet")
+    store = source if isinstance(source, Store) else None
+    (relatives,) = executor.local.run(find_relatives, [inputs], "Looking for relatives")
+    tables.write_frame(relatives.table(list(inputs.samples)), path / "relatives.parquet")
+    groups = _write_groups(inputs, store, relatives, traits, path)
+    plan = {
+        "results_folder": os.path.relpath(folder.path, path),
+        "method": options.method if isinstance(source, Store) else "bulk",
+        "traits_with_fits": traits.final.parent != path,
+        "traits_key": traits.final.name,
+        "window": options.window,
+        "maf": options.maf,
+        "contamination": share,
+        "foreign_rna": foreign_rna,
+        "relatedness": relatives.facts,
+        "groups": groups,
+    }
+    with atomic(path / "plan.json") as temporary:
+        temporary.write_text(json.dumps(plan, indent=2), encoding="utf-8")
+    target.finish()
+    return Scan(target.final)
+
+
+def _plan_parts(genes: pd.DataFrame, copy: genotype_copy.GenotypeCopy, window: int) -> pd.DataFrame:
+    """Put the genes in genome order, and number runs of neighbours that have variants."""
+    genes = genes.assign(
+        number=pd.to_numeric(genes["chromosome"], errors="coerce"),
+        tss=genes["tss"].fillna(0).astype(np.int64),
+        part=-1,
+    ).sort_values(["number", "chromosome", "tss", "gene_id"], ignore_index=True)
+    wanted = genes[genes["problem"].isna()]
+    max_genes = int(np.clip(len(wanted) // 24, 4, _MAX_GENES_PER_PART))
+    for chromosome, own in wanted.groupby("chromosome", sort=False):
+        starts, stops = cis_windows(
+            copy.positions(str(chromosome)), own["tss"].to_numpy(), window, own["span"].to_numpy()
+        )
+        some = stops > starts
+        runs = split_runs(
+            starts[some], stops[some], max_genes, _DOSAGES_PER_PART // len(copy.samples)
+        )
+        genes.loc[own.index[some], "part"] = genes["part"].max() + 1 + runs
+    return genes[list(Gene._fields)]
+
+
+def _write_groups(
+    inputs: ScanInputs, store: Store | None, relatives: Relatives, traits: Parts, path: Path
+) -> list[dict[str, Any]]:
+    donors, pcs = pd.Index(list(inputs.samples)), inputs.options.pcs
+    entries = []
+    for index, cohort in enumerate(inputs.cohorts):
+        adjustments: dict = {}
+        facts: dict = {}
+        columns = donors.get_indexer(cohort.donors)
+        if cohort.status is None:
+            design, first, names = None, 0, [BULK.name]
+            if store is not None:
+                design, first = store.designs[cohort.group], store.groups[index].units.start
+                names = list(TRAITS)
+            related = relatives.among(columns)
+            adjustments, facts = adjust(cohort, index, design, first, names, traits, pcs, *related)
+        group = ScanGroup(cohort.group, cohort.status, cohort.units, columns, adjustments)
+        entries.append(write_group(group, path, index) | {"donors": len(cohort.donors)} | facts)
+    return entries

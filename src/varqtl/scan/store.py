@@ -1,0 +1,188 @@
+"""The store: a run's sparse counts in partitions of genes, with what is known of each cell.
+
+Genes are sorted by id, and cells by group, donor, condition, size factor and barcode, so that
+nothing downstream depends on the order of the input.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from varqtl import interrupts
+from varqtl.analyses.fit.spec import CONFOUNDERS
+from varqtl.arrays import BoolArray, FloatArray, IntArray
+from varqtl.folder.atomic import part_name
+from varqtl.folder.folder import Folder
+from varqtl.results.portable import FolderView
+from varqtl.sparse import GeneCounts
+from varqtl.stats.model import Confounder, Design, build_design
+from varqtl.stats.traits.expression import Expression
+from varqtl.stats.traits.foreign import Foreign
+
+CONFOUNDER_PREFIX = "confounder:"
+
+
+def write_counts(counts: GeneCounts, path: Path) -> None:
+    """Write an Arrow file with one row per gene, in the narrowest integers that hold it."""
+    lists = {
+        name: pa.LargeListArray.from_arrays(
+            counts.indptr, values.astype(np.min_scalar_type(values.max(initial=0)))
+        )
+        for name, values in (("cells", counts.cells), ("counts", counts.counts))
+    }
+    batch = pa.record_batch(lists)
+    with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+
+
+def read_counts(path: Path, genes: slice | IntArray = slice(None)) -> GeneCounts:
+    """Read some genes, touching no others."""
+    interrupts.check()
+    with pa.memory_map(str(path)) as source:
+        batch = pa.ipc.open_file(source).get_batch(0)
+        indptr = batch["cells"].offsets.to_numpy()
+        starts, stops = indptr[:-1][genes], indptr[1:][genes]
+        runs = [slice(0), *map(slice, starts.tolist(), stops.tolist())]
+        cells, counts = (
+            np.concatenate([values[run] for run in runs], dtype=np.int32)
+            for values in (batch[name].values.to_numpy() for name in ("cells", "counts"))
+        )
+        return GeneCounts(np.append(0, np.cumsum(stops - starts)), cells, counts)
+
+
+@dataclass(frozen=True)
+class Group:
+    """One group's share of the store's units and cells. A unit is a donor in one condition."""
+
+    name: str
+    units: slice
+    cells: slice
+    offsets: IntArray  # unit i holds the group's cells offsets[i] up to offsets[i + 1]
+    usable: BoolArray  # which units have enough cells
+    alone: bool  # whether the store has no other cells
+
+    def select(self, counts: GeneCounts) -> GeneCounts:
+        return counts if self.alone else counts.between(self.cells.start, self.cells.stop)
+
+
+class Store(FolderView):
+    """Reads the store of the results folder at `path`."""
+
+    @cached_property
+    def options(self) -> dict:
+        """The options of the fit."""
+        return dict((Folder(self.path).entry("fit") or {})["options"])
+
+    def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
+        return pq.read_table(self.path / "store" / f"{name}.parquet", columns=columns).to_pandas()
+
+    @cached_property
+    def genes(self) -> pd.DataFrame:
+        """`gene_id`, `symbol`, and the gene's `partition` and its `row` there."""
+        return self.table("genes")
+
+    @cached_property
+    def units(self) -> pd.DataFrame:
+        """`group`, `donor`, `condition` (from `compare`), `n_cells`, `usable`, `median_depth`."""
+        return self.table("units")
+
+    @cached_property
+    def n_partitions(self) -> int:
+        return int(self.genes["partition"].max()) + 1
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        starts = np.append(0, np.cumsum(self.units["n_cells"].to_numpy()))
+        usable = self.units["usable"].to_numpy()
+        groups = []
+        for name, rows in self.units.groupby("group", sort=False).indices.items():
+            units = slice(int(rows[0]), int(rows[-1]) + 1)
+            bounds = starts[units.start : units.stop + 1]
+            cells = slice(int(bounds[0]), int(bounds[-1]))
+            own = bounds - bounds[0], usable[units].copy(), len(rows) == len(usable)
+            groups.append(Group(str(name), units, cells, *own))
+        return sorted(groups, key=lambda group: group.units.start)
+
+    @cached_property
+    def designs(self) -> dict[str, Design]:
+        """Each group's size factors and confounders."""
+        names = self.options["confounders"]
+        cells = self.table("cells", ["size_factor", *(CONFOUNDER_PREFIX + n for n in names)])
+        return {
+            group.name: build_design(
+                group.offsets,
+                cells["size_factor"].to_numpy()[group.cells].copy(),
+                [confounder(n, cells[CONFOUNDER_PREFIX + n].iloc[group.cells]) for n in names],
+                min_cells=self.options["min_cells"],
+            )
+            for group in self.groups
+        }
+
+    @cached_property
+    def size_factors(self) -> FloatArray:
+        """Those of all cells."""
+        return self.table("cells", ["size_factor"])["size_factor"].to_numpy(float)
+
+    def gene_ids(self, partition: int) -> list[str]:
+        rows = slice(
+            *np.searchsorted(self.genes["partition"].to_numpy(), [partition, partition + 1])
+        )
+        return list(self.genes["gene_id"].to_numpy()[rows])
+
+    def counts(self, partition: int, rows: int | IntArray | None = None) -> GeneCounts:
+        """Return a partition's counts in all groups, or those of some of its genes."""
+        path = self.path / "store" / part_name(partition, ".arrow")
+        return read_counts(path, slice(None) if rows is None else np.atleast_1d(rows))
+
+    def betas(self, partition: int) -> dict[str, FloatArray]:
+        """Return each group's confounder effects, (genes, terms)."""
+        n_genes = len(self.gene_ids(partition))
+        widths = [len(design.terms) for design in self.designs.values()]
+        flat = np.empty(0)
+        if any(widths):
+            file = self.path / CONFOUNDERS.file / part_name(partition)
+            flat = pq.ParquetFile(file).read(["beta"])["beta"].to_numpy()
+        blocks = np.split(flat, n_genes * np.cumsum(widths)[:-1])
+        return {
+            name: block.reshape(n_genes, width)
+            for name, block, width in zip(self.designs, blocks, widths, strict=True)
+        }
+
+    @cached_property
+    def sizes_are_totals(self) -> bool:
+        """Whether each size factor counts its cell's molecules, those of the stored genes too."""
+        return bool(self.table("cells", ["is_total"])["is_total"].all())
+
+    def expression(
+        self,
+        partition: int,
+        row: int | None = None,
+        groups: Sequence[Group] | None = None,
+        contamination: float = 0.0,
+    ) -> Iterator[Expression]:
+        """Yield a partition's genes, or one of them, in each group or in some."""
+        counts, betas = self.counts(partition, row), self.betas(partition)
+        rows = slice(None) if row is None else slice(row, row + 1)
+        pool = Foreign.of(contamination, counts, self.size_factors) if contamination else None
+        for group in groups or self.groups:
+            own, effects = group.select(counts), betas[group.name][rows]
+            in_totals = own if self.sizes_are_totals else None
+            design, model = self.designs[group.name], self.options["model"]
+            foreign = pool.within(group.cells) if pool else None
+            yield Expression(own, design, group.usable, effects, model, in_totals, foreign)
+
+    def group(self, name: str) -> Group:
+        return next(group for group in self.groups if group.name == name)
+
+
+def confounder(name: str, values: pd.Series) -> Confounder:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.cat.reorder_categories(sorted(values.cat.categories))
+        return Confounder(name, values.cat.codes.to_numpy(np.int64), tuple(values.cat.categories))
+    return Confounder(name, values.to_numpy(float), None)

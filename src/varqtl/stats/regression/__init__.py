@@ -1,0 +1,1 @@
+"""Covariates, whitening, null models and single variants."""
