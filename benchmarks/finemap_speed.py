@@ -15,9 +15,7 @@ import numpy as np
 
 import varqtl
 from varqtl.analyses.finemap.hits import Hits
-from varqtl.analyses.finemap.run import finemap_step
 from varqtl.analyses.finemap.stats import Whitened
-from varqtl.folder.executors import start_executor
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT))
@@ -37,10 +35,9 @@ def row(window, region, out):
         no_report=True,
         out=out,
     )
-    with start_executor(threads=1) as executor:
-        start = time.process_time()
-        finemap_step(results.folder, executor)
-        ours = time.process_time() - start
+    start = time.process_time()
+    varqtl.map(results, finemap=True, threads=1)
+    ours = time.process_time() - start
     hits, tasks = Hits.of(results)
     every = [hit for task in tasks for own in hits.walk(*task) for hit in own]
     cells = [f"{window // 1000:,} kb", len(every), f"{results.hits['n_variants'].mean():,.0f}"]

@@ -5,16 +5,16 @@ import pytest
 from click.testing import CliRunner
 
 import varqtl
+from varqtl.api import steps
 from varqtl.cli import main
-from varqtl.pipeline import report
 
 
 @pytest.fixture(scope="session", autouse=True)
-def asks_for_report():
+def reports_in():
     """Spare the many scans with `out` their reports, which take seconds. Yield the real rule."""
     with pytest.MonkeyPatch.context() as patch:
-        rule = report.asks_for_report
-        patch.setattr(report, "asks_for_report", lambda given: False)
+        rule = steps.reports_in
+        patch.setattr(steps, "reports_in", lambda out: False)
         yield rule
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import varqtl
-from varqtl.results.steps import TABLES
+from varqtl.analyses import TABLES
 
 ROOT = Path(__file__).parents[1]
 OUTPUTS = ROOT / "docs" / "outputs.md"
@@ -16,7 +16,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def outputs_page():
     lines, described = [], {}
-    for table in TABLES:
+    for _, table in TABLES.values():
         lines += [f"### {table.file}", "", f"One row per {table.row}.", ""]
         if again := [f"`{column.name}`" for column in table.columns if column in described]:
             lines += [f"As above: {', '.join(again)}.", ""]

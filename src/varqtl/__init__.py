@@ -6,19 +6,18 @@ Each command is a function of the same name here. Those that write a folder retu
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from varqtl.api.analysis import coloc, control, fit, map, run
-from varqtl.api.handing_on import export, report
-from varqtl.api.studies import compare, demo, power, simulate
-from varqtl.errors import InputError
+from varqtl.api import coloc, compare, control, demo, export, fit, map, power, report, run, simulate
+from varqtl.errors import InputError, WorkLostError
 from varqtl.version import __version__
 
 if TYPE_CHECKING:
     from varqtl import plot
-    from varqtl.results.opened import Results
+    from varqtl.results import Results
 
 __all__ = [
     "InputError",
     "Results",
+    "WorkLostError",
     "__version__",
     "coloc",
     "compare",
@@ -40,7 +39,7 @@ def __getattr__(name: str) -> Any:
     if name == "plot":
         return importlib.import_module("varqtl.plot")
     if name == "Results":
-        return importlib.import_module("varqtl.results.opened").Results
+        return importlib.import_module("varqtl.results").Results
     raise AttributeError(f"module 'varqtl' has no attribute {name!r}")
 
 

@@ -1,14 +1,16 @@
-"""The options that decide a step's results, with their defaults and their checks.
+"""How an option is declared and checked, and the options that several analyses share.
 
 `--help` reads this file, so it imports nothing heavy.
 """
 
 import dataclasses
+import json
 import operator
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from varqtl.errors import InputError
 from varqtl.stats.traits.kinds import TRAITS
@@ -19,24 +21,60 @@ if TYPE_CHECKING:
 
 MODELS = ("zinb", "nb")
 TESTS = ("summed", "best")
-EXPORT_FORMATS = ("h5ad", "tensorqtl", "qtltools", "sumstats", "mashr", "ld")
 MAX_CONTAMINATION = 0.9
 MAX_PCS = 100
 MAX_PERMUTATIONS = 1_000_000
 MAX_WINDOW = 250_000_000
+DEFAULT_FDR = 0.05
+REQUIRED = dataclasses.MISSING
+# The options that say how a column is read. Each step keeps the names that are its own.
+STATED = ("categorical", "numeric")
 
 Names = str | Sequence[str]
 TableSource: TypeAlias = "str | Path | pd.DataFrame"
 TableSources: TypeAlias = "TableSource | Sequence[TableSource]"
 
 
-class Arguments(dict[str, Any]):
-    """What a caller gave a public function. Looking up anything else gives its default."""
+class Help(NamedTuple):
+    placeholder: str  # "A,B" makes a list, whose repeats are joined
+    text: str
+    otherwise: str  # what a default of None does
+    repeated: bool
 
-    defaults: Mapping[str, Any]
 
-    def __missing__(self, name: str) -> Any:
-        return self.defaults.get(name)
+def option(
+    default: Any, placeholder: str, text: str, otherwise: str = "", repeated: bool = False
+) -> Any:
+    """Declare a keyword of the API, which is also an option of the command."""
+    return dataclasses.field(
+        default=default, metadata={"help": Help(placeholder, text, otherwise, repeated)}
+    )
+
+
+def switch(text: str) -> Any:
+    return option(False, "", text)
+
+
+_READ_AS = "Confounders, covariates and contexts to read as {}."
+categorical_option = partial(option, (), "A,B", _READ_AS.format("categories"))
+numeric_option = partial(option, (), "A,B", _READ_AS.format("numbers"))
+seed_option = partial(option, 0, "N", "The seed of all random numbers.")
+threads_option = partial(option, None, "N", "Threads in all.", "every core")
+traits_option = partial(option, TRAITS, "A,B", "The traits to test.")
+fdr_option = partial(option, DEFAULT_FDR, "RATE", "The false discovery rate of hits.")
+covariates_option = partial(
+    option, None, "FILE", "A table of donor covariates; repeat it to join several.", repeated=True
+)
+donor_covariates_option = partial(
+    option, (), "A,B", "Columns of the cells that are constant within donors."
+)
+contamination_option = partial(
+    option,
+    None,
+    "SHARE",
+    "The most ambient RNA and doublets to allow for; 0 for plates.",
+    "measured, or else 0.08",
+)
 
 
 def flag(name: str) -> str:
@@ -69,45 +107,78 @@ def share_of(contamination: float | None) -> float | None:
     return None if contamination is None else float(contamination)
 
 
-def added(default: Any, before: Any) -> Any:
-    """Declare an option that did not always exist. Records that lack it ran as with `before`."""
-    return dataclasses.field(default=default, metadata={"before": before})
+def traits_of(names: Names) -> tuple[str, ...]:
+    for name in names_of(names) or ("",):
+        choose("traits", name, TRAITS)
+    return tuple(trait for trait in TRAITS if trait in names_of(names))
+
+
+class Options:
+    """The base of a dataclass whose fields are options."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    # A finished step can change these and keep its files. It is not redone, only revised.
+    late: ClassVar[tuple[str, ...]] = ()
+    given: frozenset[str] = frozenset()  # those that the caller gave a value
+    unset: frozenset[str] = frozenset()  # and those that they gave as None
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Take these options from a call's keywords or from a record. None asks for the default."""
+        given = {each.name for each in dataclasses.fields(cls)} & values.keys()
+        options = cls(**{name: values[name] for name in given if values[name] is not None})
+        options.given = frozenset(name for name in given if values[name] is not None)
+        options.unset = frozenset(given - options.given)
+        return options
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.given}
+
+    def columns(self) -> tuple[str, ...]:
+        """Return the columns that these options name, and that --categorical can describe."""
+        return ()
+
+    def over(self, recorded: Mapping[str, Any]) -> Self:
+        """Return the options that the caller named, and for the others those of a record."""
+        return self.of({**recorded, **dict.fromkeys(self.unset), **self.chosen})
+
+    def as_record(self) -> dict[str, Any]:
+        return dict(json.loads(json.dumps(dataclasses.asdict(self))))
 
 
 @dataclass
-class Options:
-    # These may change in a finished step, which then redoes only what depends on them.
-    late: ClassVar[tuple[str, ...]] = ()
+class Running(Options):
+    """How a command runs. None of this changes a result."""
 
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Self:
-        """Take this step's options from a function's arguments, or from a record."""
-        return cls(**{f.name: given[f.name] for f in dataclasses.fields(cls) if f.name in given})
+    threads: int | None = threads_option()
+    scheduler: Any = option(None, "ADDRESS", "Run the partitions on this Dask scheduler.")
+    no_report: bool = switch("Write the tables alone.")
+    drop: Names = option((), "A,B", "Remove these steps from the folder, such as trans or coloc.")
+    overwrite: bool = switch("Start again, even from other counts, genotypes or phenotypes.")
 
-    @classmethod
-    def unrecorded(cls) -> dict[str, Any]:
-        """Return the value that each option had in a record that lacks it."""
-        fields = [f for f in dataclasses.fields(cls) if f.default is not dataclasses.MISSING]
-        return {f.name: f.metadata.get("before", f.default) for f in fields}
-
-    def as_record(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+    def __post_init__(self) -> None:
+        self.drop = names_of(self.drop)
 
 
 @dataclass
 class FitOptions(Options):
-    donor: str
-    confounders: Names = ()
-    size_factor: str | None = None
-    layer: str | None = None
-    by: Names | None = None
-    model: str = "zinb"
-    min_cells: int = 10
-    categorical: Names = ()
-    numeric: Names = ()
-    diagnostics: bool = False
-    seed: int = 0
-    condition: str | None = None
+    donor: str = option(REQUIRED, "COL", "The column of the cells that names their donor.")
+    confounders: Names = option((), "A,B", "Technical columns of the cells, such as batch.")
+    size_factor: str | None = option(
+        None, "COL|sum", "Each cell's depth.", "sum, with 500 genes or more"
+    )
+    layer: str | None = option(None, "NAME|raw", "Where the raw counts are, if not in X.")
+    by: Names | None = option(
+        None, "A,B|none", "Fit each combination of these columns apart.", "cell_type, if present"
+    )
+    model: str = option("zinb", "|".join(MODELS), "With or without zero inflation.")
+    min_cells: int = option(10, "N", "The fewest cells of a donor in a group.")
+    categorical: Names = categorical_option()
+    numeric: Names = numeric_option()
+    diagnostics: bool = switch("Also test each fit's goodness of fit and zero inflation.")
+    seed: int = seed_option()
+    condition: str | None = None  # of `compare`, which fits each donor once in each
 
     def __post_init__(self) -> None:
         self.confounders = names_of(self.confounders)
@@ -119,28 +190,54 @@ class FitOptions(Options):
 
 
 @dataclass
+class ScanFiles(Options):
+    """The inputs of a scan. Each has its fingerprint in the record, under the same name."""
+
+    genotypes: Any = option(
+        None, "FILE...", "VCF, BCF, PLINK or BGEN: one file, or such as chr*.vcf.gz.", repeated=True
+    )
+    genes: "TableSource | None" = option(None, "FILE", "Gene positions: GTF, GFF3, BED or a table.")
+    phenotypes: Any = option(None, "FILE", "Scan this bulk BED file in place of fits.")
+    donor_map: "TableSource | None" = option(
+        None, "FILE|COL", "Each donor's genotype sample; several may share one.", "its id"
+    )
+    kinship: "TableSource | None" = option(
+        None,
+        "FILE|none",
+        "A table of pairs or a matrix; none turns off kinship and ancestry.",
+        "found from the genotypes",
+    )
+    covariates: "TableSources | None" = covariates_option()
+
+
+@dataclass
 class ScanOptions(Options):
     """What `map` and `control` share."""
 
-    donor_covariates: Names = ()
-    # "auto", "none" or "file". The file itself is one of the inputs.
-    kinship: str = added("auto", before="none")
-    window: int = 100_000
-    maf: float = 0.05
-    min_r2: float = added(0.3, before=0.0)
-    keep_filtered: bool = added(False, before=True)
-    method: str = DEFAULT_METHOD
-    test: str = added("summed", before="best")
-    permutations: int = 1000
-    pcs: int | None = None
-    region: str | None = None
-    gene_list: Names | Path = ()
-    group: Names = ()
-    categorical: Names = ()
-    numeric: Names = ()
-    bgen_effect_allele: str = "second"
-    contamination: float | None = added(None, before=0.0)
-    seed: int = 0
+    donor_covariates: Names = donor_covariates_option()
+    kinship: str = "auto"  # or "none", or "file" for one of the inputs
+    window: int = option(100_000, "BASES", "How far from the TSS to look.")
+    maf: float = option(0.05, "FREQ", "The lowest minor allele frequency in a group.")
+    min_r2: float = option(0.3, "R2", "The lowest imputation quality.")
+    keep_filtered: bool = switch("Also test variants that failed their FILTER, or whose ALT is *.")
+    method: str = option(DEFAULT_METHOD, "NAME", f"One of {', '.join(METHODS)}.")
+    test: str = option(
+        "summed",
+        "|".join(TESTS),
+        "A gene's evidence: all variants, favouring the TSS, or the best one.",
+    )
+    permutations: int = option(1000, "N", "The most per gene.")
+    pcs: int | None = option(
+        None, "N", "Principal components to adjust for.", "chosen from the data"
+    )
+    region: str | None = option(None, "CHR[:FROM-TO]", "Scan only the genes whose TSS is there.")
+    gene_list: Names | Path = option((), "FILE|A,B", "Scan only these genes, by id or symbol.")
+    group: Names = option((), "A,B", "Scan only these groups.")
+    categorical: Names = categorical_option()
+    numeric: Names = numeric_option()
+    bgen_effect_allele: str = option("second", "first|second", "The allele to count.")
+    contamination: float | None = contamination_option()
+    seed: int = seed_option()
 
     def __post_init__(self) -> None:
         self.donor_covariates = names_of(self.donor_covariates)
@@ -163,98 +260,6 @@ class ScanOptions(Options):
         self.window, self.permutations = int(self.window), int(self.permutations)
         self.pcs = None if self.pcs is None else operator.index(self.pcs)
         self.seed = operator.index(self.seed)
-
-
-@dataclass
-class MapOptions(ScanOptions):
-    late = ("fdr",)
-
-    traits: Names = TRAITS
-    fdr: float = 0.05
-    conditional: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.traits = _traits(self.traits)
-        within("fdr", self.fdr, 0, 1)
-
-
-@dataclass
-class FinemapOptions(Options):
-    fdr: float = MapOptions.fdr  # with the scan, it decides the hits
-
-
-@dataclass
-class ColocOptions(Options):
-    late = ("p12", "gwas", "sets")
-
-    p12: float = 5e-6
-    gwas: Mapping[str, Any] | None = None  # by name: its digest, and the prior SD that was given
-    sets: str | None = None  # the id of the fine-mapping
-
-    def __post_init__(self) -> None:
-        within("p12", self.p12, 1e-12, 1e-4)
-
-
-@dataclass
-class TransOptions(Options):
-    late = ("fdr",)
-
-    trans_pcs: bool = False
-    fdr: float = MapOptions.fdr
-
-
-@dataclass
-class ContextOptions(Options):
-    late = ("context", "reference", "fdr", "categorical", "numeric")
-
-    context: Names = ()
-    reference: Any = None
-    fdr: float = MapOptions.fdr
-    categorical: Names = ()
-    numeric: Names = ()
-
-    def __post_init__(self) -> None:
-        self.context = names_of(self.context)
-        self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
-        if self.reference is not None:
-            listed = isinstance(self.reference, list | tuple)
-            self.reference = ",".join(map(str, self.reference)) if listed else str(self.reference)
-
-
-@dataclass
-class ControlOptions(ScanOptions):
-    shuffles: int = 1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within("shuffles", self.shuffles, 1, 10_000)
-
-
-@dataclass
-class CompareOptions(Options):
-    late = ("fdr",)
-
-    condition: str
-    reference: Any
-    donor_covariates: Names = ()
-    traits: Names = TRAITS
-    fdr: float = MapOptions.fdr
-    contamination: float | None = added(None, before=0.0)
-    categorical: Names = ()
-    numeric: Names = ()
-
-    def __post_init__(self) -> None:
-        self.donor_covariates, self.traits = names_of(self.donor_covariates), _traits(self.traits)
-        self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
-        self.contamination = share_of(self.contamination)
-        within("fdr", self.fdr, 0, 1)
-
-
-def _traits(names: Names) -> tuple[str, ...]:
-    for name in names_of(names) or ("",):
-        choose("traits", name, TRAITS)
-    return tuple(trait for trait in TRAITS if trait in names_of(names))
 
 
 def _gene_names(genes: Names | Path) -> tuple[str, ...]:

@@ -1,6 +1,9 @@
 """Numbers, lists and small tables, as messages and summaries put them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+Record = Mapping[str, Any]
 
 
 def counted(number: int, noun: str) -> str:
@@ -18,3 +21,11 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str
     cells = [[str(cell) for cell in row] for row in (header, *rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
     return ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in counts.items() if n)
+
+
+def notes(step: Record) -> Iterator[str]:
+    return (f"  {note}" for note in step["notes"])

@@ -36,3 +36,9 @@ def test_genotypes_that_the_shell_expanded_are_told_from_what_follows(files):
     assert (found["genotypes"], found["cells"]) == (tuple(files), ("one.h5ad", "two.h5ad"))
     found = parse("map", "--genotypes", *files, "results")
     assert (found["genotypes"], found["folder"]) == (tuple(files), "results")
+
+
+def test_an_option_whose_help_says_to_repeat_it_can_be_repeated():
+    said = [option for _, option in OPTIONS if "repeat it" in option.help]
+    assert {"gwas", "gene"} <= {option.name for option in said}
+    assert all(option.multiple for option in said)

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import varqtl
+from tests.executors import Scripted
 from tests.readers import writers
 from varqtl import InputError
 from varqtl.analyses.fit import run as fits
 from varqtl.readers.genotypes import open_genotypes
-from varqtl.scan import plan
 
 QUICK = {"traits": "mean", "permutations": 20, "threads": 1}
 
@@ -31,7 +31,7 @@ def before(monkeypatch, module, name, act):
 
 @pytest.mark.parametrize("keep_times", [False, True])
 def test_genotypes_that_are_reordered_during_a_scan_leave_nothing(
-    scanned, small_study, calls, tmp_path, monkeypatch, keep_times
+    scanned, small_study, calls, tmp_path, keep_times
 ):
     variants, samples, dosages = calls
     writers.write_plink1(*calls, bed := tmp_path / "g.bed")
@@ -43,10 +43,8 @@ def test_genotypes_that_are_reordered_during_a_scan_leave_nothing(
             os.utime(file, ns=(time, time))
 
     arguments = QUICK | {"genotypes": bed, "genes": small_study.genes, "out": tmp_path / "out"}
-    with monkeypatch.context() as patch:
-        before(patch, plan, "write_genotype_copy", reorder)
-        with pytest.raises(InputError, match=r"g\.b.*changed or moved while"):
-            varqtl.map(scanned, **arguments)
+    with pytest.raises(InputError, match=r"g\.b.*changed or moved while"):
+        varqtl.map(scanned, **arguments, scheduler=Scripted(0, lambda _: reorder()))
     assert {path.name for path in (tmp_path / "out").iterdir()} <= {"run.json", "run.lock"}
     found = varqtl.map(scanned, **arguments).nominal()
     assert list(found["beta"]) == pytest.approx(list(scanned.nominal(trait="mean")["beta"]), 1e-4)
@@ -60,7 +58,7 @@ def test_cells_that_change_before_they_are_stored_leave_nothing(
     before(monkeypatch, fits, "write_store", lambda: cells[::-1].copy().write_h5ad(file))
     with pytest.raises(InputError, match=r"cells\.h5ad: this was changed"):
         varqtl.fit(**fit_arguments | {"cells": file}, out=tmp_path / "out", threads=1)
-    assert "fit" not in varqtl.Results(tmp_path / "out").record
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["run.lock"]
 
 
 def test_new_permissions_are_no_change_and_stored_cells_may_go(
@@ -68,8 +66,8 @@ def test_new_permissions_are_no_change_and_stored_cells_may_go(
 ):
     file = shutil.copy(fit_arguments["cells"], tmp_path / "cells.h5ad")
     before(monkeypatch, fits, "write_store", lambda: file.chmod(0o400))
-    before(monkeypatch, fits, "fit_partition", lambda: file.unlink(missing_ok=True))
-    found = varqtl.fit(**fit_arguments | {"cells": file}, out=tmp_path / "out", threads=1)
+    removing = Scripted(0, lambda _: file.unlink())
+    found = varqtl.fit(**fit_arguments | {"cells": file}, out=tmp_path / "out", scheduler=removing)
     pd.testing.assert_frame_equal(found.fits(), scanned.fits())
 
 

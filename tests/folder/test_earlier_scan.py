@@ -53,8 +53,25 @@ def test_an_input_that_is_gone_or_edited_is_named(first, tmp_path):
     table.iloc[:, :-1].to_csv(file, sep="\t", index=False)
     assert "other covariates" in varqtl.map(first, out=tmp_path / "two").summary()
     third = varqtl.map(first, covariates=table, out=tmp_path / "three")
-    with pytest.raises(InputError, match="Pass `covariates` again"):
-        varqtl.map(third, out=tmp_path / "four")
+    pd.testing.assert_frame_equal(chosen(varqtl.map(third, out=tmp_path / "four")), chosen(third))
+
+
+def test_later_steps_need_no_input_that_the_folder_can_do_without(scanned, small_study, tmp_path):
+    vcf = shutil.copy(small_study.genotypes, tmp_path / "g.vcf.gz")
+    frames = {n: pd.read_csv(getattr(small_study, n), sep="\t") for n in ("genes", "covariates")}
+    results = varqtl.map(scanned, genotypes=vcf, **frames, permutations=50, out=tmp_path / "out")
+    assert varqtl.map(results, window=50_000, trans=True).record["trans"]["variants"]
+    vcf.unlink()
+    varqtl.map(results, finemap=True, fdr=0.2, conditional=True, context="covariate1")
+    assert min(map(len, (results.credible_sets, results.signals, results.interactions)))
+    with pytest.raises(InputError, match=r"g\.vcf\.gz: the scan in .* it is gone"):
+        varqtl.map(results, trans_pcs=True)
+
+
+def test_none_asks_for_the_default(first):
+    assert varqtl.map(first, pcs=1).record["map"]["options"]["pcs"] == 1
+    options = varqtl.map(first, pcs=None, window=None).record["map"]["options"]
+    assert (options["pcs"], options["window"], options["seed"]) == (None, 100_000, 3)
 
 
 def test_a_bulk_scan_is_taken_up_too(first, map_arguments, tmp_path):

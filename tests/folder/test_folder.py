@@ -8,7 +8,6 @@ import pytest
 
 import varqtl
 from varqtl import InputError
-from varqtl.options import MapOptions
 from varqtl.plotting.gene_view import view_of
 
 
@@ -30,29 +29,16 @@ def test_the_same_command_again_changes_nothing(copy, fit_arguments, map_argumen
     assert not list(copy.rglob(".*"))
 
 
-def test_other_options_or_inputs_are_refused_and_nothing_is_lost(
-    copy, fit_arguments, map_arguments
-):
+def test_other_data_are_refused_and_nothing_is_lost(copy, fit_arguments, map_arguments, tmp_path):
     before = contents(copy)
-    with pytest.raises(InputError, match=r"--model zinb \(now nb\).*--overwrite"):
-        varqtl.fit(**fit_arguments, out=copy, model="nb")
-    with pytest.raises(InputError, match=r"--window 100000 \(now 50000\).*--out"):
-        varqtl.map(copy, **map_arguments, window=50_000)
-    genes = pd.read_csv(map_arguments["genes"], sep="\t").iloc[1:]
-    with pytest.raises(InputError, match="other genes"):
-        varqtl.map(copy, **map_arguments | {"genes": genes})
-    with pytest.raises(InputError, match="--maf"):
-        varqtl.run(**fit_arguments, **map_arguments, out=copy, maf=0.2)
+    other = varqtl.simulate(tmp_path / "other", donors=80, cells=12, genes=24, variants=3, seed=1)
+    with pytest.raises(InputError, match=r"`fit` from other cells.*--out.*--overwrite"):
+        varqtl.fit(**fit_arguments | {"cells": other.cells}, out=copy)
+    with pytest.raises(InputError, match=r"`map` from other genotypes.*--overwrite"):
+        varqtl.map(copy, genotypes=other.genotypes, genes=other.genes)
+    with pytest.raises(InputError, match=r"`map`, which these fits cannot serve.*--drop map"):
+        varqtl.compare(**fit_arguments, condition="batch", reference="batch1", out=copy)
     assert contents(copy) == before
-
-
-def test_overwrite_replaces_a_step_and_what_was_built_on_it(copy, fit_arguments):
-    (copy / "notes.txt").write_text("mine")
-    results = varqtl.fit(**fit_arguments, out=copy, model="nb", overwrite=True)
-    assert (results.fits()["pi"].dropna() == 0).all()
-    assert "map" not in results.record
-    assert not (copy / "qtls.tsv").exists()
-    assert (copy / "notes.txt").read_text() == "mine"
 
 
 def test_a_file_of_the_user_is_never_written_over(tmp_path, fit_arguments, map_arguments):
@@ -73,14 +59,14 @@ def test_a_second_scan_finds_its_fits_after_a_move_but_not_after_a_refit(
     for name in ("results", "second"):
         (tmp_path / name).rename(tmp_path / "new" / name)
     assert len(varqtl.Results(tmp_path / "new" / "second").fits(gene="gene03")) == 80
-    varqtl.fit(**fit_arguments, out=tmp_path / "new" / "results", model="nb", overwrite=True)
+    varqtl.fit(**fit_arguments, out=tmp_path / "new" / "results", model="nb", drop="map")
     with pytest.raises(InputError, match="moved or replaced"):
         varqtl.Results(tmp_path / "new" / "second").fits()
 
 
 def test_two_runs_cannot_write_one_folder(tmp_path, fit_arguments):
     holding = (
-        "import sys\nfrom varqtl.results.folder import Folder\nwith "
+        "import sys\nfrom varqtl.folder.folder import Folder\nwith "
         "Folder(sys.argv[1]).locked(): print(flush=True); input()"
     )
     with subprocess.Popen(
@@ -99,23 +85,18 @@ def edit_record(folder, change):
     (folder / "run.json").write_text(json.dumps(record))
 
 
-def test_an_option_that_a_record_lacks_had_its_default_of_that_time(
-    copy, map_arguments, monkeypatch
-):
+def test_an_option_that_a_record_lacks_has_its_default(copy, map_arguments):
     edit_record(copy, lambda step: step["options"].pop("maf"))
     before = contents(copy)
     varqtl.map(copy, **map_arguments)
     assert contents(copy) == before
-    monkeypatch.setattr(MapOptions.__dataclass_fields__["maf"], "metadata", {"before": 0.01})
-    with pytest.raises(InputError, match=r"--maf 0.01 \(now 0.05\)"):
-        varqtl.map(copy, **map_arguments)
 
 
-@pytest.mark.parametrize("finished", [False, True])
-def test_results_of_another_edition_are_not_taken_for_todays(copy, map_arguments, finished):
-    edit_record(copy, lambda step: step.update(edition=0, finished=finished))
-    with pytest.raises(InputError, match="whose test gives other numbers"):
-        varqtl.map(copy, **map_arguments)
+@pytest.mark.parametrize("asked", [{"fdr": 0.1}, {"finemap": True}])
+def test_nothing_is_built_on_too_old_an_edition(copy, asked):
+    edit_record(copy, lambda step: step.update(edition=0))
+    with pytest.raises(InputError, match=r"whose test gives other numbers.*--overwrite"):
+        varqtl.map(copy, **asked)
 
 
 def test_another_fdr_redoes_only_the_follow_up(copy, scanned, map_arguments, tmp_path):
@@ -131,11 +112,15 @@ def test_another_fdr_redoes_only_the_follow_up(copy, scanned, map_arguments, tmp
     assert (copy / "qtls.tsv").read_text() == (scanned.path / "qtls.tsv").read_text()
 
 
-def test_traits_that_other_code_made_are_not_reused(copy, map_arguments, tmp_path):
-    (cache,) = (copy / "traits").iterdir()
-    cache.rename(cache.with_name("weighted"))
-    plan = varqtl.map(copy, **map_arguments, permutations=20, out=tmp_path / "second").scan.plan
-    assert not plan["traits_with_fits"]
+def test_traits_are_taken_over_unless_other_code_made_them(copy, quick, tmp_path):
+    def inode(name):
+        return (tmp_path / name / "scan" / "traits" / "part-00000.npy").stat().st_ino
+
+    varqtl.map(copy, **quick, out=tmp_path / "second")
+    plan = json.loads((file := copy / "scan" / "plan.json").read_text())
+    file.write_text(json.dumps(plan | {"traits_key": "other"}))
+    varqtl.map(copy, **quick, out=tmp_path / "third")
+    assert inode("results") == inode("second") != inode("third")
 
 
 def test_a_newer_format_is_refused(copy):
@@ -185,60 +170,40 @@ def test_a_scan_and_a_control_of_different_sources_never_share_a_folder(
     linked = varqtl.map(scanned, **quick, out=tmp_path / "linked")
     for target in (linked.path, varqtl.map(**bulk, out=tmp_path / "bulk").path):
         before = contents(target)
-        with pytest.raises(InputError, match=r"`map` from other fits.*another --out\.$"):
+        with pytest.raises(InputError, match=r"`map` from other fits.*--drop map"):
             varqtl.control(other_fits, **quick, out=target, overwrite=True)
         assert contents(target) == before
     assert len(varqtl.control(scanned, **quick, out=linked.path).control)
 
     target = varqtl.control(scanned, **quick, out=tmp_path / "control").path
-    with pytest.raises(InputError, match=r"`control` from other fits.*--overwrite"):
+    with pytest.raises(InputError, match=r"`control` from other fits.*--drop control"):
         varqtl.map(other_fits, **quick, out=target)
-    replaced = varqtl.map(other_fits, **quick, out=target, overwrite=True)
+    replaced = varqtl.map(other_fits, **quick, out=target, drop="control")
     assert "control" not in replaced.record
     assert replaced.store.path == other_fits.path
 
 
 def test_fits_replace_a_scan_of_other_fits_only_when_asked(scanned, quick, fit_arguments, tmp_path):
     varqtl.map(scanned, **quick, out=tmp_path)
-    with pytest.raises(InputError, match="--overwrite"):
-        varqtl.fit(**fit_arguments, out=tmp_path)
-    results = varqtl.fit(**fit_arguments, out=tmp_path, overwrite=True)
+    with pytest.raises(InputError, match="--drop map"):
+        varqtl.fit(**fit_arguments, out=tmp_path, overwrite=True)
+    results = varqtl.fit(**fit_arguments, out=tmp_path, drop="map")
     assert "map" not in results.record
     assert results.store.path == tmp_path
 
 
-def test_overwrite_writes_the_report_again_even_after_an_interruption(copy, quick, monkeypatch):
-    title = "<title>results · varqtl report</title>"
-    monkeypatch.setattr("varqtl.reporting.page.render", lambda results: title + results.summary())
+def test_a_report_follows_the_results_and_none_is_written_unasked(copy, quick):
     report = copy / "report.html"
-    varqtl.map(copy, **quick, overwrite=True)
+    varqtl.map(copy, **quick)
     assert not report.exists()
-    varqtl.report(copy)
-    varqtl.map(copy, **quick, window=50_000, overwrite=True)
-    assert "within 50,000 bases" in report.read_text("utf-8")
-    varqtl.control(copy, threads=1)
-    with monkeypatch.context() as patch:
-        patch.setattr("varqtl.analyses.control.run._write_tables", None)
-        with pytest.raises(TypeError):
-            varqtl.control(copy, shuffles=2, threads=1, overwrite=True)
-    assert "of 2" in report.read_text("utf-8")
-    varqtl.control(copy, shuffles=2, threads=1, overwrite=True)
-    assert "of 4" in report.read_text("utf-8")
-    report.unlink()
-    varqtl.control(copy, threads=1, overwrite=True)
-    assert not report.exists()
+    report.write_text("<title>results · varqtl report</title>", "utf-8")
+    varqtl.map(copy, **quick, window=50_000)
+    assert "within 50 kb" in report.read_text("utf-8")
 
 
-def test_a_scan_whose_traits_went_with_a_refit_says_how_to_get_them(
-    copy, quick, fit_arguments, tmp_path
-):
+def test_a_second_scan_outlasts_the_same_fits_made_again(copy, quick, fit_arguments, tmp_path):
     second = varqtl.map(copy, **quick, out=tmp_path / "second")
-    varqtl.fit(**fit_arguments, out=copy, overwrite=True)
-    assert len(second.nominal())
-    for command in (varqtl.control, lambda results: varqtl.plot.gene_page(results, "gene04")):
-        with pytest.raises(InputError, match=r"second: .*traits.*`varqtl map`.*--overwrite"):
-            command(second)
-    varqtl.map(copy, **quick, out=second.path, overwrite=True)
+    varqtl.fit(**fit_arguments, out=copy, overwrite=True, drop="map")
     assert len(varqtl.control(second).control)
 
 
@@ -250,7 +215,7 @@ def test_an_open_folder_follows_its_scan_and_its_fits(copy, quick, fit_arguments
     file = varqtl.export(results, format="sumstats")["file"].item()
     assert len(pd.read_csv(file, sep="\t")) == len(results.nominal()) > 0
 
-    varqtl.fit(**fit_arguments, out=copy, model="nb", overwrite=True)
+    varqtl.fit(**fit_arguments, out=copy, model="nb", drop="map")
     assert results.store.options["model"] == "nb"
     with pytest.raises(InputError, match="no results of `varqtl map`"):
         len(results.hits)

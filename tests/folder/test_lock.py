@@ -14,7 +14,7 @@ import errno, fcntl, pathlib, socket, sys
 def flock(*_): raise OSError(errno.ENOLCK, "")
 fcntl.flock = flock
 if sys.argv[2]: socket.gethostname = lambda: sys.argv[2]
-from varqtl.results import lock
+from varqtl.folder import lock
 lock.LEASE_SECONDS = 1.5
 with lock.holding(pathlib.Path(sys.argv[1]), ""): print(flush=True); input()
 """

@@ -1,4 +1,4 @@
-"""A run that fails, or that replaces another, loses nothing."""
+"""A command takes effect whole or not at all, and no step loses another's results."""
 
 import gzip
 import os
@@ -10,14 +10,11 @@ import pandas as pd
 import pytest
 
 import varqtl
-from varqtl import InputError
-from varqtl.folder.folder import Folder
-from varqtl.results import ownership, replacing
-from varqtl.results.steps import STEPS
-from varqtl.scan.walk import PartScanner
+from tests.executors import Scripted, interrupt
+from varqtl import InputError, WorkLostError
+from varqtl.analyses import ANALYSES
 
 QUICK = {"gene_list": "gene04,gene05,gene24", "permutations": 20, "threads": 1}
-PAGE = "<title>x · varqtl report</title>"
 
 
 def contents(folder):
@@ -25,138 +22,204 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in found}
 
 
-@pytest.fixture
-def copy(scanned, tmp_path, monkeypatch):
-    monkeypatch.setattr("varqtl.reporting.page.render", lambda results: PAGE + results.summary())
-    return varqtl.report(shutil.copytree(scanned.path, tmp_path / "results")).path
+def settled(folder):
+    return {name: data for name, data in contents(folder).items() if name[0] != "."}
+
+
+def stamps(folder, step):
+    files = varqtl.Results(folder).record[step]["files"]
+    return {name: (folder / name).stat().st_mtime_ns for name in files}
 
 
 @pytest.fixture
-def bad_late(map_arguments, tmp_path):
-    """The study's genotypes, with a call that makes no sense in a record of the last gene."""
+def copy(scanned, tmp_path):
+    return shutil.copytree(scanned.path, tmp_path / "results")
+
+
+@pytest.fixture(scope="module")
+def with_all_steps(scanned, small_study, tmp_path_factory):
+    folder = shutil.copytree(scanned.path, tmp_path_factory.mktemp("all") / "results")
+    steps = {"context": "covariate1", "finemap": True, "trans": True}
+    varqtl.map(folder, covariates=small_study.covariates, permutations=100, **steps)
+    return varqtl.control(varqtl.coloc(folder, gwas=small_study.gwas, prior_sd=0.3)).path
+
+
+@pytest.fixture
+def full(with_all_steps, tmp_path):
+    return shutil.copytree(with_all_steps, tmp_path / "results")
+
+
+@pytest.mark.parametrize(
+    ("words", "redone"),
+    [
+        (["--trans-pcs"], "trans"),
+        (["--conditional"], "map"),
+        (["--fdr", "0.2"], "map, contexts, finemap, coloc and trans"),
+        (["--fdr", "1e-300"], "map, contexts, finemap, coloc and trans"),
+        (["--context", "covariate2"], "contexts, finemap and coloc"),
+        (["--window", "50000"], "map, contexts, finemap, coloc, trans and control"),
+    ],
+)
+def test_a_change_redoes_its_step_and_those_that_depend_on_it(full, command, words, redone):
+    steps = list(varqtl.Results(full).record)[2:]
+    before = {step: stamps(full, step) for step in steps}
+    outcome = command("map", full, *words)
+    assert outcome.exit_code == 0
+    assert f"Redid {redone}.\n" in outcome.stderr
+    record = varqtl.Results(full).record
+    assert list(record)[2:] == steps
+    assert all(stamps(full, step) == before[step] for step in steps if step not in redone)
+    assert record["coloc"]["studies"][0]["prior_sd"] == 0.3
+    assert record["control"]["options"]["window"] == record["map"]["options"]["window"]
+    assert {
+        each["options"]["fdr"] for each in map(record.get, ("contexts", "finemap", "trans"))
+    } == {record["map"]["options"]["fdr"]}
+
+
+def test_a_step_goes_only_when_it_is_named(full, command):
+    before = contents(full)
+    assert "--drop finemap,coloc" in command("map", full, "--drop", "finemap").output
+    assert contents(full) == before
+    assert "Removed finemap and coloc" in command("map", full, "--drop", "finemap,coloc").stderr
+    gone = {name.split("/")[0].partition(".")[0] for name in before.keys() - contents(full).keys()}
+    assert gone == {"finemap", "finemapped", "credible_sets", "pips", "coloc"}
+    assert contents(full)["qtls.tsv"] == before["qtls.tsv"]
+
+
+def test_a_gwas_of_one_locus_outlasts_hits_that_it_does_not_cover(copy, small_study, tmp_path):
+    results = varqtl.map(copy, finemap=True)
+    sets = results.credible_sets.sort_values("neg_log_pvalue")
+    window = results.nominal(gene=sets["gene_id"].iloc[0])
+    gwas = pd.read_csv(small_study.gwas, sep="\t")
+    gwas = gwas[gwas.isin(set(window["position"])).any(axis=1)]
+    gwas.to_csv(tmp_path / "locus.tsv", sep="\t", index=False)
+    varqtl.coloc(results, gwas=tmp_path / "locus.tsv")
+    varqtl.map(results, fdr=results.hits["qvalue"].min())
+    assert set(results.finemapped["gene_id"]) == set(results.hits["gene_id"])
+    assert results.coloc["pp_h4"].isna().all()
+
+
+def test_a_step_that_cannot_be_redone_leaves_all_as_it_was(full, map_arguments):
+    before = contents(full)
+    with pytest.raises(InputError, match=r"covariate1.*nothing was changed.*--drop contexts"):
+        varqtl.map(full, covariates=None)
+    assert settled(full) == before
+    assert "contexts" not in varqtl.map(full, covariates=None, drop="contexts").record
+
+
+def test_every_file_belongs_to_one_step_and_lies_in_its_directory_or_its_tables(full):
+    record = varqtl.Results(full).record
+    listed = [name for each in ANALYSES for name in record.get(each.name, {}).get("files", ())]
+    assert sorted([*listed, "run.json", "run.lock"]) == sorted(contents(full))
+
+
+def test_a_bad_record_that_is_met_late_leaves_the_folder_as_it_was(copy, map_arguments, tmp_path):
     lines = gzip.decompress(map_arguments["genotypes"].read_bytes()).decode().splitlines()
     lines[-2] = lines[-2].rpartition("\t")[0] + "\tx/y"
-    (tmp_path / "bad.vcf").write_text("\n".join(lines) + "\n")
-    return map_arguments | {"genotypes": tmp_path / "bad.vcf"}
-
-
-@pytest.mark.parametrize("refit", [False, True])
-def test_an_overwrite_that_meets_a_bad_record_leaves_the_folder_as_it_was(
-    copy, bad_late, fit_arguments, refit, monkeypatch
-):
-    monkeypatch.setattr("varqtl.scan.inputs.ScanInputs._find_a_variant", lambda _: None)
-    before, again = contents(copy), bad_late | QUICK | {"overwrite": True}
-    command = varqtl.run if refit else varqtl.map
+    (bad := tmp_path / "bad.vcf").write_text("\n".join(lines) + "\n")
+    before = contents(copy)
     with pytest.raises(InputError, match=r"bad\.vcf"):
-        command(**again, **(fit_arguments | {"out": copy} if refit else {"folder": copy}))
+        varqtl.map(copy, **map_arguments | QUICK | {"genotypes": bad}, overwrite=True)
     assert contents(copy) == before
-    assert not list(copy.glob(".*"))
+
+
+def test_an_interrupted_command_keeps_the_old_results_and_is_continued(copy, tmp_path):
+    again, whole, rest = {"permutations": 20, "traits": "mean"}, Scripted(), Scripted()
+    before, other = contents(copy), shutil.copytree(copy, tmp_path / "other")
+    varqtl.map(other, **again, scheduler=whole)
+    with pytest.raises(KeyboardInterrupt):
+        varqtl.map(copy, **again, scheduler=Scripted(whole.tasks - 2, interrupt))
+    assert settled(copy) == before
+    assert "`map` has not finished" in varqtl.Results(copy).summary()
+    varqtl.map(copy, **again, scheduler=rest)
+    assert rest.tasks == 2
+    assert contents(copy)["qtls.tsv"] == contents(other)["qtls.tsv"]
+    assert not list(copy.rglob(".*"))
+
+
+def test_a_part_that_a_worker_never_wrote_is_no_result(copy):
+    idle = Scripted(0, lambda future: future.set_result(None))
+    with pytest.raises(WorkLostError, match="is not there"):
+        varqtl.map(copy, window=50_000, scheduler=idle)
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_overwrite_keeps_the_old_results_and_is_continued(
-    copy, scanned, command, monkeypatch, how
-):
-    scanned_parts, scan = [], PartScanner.__call__
-
-    def interrupted_once(scanner, part):
-        scanned_parts.append(part)
-        if len(scanned_parts) == 3:
-            signal.raise_signal(how)
-        scan(scanner, part)
-
-    monkeypatch.setattr(PartScanner, "__call__", interrupted_once)
-    page = (copy / "report.html").read_bytes()
-    words = ("map", copy, "--permutations", 20, "--traits", "mean", "--threads", 1, "--overwrite")
-    stopped = command(*words)
-    assert stopped.exit_code
-    assert "are kept" in stopped.output
-    pd.testing.assert_frame_equal(varqtl.Results(copy).nominal(), scanned.nominal())
-    assert (copy / "report.html").read_bytes() == page
-    assert command(*words).exit_code == 0
-    assert scanned_parts[:4] == [0, 1, 2, 2]
-    assert set(varqtl.Results(copy).qtls["trait"]) == {"mean"}
-    assert (copy / "report.html").read_bytes() != page
-    assert not list(copy.glob(".*"))
+def test_a_signal_ends_the_command_with_one_message(copy, command, monkeypatch, how):
+    monkeypatch.setattr(varqtl.progress.log, "info", lambda *_: signal.raise_signal(how))
+    before, stopped = contents(copy), command("map", copy, "--window", 50_000)
+    assert (stopped.exit_code, stopped.output.count("\n")) == (128 + how, 1)
+    assert "the same command continues" in stopped.output
+    assert settled(copy) == before
 
 
-def test_a_kill_at_any_move_leaves_the_old_results_or_the_new(copy, tmp_path, monkeypatch):
-    (copy / "scan" / "notes.txt").write_text("mine")
-    before, entry = contents(copy), Folder(copy).record()["map"] | {"finished": False}
-    deaths = []
+def test_a_kill_at_any_move_leaves_the_old_results_or_the_new(full, tmp_path, monkeypatch):
+    (full / "scan" / "notes.txt").write_text("mine")
+    before, deaths = contents(full), []
 
     def snapshot(move):
-        def moved(*arguments):
-            deaths.append(shutil.copytree(copy, tmp_path / str(len(deaths)), copy_function=os.link))
-            return move(*arguments)
+        def moved(*arguments, **keywords):
+            place = tmp_path / str(len(deaths))
+            deaths.append(shutil.copytree(full, place, copy_function=os.link))
+            return move(*arguments, **keywords)
 
         return moved
 
     with monkeypatch.context() as patch:
         for name in ("rename", "replace"):
-            patch.setattr(Path, name, snapshot(getattr(Path, name)))
-        replacing.set_aside(copy, "fit")
-        Folder(copy).save(Folder(copy).record() | {"map": entry})
-        (copy / "qtls.tsv").write_text("new")
-        replacing.roll_back(copy)
-        replacing.set_aside(copy, "map")
-        assert replacing.unpark(copy, "map", entry)
-        assert (copy / "qtls.tsv").read_text() == "new"
-    with pytest.raises(InputError, match=r"`varqtl report .*` brings back"):
-        len(varqtl.Results(copy).qtls)
-    assert len(deaths) > 20
-    for folder in (*deaths, copy):
-        with Folder(folder).locked():
-            found = {name: data for name, data in contents(folder).items() if name[0] != "."}
-        assert found | {"run.json": b""} == before | {"run.json": b""}
-        assert Folder(folder).finished("fit")
-        assert Folder(folder).finished("map")
+            patch.setattr(os, name, snapshot(getattr(os, name)))
+        varqtl.map(full, conditional=True, drop="trans", threads=1)
+    after, outcomes = contents(full), []
+    for folder in deaths:
+        (folder / "run.lock").unlink()
+        (folder / "run.lock").touch()
+        varqtl.Results(folder).summary()
+        outcomes.append([before, after].index(settled(folder)))
+    assert outcomes == sorted(outcomes)
+    assert min(outcomes.count(0), outcomes.count(1)) > 5
+    for folder in (deaths[outcomes.count(0) // 2], deaths[-2]):
+        varqtl.map(folder, conditional=True, drop="trans", threads=1)
+        assert contents(folder) == after
 
 
-def test_the_users_files_outlast_every_overwrite(copy, small_study, fit_arguments, map_arguments):
-    cache = next((copy / "traits").iterdir()).relative_to(copy)
+def test_what_a_killed_export_or_plot_left_goes_with_the_next(copy, command):
+    left = [copy / "export" / ".export-work" / "files" / "half", copy / ".qq.png.0a1b2c3d.tmp"]
+    left[0].parent.mkdir(parents=True)
+    for file in left:
+        file.touch()
+    varqtl.export(copy, format="mashr")
+    command("plot", copy, "--figure", "qq", "--out", copy / "qq.png")
+    assert not list(copy.rglob(".*"))
+
+
+def test_the_users_files_outlast_every_change(copy, small_study, fit_arguments, map_arguments):
     mine = ["signals.tsv", "scan/notes.txt", "scan/genotypes/mine.parquet", "store/a/b.json"]
-    mine += ["nominal.parquet/README", "traits/pcs.npy", f"{cache}/notes.txt"]
+    mine += ["nominal.parquet/README", "scan/traits/pcs.npy"]
     for name in mine:
         (copy / name).parent.mkdir(exist_ok=True)
         (copy / name).write_text("mine")
-    covariates = shutil.copy(small_study.covariates, copy / "traits" / "covariates.tsv")
-    arguments = map_arguments | QUICK | {"overwrite": True}
-    assert len(varqtl.map(copy, **arguments).nominal())
+    covariates = shutil.copy(small_study.covariates, copy / "scan" / "covariates.tsv")
+    arguments = map_arguments | QUICK | {"overwrite": True, "no_report": True}
     assert len(varqtl.run(**fit_arguments, **arguments, covariates=covariates, out=copy).nominal())
     with pytest.raises(InputError, match=r"signals\.tsv: varqtl has no record"):
         varqtl.map(copy, **arguments, conditional=True)
-    with pytest.raises(InputError, match="makes anew"):
-        varqtl.map(copy, **arguments, covariates=shutil.copy(covariates, copy / "scan"))
-    varqtl.fit(**fit_arguments, out=copy, model="nb", overwrite=True)
+    varqtl.fit(**fit_arguments, out=copy, model="nb", drop="map")
     assert [(copy / name).read_text() for name in mine] == ["mine"] * len(mine)
-    assert covariates.exists()
-    left = {"notes.txt", "covariates.tsv", "genotypes/mine.parquet"}
+    left = {"notes.txt", "covariates.tsv", "genotypes/mine.parquet", "traits/pcs.npy"}
     assert contents(copy / "scan").keys() == left
 
 
-def test_a_page_of_the_users_is_never_taken_for_the_report(copy, fit_arguments, map_arguments):
+def test_a_page_of_the_users_is_never_taken_for_the_report(copy, map_arguments):
     (copy / "report.html").write_text("mine")
     varqtl.map(copy, **map_arguments, **QUICK, overwrite=True)
-    varqtl.fit(**fit_arguments, out=copy, model="nb", overwrite=True)
-    varqtl.map(copy, **map_arguments, **QUICK)
     with pytest.raises(InputError, match=r"report\.html: varqtl has no record"):
         varqtl.report(copy)
     assert (copy / "report.html").read_text() == "mine"
 
 
-def test_every_file_that_a_step_writes_is_declared(scanned, small_study, tmp_path):
-    steps = {"conditional": True, "finemap": True, "trans": True, "overwrite": True}
-    results = varqtl.map(shutil.copytree(scanned.path, tmp_path / "all"), **QUICK, **steps)
-    assert ownership.is_our_report(varqtl.report(varqtl.coloc(results, gwas=small_study.gwas)).path)
-    folders = [name for kind in STEPS.values() for name in (*kind.files(), *kind.caches)]
-    assert [file for name in folders for file in ownership.strangers(tmp_path / "all" / name)] == []
-
-
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 100)])
 def test_a_copy_that_lacks_a_part_says_so_and_can_be_mended(copy, scanned, command, damage):
     damage(copy / "nominal.parquet" / "part-00001.parquet")
-    next(copy.glob("traits/*/part-*")).unlink()
+    next(copy.glob("scan/traits/part-*")).unlink()
     for name in ("export", "report", "map"):
         refused = command(name, copy)
         assert refused.exit_code == 2

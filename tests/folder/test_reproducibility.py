@@ -72,17 +72,15 @@ def test_a_full_disk_at_any_write_loses_nothing(
         def attempt(self, target):
             if next(budget) <= 0:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            moved.append(target)
+            moved.append(Path(target))
             return move(self, target)
 
         return attempt
 
-    monkeypatch.setattr(Path, "replace", failing(Path.replace))
-    monkeypatch.setattr(Path, "rename", failing(Path.rename))
+    for name in ("replace", "rename"):
+        monkeypatch.setattr(os, name, failing(getattr(os, name)))
     allowed, failures = 1, 0
-    while not (tmp_path / "run.json").exists() or not varqtl.Results(tmp_path).folder.finished(
-        "map"
-    ):
+    while not (tmp_path / "qtls.tsv").exists() or (tmp_path / ".work").exists():
         budget, before = itertools.count(allowed, -1), set(moved)
         try:
             varqtl.map(
@@ -90,7 +88,7 @@ def test_a_full_disk_at_any_write_loses_nothing(
             )
         except OSError:
             failures += 1
-            allowed = 1 if set(moved) - before else allowed + 1
+            allowed = 1 if set(moved) - before else 2 * allowed
     assert failures > 25
     assert_same(scanned, tmp_path)
     assert not list(tmp_path.rglob(".*"))
@@ -128,10 +126,10 @@ def test_killed_runs_continue_from_their_finished_partitions(larger, tmp_path):
     words = [*words, "--out", tmp_path, "--threads", "1"]
     stamps = {}
     for pattern in (
-        ".store/*",
-        ".fits.parquet/part-00002*",
-        ".scan/genotypes/part*",
-        ".map-work/.leads/part-00005*",
+        ".work/fit/.store/*",
+        ".work/fit/.fits.parquet/part-00002*",
+        ".work/map/.scan/genotypes/part*",
+        ".work/map/.scratch/.leads/part-00005*",
     ):
         with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
             wait_for(tmp_path, pattern, lambda: process.poll() is None)
@@ -139,7 +137,7 @@ def test_killed_runs_continue_from_their_finished_partitions(larger, tmp_path):
         assert not (tmp_path / "qtls.tsv").exists()
         assert not (tmp_path / "nominal.parquet").exists()
         stamps = {
-            p.name: p.stat().st_mtime_ns for p in tmp_path.glob(".fits.parquet/part-*")
+            p.name: p.stat().st_mtime_ns for p in tmp_path.glob(".work/fit/.fits.parquet/part-*")
         } or stamps
 
     def limit_files():
@@ -150,6 +148,7 @@ def test_killed_runs_continue_from_their_finished_partitions(larger, tmp_path):
     assert "run the same command" in stopped.stderr
     subprocess.run(words, check=True, capture_output=True)
     assert_same(expected, tmp_path)
+    assert not list(tmp_path.rglob(".*"))
     assert len(stamps) >= 3
     assert stamps == {
         name: (tmp_path / "fits.parquet" / name).stat().st_mtime_ns for name in stamps
@@ -161,7 +160,7 @@ def test_helper_processes_give_the_results_of_threads(larger, tmp_path, monkeypa
     scan, here = WindowTest.scan_all, []
 
     def after_the_helper(*arguments):
-        wait_for(tmp_path, ".map-work/.leads/part-*")
+        wait_for(tmp_path, ".work/map/.scratch/.leads/part-*")
         here.extend(arguments[1])
         return scan(*arguments)
 
@@ -193,8 +192,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_threads(larger, tmp_
             killed.append(victim)
 
         steps = {
-            ".fits.parquet/part-*": lambda: varqtl.fit(**fit, out=out, scheduler=client),
-            ".nominal.parquet/part-*": lambda: varqtl.map(
+            ".work/fit/.fits.parquet/part-*": lambda: varqtl.fit(**fit, out=out, scheduler=client),
+            ".work/map/.nominal.parquet/part-*": lambda: varqtl.map(
                 out, **files, scheduler=cluster.scheduler_address
             ),
         }
@@ -206,3 +205,21 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_threads(larger, tmp_
             killer.join()
     assert len(set(killed)) == 2
     assert_same(expected, out)
+
+
+def test_a_scheduler_that_ends_stops_the_run_and_a_rerun_finishes_it(
+    scanned, map_arguments, tmp_path
+):
+    distributed = pytest.importorskip("distributed")
+    words = [f"--{name}={value}" for name, value in (map_arguments | {"out": tmp_path}).items()]
+    words = [sys.executable, "-m", "varqtl", "map", scanned.path, *words, "--no-report"]
+    local = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=0, processes=False, **local) as cluster:
+        asked = [*words, "--scheduler", cluster.scheduler_address]
+        job = subprocess.Popen(asked, stderr=subprocess.PIPE, text=True)
+        while not cluster.scheduler.tasks and job.poll() is None:
+            time.sleep(0.1)
+    said = job.communicate(timeout=120)[1]
+    assert (job.returncode, "Traceback" in said, said.count("lost")) == (1, False, 1), said
+    assert not (tmp_path / "qtls.tsv").exists()
+    assert varqtl.map(scanned, **map_arguments, out=tmp_path).qtls.equals(scanned.qtls)

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
+from varqtl.analyses.cis.spec import MapOptions
 from varqtl.errors import InputError
-from varqtl.options import MapOptions
 
 
 def test_a_gene_list_is_opened_like_any_other_file(tmp_path):

@@ -157,11 +157,8 @@ def test_a_group_too_small_to_scan_or_to_fit(folders, text_of):
 
 
 @pytest.mark.parametrize("no_report", [False, True])
-def test_a_scan_in_a_folder_of_its_own_has_a_report(
-    folders, monkeypatch, asks_for_report, no_report
-):
-    monkeypatch.setattr("varqtl.pipeline.report.asks_for_report", asks_for_report)
-    monkeypatch.setattr("varqtl.reporting.page.render", lambda results: results.summary())
+def test_a_scan_in_a_folder_of_its_own_has_a_report(folders, monkeypatch, reports_in, no_report):
+    monkeypatch.setattr("varqtl.api.steps.reports_in", reports_in)
     results = folders.map(
         folders.fitted, f"own-{no_report}", gene_list="gene1", no_report=no_report
     )
@@ -200,7 +197,7 @@ def test_the_page_names_no_donor_and_no_folder(private):
 
 
 def test_every_variant_and_gene_is_accounted_for(private, folders):
-    variants, genes = accounts.variants(private), accounts.genes(private.scan.path / "qtls.parquet")
+    variants, genes = (each(private.record["map"]) for each in (accounts.variants, accounts.genes))
     dropped = pd.read_parquet(private.path / "dropped_variants.parquet")
     assert variants["read"] == 7 * 8
     assert (variants["rows"], variants["listed"]) == (len(dropped), dropped["variant"].nunique())
@@ -226,8 +223,7 @@ def test_the_commands_repeat_the_results(private, tmp_path, monkeypatch, command
     assert lines[1:] == ["varqtl control out --shuffles 2"]
     shutil.copytree(private.path.parent, tmp_path / "copy", ignore=shutil.ignore_patterns("out"))
     monkeypatch.chdir(tmp_path / "copy")
-    monkeypatch.setattr("varqtl.reporting.page.render", lambda results: "")
-    assert command(*shlex.split(lines[0])[1:]).exit_code == 0
+    assert command(*shlex.split(lines[0])[1:], "--no-report").exit_code == 0
     assert varqtl.Results("out").qtls.equals(private.qtls)
 
 

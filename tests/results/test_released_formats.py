@@ -14,7 +14,7 @@ from varqtl.simulation.files import write_vcf
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(scope="module", params=[1, 2])
 def released(request, tmp_path_factory):
     """A scan with a control, a second scan of its fits, a comparison and a bulk scan."""
     folder = tmp_path_factory.mktemp("released")
@@ -34,12 +34,57 @@ def released(request, tmp_path_factory):
     ],
 )
 def test_each_table_is_the_one_that_was_written(released, folder, table):
-    written = pd.read_csv(released / folder / f"{table}.tsv", sep="\t", dtype={"chromosome": str})
+    assert_as_written(released / folder, table)
+
+
+def assert_as_written(folder, table):
+    written = pd.read_csv(
+        folder / f"{table}.tsv",
+        sep="\t",
+        dtype=dict.fromkeys(("chromosome", "gene_chromosome"), str),
+    )
     written = written.dropna(axis="columns", how="all")
-    opened = getattr(varqtl.Results(released / folder), table)
+    opened = getattr(varqtl.Results(folder), table)
     assert len(written)
     frames = (each[written.columns].astype(object) for each in (opened, written))
     pd.testing.assert_frame_equal(*(each.where(each.notna(), None) for each in frames))
+
+
+@pytest.fixture
+def with_steps(tmp_path):
+    """A folder of 0.2.0 with relatives and every step that builds on a scan."""
+    shutil.unpack_archive(HERE / "format-2-steps.tar.gz", tmp_path, filter="data")
+    return varqtl.Results(tmp_path / "steps")
+
+
+def test_a_folder_with_every_step_opens_whole_and_unchanged(with_steps, tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in with_steps.path.rglob("*") if path.is_file()}
+
+    before = contents()
+    for file in with_steps.path.glob("*.tsv"):
+        assert_as_written(with_steps.path, file.stem)
+    assert len(with_steps.interaction_nominal()) == with_steps.interactions["n_variants"].sum()
+    assert min(len(with_steps.pips()), len(with_steps.gwas("gwas")))
+    assert "10 families" in with_steps.summary()
+    assert len(varqtl.export(with_steps, format="ld,sumstats", out=tmp_path / "export")) > 3
+    assert contents() == before
+    page = (varqtl.report(with_steps).path / "report.html").read_text("utf-8")
+    for words in ("--reference condition=treated", "--gwas gwas.tsv --prior-sd 0.3", "--trans"):
+        assert words in page
+
+
+def test_a_folder_with_every_step_takes_more(with_steps, tmp_path):
+    steps, interactions, sets = list(with_steps.record), with_steps.interactions, with_steps.coloc
+    varqtl.map(with_steps, fdr=0.051)
+    varqtl.coloc(with_steps, gwas=tmp_path / "inputs" / "gwas.tsv", prior_sd=0.3)
+    assert (list(with_steps.record), with_steps.record["format_version"]) == (steps, FORMAT_VERSION)
+    assert with_steps.interactions.equals(interactions)
+    assert list(with_steps.coloc["gene_id"]) == list(sets["gene_id"])
+    varqtl.map(with_steps, drop="contexts,finemap,coloc,trans,control")
+    listed = [file for name in ("fit", "map") for file in with_steps.record[name]["files"]]
+    files = [path for path in with_steps.path.rglob("*") if path.is_file()]
+    assert len(files) == len([*listed, "run.json", "run.lock"])
 
 
 def test_the_large_tables_are_whole(released):

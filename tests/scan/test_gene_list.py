@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from varqtl.options import MapOptions
+from varqtl.analyses.cis.spec import MapOptions
 from varqtl.scan.gene_list import select_genes
 
 

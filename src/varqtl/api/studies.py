@@ -1,115 +1,177 @@
-"""The functions that need no genotypes: comparing conditions, planning and simulating a study."""
+"""Simulated studies as files, and the demo's account of what was planted in one."""
 
-from __future__ import annotations
-
+import dataclasses
+import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from varqtl.api import runs
-from varqtl.options import FitOptions, MapOptions, Names, TableSources
-from varqtl.simulation.recipe import Range, Recipe
+import numpy as np
+import pandas as pd
 
-if TYPE_CHECKING:
-    from varqtl.analyses.power.pilot import PilotPlan
-    from varqtl.analyses.power.plan import Plan
-    from varqtl.pipeline.simulate import Demo, Simulation
-    from varqtl.results.opened import Results
+from varqtl.errors import InputError
+from varqtl.folder.lock import exclusive_scratch
+from varqtl.options import choose, within
+from varqtl.progress import log
+from varqtl.results import Results
+from varqtl.simulation.cohort import simulate_cohort
+from varqtl.simulation.contexts import CONTEXTS
+from varqtl.simulation.expression import FAMILIES
+from varqtl.simulation.files import FILES, INTERACTIONS, write_cohort, write_gwas
+from varqtl.simulation.recipe import Recipe
+from varqtl.wording import aligned, counted
 
-
-@runs("analyses.compare.run")
-def compare(
-    cells: Any,
-    *,
-    donor: str,
-    condition: str,
-    reference: Any,
-    out: str | Path,
-    covariates: TableSources | None = None,
-    donor_covariates: Names = (),
-    traits: Names = MapOptions.traits,
-    fdr: float = MapOptions.fdr,
-    contamination: float | None = None,
-    cell_metadata: str | Path | None = None,
-    confounders: Names = (),
-    size_factor: str | None = None,
-    layer: str | None = None,
-    by: Names | None = None,
-    model: str = FitOptions.model,
-    min_cells: int = FitOptions.min_cells,
-    diagnostics: bool = False,
-    no_report: bool = False,
-    categorical: Names = (),
-    numeric: Names = (),
-    seed: int = 0,
-    threads: int | None = None,
-    scheduler: Any = None,
-    overwrite: bool = False,
-) -> Results:
-    """Test mean, variance and dispersion between conditions.
-
-    CELLS is one or more files of raw UMI counts. Donors are the replicates, and those that have
-    both conditions are paired.
-    """
+_RECIPE, _WORK = "simulation.json", ".simulation-work"
+ANALYSIS = {
+    "donor": "donor",
+    "size_factor": "total_molecules",
+    "confounders": "batch",
+    "context": CONTEXTS,
+}
 
 
-@runs("analyses.power.run")
-def power(
-    pilot: str | Path | Results | None = None,
-    *,
-    trait: str = "dispersion",
-    donors: int | None = None,
-    cells: int | None = None,
-    effect: float | None = None,
-    power: float | None = None,
-    molecules: float = 0.6,
-    dispersion: float = 0.4,
-    maf: float = 0.3,
-    donor_sd: float = 0.15,
-    alpha: float = 5e-6,
-    mean_effect: float = 0.0,
-    contamination: float | None = None,
-    total_cells: int | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-) -> Plan | PilotPlan:
-    """Work out the donors and cells that a QTL needs.
+@dataclass(frozen=True)
+class Simulation:
+    """The files of a simulated cohort."""
 
-    Give three of donors, cells, effect and power, and the fourth is worked out.
+    cells: Path
+    genotypes: Path
+    genes: Path
+    covariates: Path
+    truth: pd.DataFrame  # gene_id, trait, variant, and effect per allele on the log scale
+    gwas: Path  # of a disease
+    gwas_truth: pd.DataFrame  # gene_id, its causal variant, and whether the gene's QTL `shared` it
+    interactions: pd.DataFrame  # as `truth`, with the `context` that each effect depends on
 
-    With PILOT, a folder of fits, it tells in what share of those genes the effect could be found,
-    and how best to split the cells between donors. The defaults are then the pilot's donors, cells
-    and spread, an effect of 0.3 and a power of 0.8.
-    """
+    def summary(self) -> str:
+        more = contexts = ""
+        if len(self.interactions):
+            more = f", and {counted(len(self.interactions), 'interaction')} in {INTERACTIONS}"
+            contexts = f"--context {','.join(CONTEXTS)} "
+        return (
+            f"Planted {counted(len(self.truth), 'effect')}, listed in "
+            f"{self.cells.with_name(FILES['truth'])}{more}. To look for them:\n  varqtl run "
+            f"{self.cells} --donor donor --size-factor total_molecules --confounders batch "
+            f"--genotypes {self.genotypes} --genes {self.genes} --covariates {self.covariates} "
+            f"{contexts}--out results\n  varqtl coloc results --gwas {self.gwas}"
+        )
 
 
-@runs("pipeline.simulate")
-def simulate(
-    out: str | Path,
-    *,
-    donors: int = Recipe.donors,
-    cells: int | Range = Recipe.cells,
-    genes: int = Recipe.genes,
-    variants: int = Recipe.variants,
-    mean_qtls: int = Recipe.mean_qtls,
-    dispersion_qtls: int = Recipe.dispersion_qtls,
-    mean_effect: float = Recipe.mean_effect,
-    dispersion_effect: float = Recipe.dispersion_effect,
-    molecules: float | Range = Recipe.molecules,
-    dispersion: float | Range = Recipe.dispersion,
-    donor_sd: float = Recipe.donor_sd,
-    family: str = Recipe.family,
-    batches: int = Recipe.batches,
-    covariates: int = Recipe.covariates,
-    soup: float | Range = Recipe.soup,
-    doublets: float | Range = Recipe.doublets,
-    pool_size: int = Recipe.pool_size,
-    interactions: int = Recipe.interactions,
-    interaction_effect: float = Recipe.interaction_effect,
-    seed: int = 0,
-) -> Simulation:
-    """Write a cohort with planted QTLs as ordinary input files."""
+def write_study(recipe: Recipe, folder: Path) -> Simulation:
+    description = _described(recipe)
+    if _recipe_in(folder) != description:
+        if folder.exists() and (
+            not folder.is_dir() or any(f.name != _WORK for f in folder.iterdir())
+        ):
+            raise InputError(f"{folder}: this holds other files. Give --out a new or empty folder.")
+        log.info(f"Simulating {counted(recipe.genes, 'gene')} in {counted(recipe.donors, 'donor')}")
+        cohort = simulate_cohort(recipe)
+        with exclusive_scratch(folder, _WORK) as work:
+            write_cohort(cohort, work)
+            write_gwas(cohort, recipe.seed, work)
+            (work / _RECIPE).write_text(description)
+            for file in sorted(work.iterdir(), key=lambda file: file.name == _RECIPE):
+                file.rename(folder / file.name)
+    paths = {name: folder / file for name, file in FILES.items()}
+    truths = {name: pd.read_csv(paths.pop(name), sep="\t") for name in ("truth", "gwas_truth")}
+    truths["interactions"] = truths["truth"].iloc[:0].assign(context="")
+    if recipe.interactions:
+        truths["interactions"] = pd.read_csv(folder / INTERACTIONS, sep="\t")
+    return Simulation(**truths, **paths)
 
 
-@runs("pipeline.simulate")
-def demo(out: str | Path = "varqtl-demo", *, seed: int = 0, threads: int | None = None) -> Demo:
-    """Simulate a cohort, analyse it, and check the hits."""
+def _recipe_in(folder: Path) -> str | None:
+    """Describe the cohort in a folder, with the defaults for what its file does not say."""
+    try:
+        return _described(Recipe(**json.loads((folder / _RECIPE).read_text())))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _described(recipe: Recipe) -> str:
+    return json.dumps(dataclasses.asdict(recipe), indent=2) + "\n"
+
+
+def checked_recipe(given: dict[str, Any]) -> Recipe:
+    for name in given.keys() & {"cells", "molecules", "dispersion", "soup", "doublets"}:
+        given[name] = tuple(np.broadcast_to(given[name], 2).tolist())
+    share = min(Recipe.mean_qtls, given.get("genes", Recipe.genes) // 2)
+    recipe = dataclasses.replace(Recipe(mean_qtls=share, dispersion_qtls=share), **given)
+    choose("family", recipe.family, FAMILIES)
+    limits = {
+        "donors": (2, 100_000),
+        "cells": (1, 100_000),
+        "genes": (1, 40_000),
+        "variants": (1, 100_000),
+        "mean_qtls": (0, recipe.genes),
+        "dispersion_qtls": (0, recipe.genes - recipe.mean_qtls - recipe.both_qtls),
+        "interactions": (0, recipe.genes - recipe.mean_qtls - recipe.dispersion_qtls),
+        "interaction_effect": (-1, 1),
+        "mean_effect": (-3, 3),
+        "dispersion_effect": (-3, 3),
+        "molecules": (1e-6, 100_000),
+        "dispersion": (1e-6, 100),
+        "donor_sd": (0, 2),
+        "batches": (1, 10_000),
+        "covariates": (0, 100),
+        "soup": (0, 0.9),
+        "doublets": (0, 0.9),
+        "pool_size": (1, 100_000),
+    }
+    for name, (low, high) in limits.items():
+        for value in np.ravel(getattr(recipe, name)):
+            within(name.replace("_", "-"), value, low, high)
+    return recipe
+
+
+class Demo(Results):
+    """The results of the demo, which knows what was planted."""
+
+    def __init__(self, path: Path, study: Simulation) -> None:
+        super().__init__(path)
+        self.truth, self.planted_interactions = study.truth, study.interactions
+
+    def summary(self) -> str:
+        others = self.hits.merge(self.truth[["gene_id", "trait"]], how="left", indicator=True)
+        others = others[others["_merge"] == "left_only"]
+        follows = (others["trait"] == "variance") & others["gene_id"].isin(self.truth["gene_id"])
+        by_context = others["gene_id"].isin(self.planted_interactions["gene_id"])
+        explained = by_context & (others["driver"] == "state")
+        lines = [
+            super().summary(),
+            "",
+            *_found(self.truth, self.qtls, "trait", "QTLs"),
+            f"  {counted(int(follows.sum()), 'variance hit')} follow from them, as variance = "
+            "mean² × dispersion.",
+            f"  {counted(int((~follows & ~by_context).sum()), 'other hit')} had nothing planted.",
+            "",
+            *_found(self.planted_interactions, self.interactions, "context", "interactions"),
+            f"  {counted(int(by_context.sum()), 'hit')} of the main scan follow from them, and "
+            f"{explained.sum()} of those have the driver `state`.",
+        ]
+        return "\n".join(lines)
+
+
+def _found(truth: pd.DataFrame, tests: pd.DataFrame, kind: str, what: str) -> list[str]:
+    """Return lines that set planted effects beside their tests, by trait or by context."""
+    keys = list(dict.fromkeys(["gene_id", "trait", kind]))
+    planted = truth.merge(tests, on=keys, suffixes=("_planted", ""))
+    found = (planted["qvalue"] <= 0.05) & (planted["beta"] * planted["effect"] > 0)
+    rows = [
+        [
+            *(r.gene_id, getattr(r, kind), r.variant_planted, f"{r.effect:+.2f}"),
+            *(r.variant, f"{r.beta:+.2f}", f"{r.qvalue:.1e}", "yes" if ok else "NO"),
+        ]
+        for r, ok in zip(planted.itertuples(), found, strict=True)
+    ]
+    header = ["gene", kind, "planted", "log effect", "lead variant", "beta", "q-value", "found"]
+    return [
+        f"Found {found.sum()} of the {len(planted)} planted {what}, under the right {kind} and "
+        "sign:",
+        *aligned(header, sorted(rows, key=lambda row: row[1], reverse=True)),
+    ]
+
+
+def demo_study(folder: Path, seed: int) -> Simulation:
+    recipe = Recipe(seed=seed, soup=(0.02, 0.06), doublets=(0.01, 0.03), interactions=6)
+    return write_study(recipe, folder)

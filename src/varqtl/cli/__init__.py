@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from varqtl.cli.commands import COMMANDS
-from varqtl.errors import InputError
+from varqtl.errors import CONTINUES, InputError, WorkLostError
 from varqtl.version import __version__
 
 _REMEDIES = {
@@ -31,13 +31,21 @@ class _Refusal(click.ClickException):
     exit_code = 2
 
 
+class _Terminated(SystemExit):
+    """A batch system has called the run off."""
+
+
+def _terminate(number: int, _: Any) -> None:
+    raise _Terminated(128 + number)
+
+
 @contextmanager
 def _ending_in_order() -> Iterator[None]:
-    """Let a batch system's SIGTERM unwind as Ctrl-C does, so that replaced results come back."""
+    """Let a batch system's SIGTERM unwind as Ctrl-C does."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    before = signal.signal(signal.SIGTERM, _terminate)
     try:
         yield
     finally:
@@ -59,6 +67,11 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         except InputError as error:
             raise _Refusal(str(error)) from error
+        except WorkLostError as error:
+            raise click.ClickException(str(error)) from error
+        except (KeyboardInterrupt, _Terminated) as error:
+            click.echo(f"Stopped. {CONTINUES}", err=True)
+            sys.exit(getattr(error, "code", 128 + signal.SIGINT))
         except OSError as error:
             if isinstance(error, FileNotFoundError) and error.errno is None:  # Arrow's has none.
                 raise _Refusal(f"{error}: no such file. {_REMEDIES[errno.ENOENT]}") from error

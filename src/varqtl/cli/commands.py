@@ -59,10 +59,10 @@ def _plot(results: str, figure: str | None, out: str | None, **given: str | None
     A gene's page shows the donors' traits by genotype, each genotype's latent distribution beside
     its counts, and the association across the window.
     """
-    from varqtl.plot.figures import save_figure
+    from varqtl.plot import save_figure
 
     choices = {name: value for name, value in given.items() if value is not None}
-    click.echo(f"Wrote {save_figure(vars(varqtl.plot), results, figure, out, choices)}")
+    click.echo(f"Wrote {save_figure(results, figure, out, choices)}")
 
 
 # In the order of use.

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from varqtl.cli.help import HELP, REPEATED
-from varqtl.options import flag
+from varqtl.options import Help, flag
 
+_OUT = Help("DIR", "The folder to write.", "", False)
 _TYPES = {"int": int, "float": float}
 _GENOTYPES = re.compile(
     r".*\.(vcf|bcf|bed|bim|fam|pgen|pvar|psam|bgen|sample|bgi|tbi|csi|log|nosex|md5)(\.b?gz|\.zst)?"
@@ -40,20 +40,19 @@ def command_of(
     def callback(**values: Any) -> None:
         act(function, **{k: v for k, v in values.items() if v is not None and v != ()})
 
-    name = function.__name__
-    own = [_parameter(name, each) for each in inspect.signature(function).parameters.values()]
+    name, helps = function.__name__, {"out": _OUT} | vars(function)["helps"]
+    own = [_parameter(each, helps) for each in inspect.signature(function).parameters.values()]
     return Command(name, callback=callback, params=[*own, *further], help=function.__doc__)
 
 
-def _parameter(command: str, declared: inspect.Parameter) -> click.Parameter:
+def _parameter(declared: inspect.Parameter, helps: dict[str, Help]) -> click.Parameter:
     name, default, required = declared.name, declared.default, declared.default is declared.empty
     if declared.kind != declared.KEYWORD_ONLY and name != "out":
         return click.Argument([name], required=required, nargs=-1 if name == "cells" else 1)
-    key = f"{command}.{name}" if f"{command}.{name}" in HELP else name
-    metavar, text, *otherwise = HELP[key]
-    if shown := "" if required else _shown(default) or "".join(otherwise):
+    metavar, text, otherwise, repeated = helps[name]
+    if shown := "" if required else _shown(default) or otherwise:
         text += f"  [default: {shown}]"
-    kind = declared.annotation.split(" | ")[0]
+    kind = re.sub(r"^<class '|'>$", "", str(declared.annotation)).split(" | ")[0]
     if kind == "bool":
         both = f"/{flag('no_' + name)}" if default is None else ""
         return click.Option([flag(name) + both], is_flag=True, default=None, help=text)
@@ -62,7 +61,7 @@ def _parameter(command: str, declared: inspect.Parameter) -> click.Parameter:
         [flag(name)],
         type=_TYPES.get(kind, str),
         required=required,
-        multiple=joined or key in REPEATED,
+        multiple=joined or repeated,
         callback=(lambda _, __, values: ",".join(values) if values else None) if joined else None,
         metavar=metavar,
         help=text,

@@ -4,7 +4,6 @@ import filecmp
 import json
 import os
 import re
-import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -21,8 +20,9 @@ import pysam
 import xxhash
 
 from varqtl.errors import InputError
-from varqtl.folder.atomic import atomic
+from varqtl.folder.atomic import write_json
 from varqtl.folder.fingerprints import describe_files
+from varqtl.folder.lock import exclusive_scratch
 from varqtl.folder.tables import as_inert_text, write_tsv
 from varqtl.readers.files import BGZF_END, BGZF_MAGIC
 
@@ -106,9 +106,8 @@ class Destination:
         ledger |= {
             file.name: {"steps": self._steps(file), "digest": _digest(file)} for file in made
         }
-        with atomic(self.path / _LEDGER) as temporary:
-            temporary.write_text(json.dumps(ledger, indent=2) + "\n", encoding="utf-8")
-        for file in made:
+        write_json(ledger, self.work / _LEDGER)
+        for file in (self.work / _LEDGER, *made):
             file.replace(self.path / file.name)
         return listing.assign(file=[str(self.path / name) for name in listing["file"]])
 
@@ -139,13 +138,13 @@ def work_folder(path: Path) -> Iterator[Path]:
     if path.exists() and not path.is_dir():
         raise InputError(f"{path}: this is a file. Give --out the name of a folder.")
     path.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=path) as work:
+    with exclusive_scratch(path, ".export-work") as work:
         try:
-            yield Path(work)
+            yield work
         except OSError as error:
             # htslib does not say why an index could not be written. One more write does.
             try:
-                largest = max(Path(work).iterdir(), key=os.path.getsize, default=Path(work, "x"))
+                largest = max(work.iterdir(), key=os.path.getsize, default=work / "x")
                 with largest.open("ab") as file:
                     file.write(bytes(1 << 20))
             except OSError as cause:

@@ -1,4 +1,4 @@
-"""`export`: hand fits, traits and statistics on to other tools."""
+"""Hand fits, traits and statistics on to other tools."""
 
 from pathlib import Path
 
@@ -10,21 +10,21 @@ from varqtl.exports.fits import export_fits
 from varqtl.exports.linkage import export_linkage
 from varqtl.exports.mashr import export_mashr
 from varqtl.exports.phenotypes import LAYOUTS, TraitExport
+from varqtl.exports.spec import FORMATS, ExportOptions
 from varqtl.exports.summary_statistics import export_summary_statistics
-from varqtl.options import EXPORT_FORMATS, Arguments, choose, names_of
+from varqtl.options import choose, names_of
 from varqtl.progress import track
-from varqtl.results.opened import Results, folder_of
+from varqtl.results import Results
 from varqtl.stats.traits.kinds import BULK, TRAITS
 
 
-def export(given: Arguments) -> pd.DataFrame:
-    results = Results(folder_of(given["folder"]))
+def write_exports(results: Results, options: ExportOptions) -> pd.DataFrame:
     results.check_whole()
-    group, out, genes, chr_prefix = (given[n] for n in ("group", "out", "genes", "chr_prefix"))
+    group, out, genes, chr_prefix = options.group, options.out, options.genes, options.chr_prefix
     scan = results.folder.finished("map")
     bulk = scan is not None and scan["method"] == "bulk"
-    formats = _formats(results, names_of(given["format"]), bulk, genes is not None)
-    if "gene" in given and formats != ["ld"]:
+    formats = _formats(results, names_of(options.format), bulk, genes is not None)
+    if options.gene and formats != ["ld"]:
         raise InputError("--gene chooses the hits of --format ld. Give that format alone.")
     known = (
         [each["name"] for each in scan["groups"]]
@@ -33,7 +33,7 @@ def export(given: Arguments) -> pd.DataFrame:
     )
     groups = [group] if isinstance(group, str) else list(group or known)
     available = (BULK.name,) if bulk else TRAITS
-    chosen = names_of(given["traits"]) or available
+    chosen = names_of(options.traits) or available
     for option, names, allowed in (("group", groups, known), ("traits", chosen, available)):
         for name in names:
             choose(option, name, allowed)
@@ -60,12 +60,12 @@ def export(given: Arguments) -> pd.DataFrame:
         if "mashr" in formats:
             export_mashr(results, groups, chosen, destination)
         if "ld" in formats:
-            export_linkage(results, stems, chosen, given["gene"] or None, destination)
+            export_linkage(results, stems, chosen, options.gene or None, destination)
         if not destination.files:
             raise InputError(
                 f"{results.name}: no gene was tested for these groups and traits. Choose others."
             )
-        return destination.publish(given["overwrite"])
+        return destination.publish(options.overwrite)
 
 
 def _formats(results: Results, asked: tuple[str, ...], bulk: bool, has_genes: bool) -> list[str]:
@@ -80,8 +80,8 @@ def _formats(results: Results, asked: tuple[str, ...], bulk: bool, has_genes: bo
         elif not has_genes:
             lacking |= dict.fromkeys(LAYOUTS, "needs gene positions; give --genes")
     for name in asked:
-        choose("format", name, EXPORT_FORMATS)
+        choose("format", name, FORMATS)
         if name in lacking:
             raise InputError(f"{results.name}: the format {name} {lacking[name]}.")
     # A matrix for every hit is large, so it comes only on request.
-    return list(asked) or [name for name in EXPORT_FORMATS if name not in (*lacking, "ld")]
+    return list(asked) or [name for name in FORMATS if name not in (*lacking, "ld")]

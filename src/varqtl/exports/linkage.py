@@ -12,7 +12,7 @@ from varqtl.errors import InputError
 from varqtl.exports.destination import Destination, file_stems
 from varqtl.folder.tables import write_tsv
 from varqtl.progress import track
-from varqtl.results.opened import Choice, Results
+from varqtl.results import Choice, Results
 
 
 def write_linkage(

@@ -8,7 +8,7 @@ import pyarrow as pa
 from varqtl.exports.destination import Destination
 from varqtl.exports.summary_statistics import nominal_part, tested_rows
 from varqtl.folder.tables import write_tsv
-from varqtl.results.opened import Results
+from varqtl.results import Results
 from varqtl.seeds import generator
 
 # The random set holds about this many tests of each trait.
@@ -25,7 +25,7 @@ def export_mashr(
     strongest = tested.sort_values("neg_log_pvalue", ascending=False, kind="stable")
     strongest = strongest.drop_duplicates(["trait", "gene_id"])[["trait", *_TEST]]
     per_gene = -(-RANDOM_TESTS // tested["gene_id"].nunique())
-    seed = results.record["map"]["seed"]
+    seed = results.folder.require("map")["seed"]
     found: dict[str, list[pd.DataFrame]] = {"strong": [], "random": []}
     for index in range(len(results.scan.parts)):
         rows = nominal_part(results, index, groups, traits)[

@@ -15,7 +15,7 @@ from varqtl.folder.tables import write_tsv
 from varqtl.readers.genes import locate_genes
 from varqtl.readers.genotypes import open_genotypes
 from varqtl.readers.matching import match_donors
-from varqtl.results.opened import Results
+from varqtl.results import Results
 from varqtl.scan.store import Group
 from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.regression.least_squares import covariate_basis

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from varqtl.analyses.cis.spec import NOMINAL
 from varqtl.exports.destination import Destination, indexed_text, with_prefix
 from varqtl.folder.atomic import part_name
-from varqtl.results.opened import Results
+from varqtl.results import Results
 
 HEADER = [
     "molecular_trait_id",
@@ -52,7 +52,7 @@ def tested_rows(results: Results, groups: Sequence[str], traits: Sequence[str]) 
 def nominal_part(
     results: Results, part: int, groups: Sequence[str], traits: Sequence[str]
 ) -> pd.DataFrame:
-    rows = pq.ParquetFile(results.path / NOMINAL.file / part_name(part)).read().to_pandas()
+    rows = pq.ParquetFile(results.file(NOMINAL) / part_name(part)).read().to_pandas()
     return rows[rows["group"].isin(groups) & rows["trait"].isin(traits)]
 
 

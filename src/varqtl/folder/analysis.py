@@ -1,60 +1,61 @@
-"""How an output table is declared, and the columns that several share. Tables are in `steps`."""
+"""How an analysis is declared. `--help` reads the declarations, so they import nothing heavy."""
 
-from dataclasses import dataclass
+import importlib
+import importlib.util
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-import pyarrow as pa
+from varqtl.folder.columns import Table
+from varqtl.options import Options
 
-TEXT, FLOAT, INT = pa.string(), pa.float64(), pa.int64()
+if TYPE_CHECKING:
+    from varqtl.folder.folder import Folder
+
+Own = TypeVar("Own", bound=Options)
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis(Generic[Own]):
+    """One step of a results folder. Its code lies beside its declaration, and loads on use.
+
+    `run.py` has `run(options, work)`, which writes the step's files and returns its facts.
+    `show.py` has `summary(entry)` and `methods(entry)`. `plots.py`, if any, has its figures in
+    `__all__`, and may have `sections(results, entry)` for the report.
+    """
+
+    name: str  # of its entry in run.json
+    package: str
+    options: type[Own]
+    directory: str  # for its working files, and for its small tables with their exact types
+    tables: tuple[Table, ...]
+    command: str  # that takes it
+    asked_by: str = ""  # the option of that command which asks for it, if it takes one
+    needs: tuple["Analysis", ...] = ()  # it cannot be without these, and is redone with them
+    uses: tuple["Analysis", ...] = ()  # it is redone when these come, change or go
+    # Options and inputs that it has in common with this step follow that step's.
+    follows: "Analysis | None" = None
+    followed: tuple[str, ...] = ("fdr",)
+    applies: Callable[["Folder"], bool] = lambda _: True  # given what it needs
+    edition: int = 1  # Raise it when the same options give other numbers.
+    oldest: int = 1  # The oldest edition that today's steps can build on.
+
+    def module(self, name: str) -> ModuleType | None:
+        found = importlib.util.find_spec(full := f"{self.package}.{name}")
+        return importlib.import_module(full) if found else None
+
+    def part(self, module: str, name: str, default: Any = None) -> Any:
+        """Return something from one of its modules, if it has that."""
+        return getattr(self.module(module), name, default)
 
 
 @dataclass(frozen=True)
-class Column:
-    name: str
-    type: pa.DataType
-    meaning: str
+class Request:
+    """A step that a command asks for."""
 
-
-@dataclass(frozen=True)
-class Table:
-    file: str
-    row: str
-    columns: tuple[Column, ...]
-
-    @property
-    def schema(self) -> pa.Schema:
-        return pa.schema([(column.name, column.type) for column in self.columns])
-
-
-GROUP = Column("group", TEXT, "The level of `--by`, or `all`.")
-GENE = Column("gene_id", TEXT, "The gene, as the input names it.")
-SYMBOL = Column("symbol", TEXT, "The gene's symbol, where the counts or the annotation give one.")
-TRAIT = Column("trait", TEXT, "`mean`, `variance` or `dispersion`; `phenotype` for a bulk file.")
-METHOD = Column("method", TEXT, "How the trait was made: the `--method`, or `bulk`.")
-VARIANT = (
-    Column("variant", TEXT, "The variant's id. A missing or repeated id gets its site added."),
-    Column("chromosome", TEXT, "Without `chr`."),
-    Column("position", INT, "1-based."),
-    Column("ref", TEXT, "The other allele."),
-    Column("alt", TEXT, "The effect allele."),
-)
-ASSOCIATION = (
-    Column("af", FLOAT, "The frequency of ALT among the donors used."),
-    Column("ma_samples", INT, "The donors used that carry the minor allele."),
-    Column("n", INT, "The donors used."),
-    Column(
-        "beta",
-        FLOAT,
-        "The effect per copy of ALT: in ln mean, in variance over the gene's squared average mean, "
-        "or in dispersion, less what foreign RNA could explain of the last two. Methods other "
-        "than `weighted` keep their own units.",
-    ),
-    Column("se", FLOAT, "The standard error of `beta`; `beta / se` is the t statistic."),
-    Column("pvalue", FLOAT, "The nominal, two-sided p-value. It stops at 2.2e-308."),
-    Column("neg_log_pvalue", FLOAT, "−log10 of the nominal p-value, with no such limit."),
-)
-GENE_LEVEL = (
-    Column("p_perm", FLOAT, "The gene-level p-value, counted from the permutations."),
-    Column(
-        "p_beta", FLOAT, "The gene-level p-value, from a curve fitted to them. At least `pvalue`."
-    ),
-)
+    analysis: Analysis
+    options: Options
+    inputs: Mapping[str, Any] = field(default_factory=dict)  # their fingerprints, by name
+    opened: Any = None  # the inputs, if the command has opened and checked them
+    afresh: bool = False  # whether to start again, even from other data

@@ -1,11 +1,16 @@
 """Write under a name that starts with a dot, then rename: nothing half-written has a final name."""
 
+import glob
+import json
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 
 @contextmanager
@@ -19,6 +24,30 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def published(path: Path) -> Iterator[Path]:
+    """Do as `atomic` does outside a step's stage, and remove what killed runs left of the file."""
+    with atomic(path) as temporary:
+        yield temporary
+    for left in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}.tmp"):
+        left.unlink(missing_ok=True)
+
+
+def write_json(value: Any, path: Path) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+
+def write_array(values: np.ndarray, path: Path) -> None:
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        np.save(file, values)
+
+
+def write_arrays(arrays: dict[str, Any], path: Path) -> None:
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, **arrays)
 
 
 def unfinished(path: Path) -> Path:
@@ -60,9 +89,6 @@ class Parts:
 
     def part(self, index: int, suffix: str = ".parquet") -> Path:
         return self.path / part_name(index, suffix)
-
-    def missing(self, n_parts: int, suffix: str = ".parquet") -> list[int]:
-        return [index for index in range(n_parts) if not self.part(index, suffix).exists()]
 
     def finish(self) -> None:
         if not self.finished:

@@ -1,16 +1,19 @@
 """Run independent tasks in threads, in helper processes or on a Dask cluster."""
 
 import io
+import logging
 import multiprocessing
 import os
 import pickle
 import queue
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,7 +25,7 @@ import scipy.linalg  # noqa: F401  Its BLAS must be loaded before it can be limi
 from threadpoolctl import threadpool_limits
 
 from varqtl import interrupts
-from varqtl.errors import InputError
+from varqtl.errors import CONTINUES, InputError, WorkLostError
 from varqtl.options import within
 from varqtl.progress import track
 
@@ -31,12 +34,14 @@ Result = TypeVar("Result")
 
 # These take about as long as a process takes to start.
 TESTS_PER_PROCESS = 1000
+# A cluster that has lost all its workers gets so many seconds to bring one back.
+_DESERTED = 300
 
 
 @dataclass(frozen=True)
 class Executor:
     threads: int
-    client: Any = None
+    client: Any = None  # of Dask, or an executor of `concurrent.futures`
 
     @property
     def local(self) -> "Executor":
@@ -57,7 +62,7 @@ class Executor:
         if not items:
             return []
         if self.client is not None:
-            return self._on_cluster(task, items, label)
+            return list(_elsewhere(self.client, task, items, label))
         if self.threads == 1:
             return [task(item) for item in track(items, label, len(items))]
         processes = min(self.threads, len(items), len(items) * small_tests // TESTS_PER_PROCESS)
@@ -68,27 +73,91 @@ class Executor:
         stopping = threading.Event()
         pool = ThreadPoolExecutor(self.threads, initializer=interrupts.watch, initargs=(stopping,))
         try:
-            futures = [pool.submit(task, item) for item in items]
-            for future in track(as_completed(futures), label, len(items)):
-                future.result()
+            return _gathered([pool.submit(task, item) for item in items], label)
         finally:
             stopping.set()
             pool.shutdown(cancel_futures=True)
-        return [future.result() for future in futures]
 
-    def _on_cluster(
-        self, task: Callable[[Item], Result], items: Sequence[Item], label: str
-    ) -> list[Result]:
-        import distributed
+    def complete(
+        self,
+        task: Callable[[Item], object],
+        items: Iterable[Item],
+        mark: Callable[[Item], Path],
+        label: str,
+        small_tests: int = 0,
+    ) -> None:
+        """Run the items whose file `mark` is missing. A task writes that file last."""
+        missing = [item for item in items if not mark(item).exists()]
+        self.run(task, missing, label, small_tests)
+        if lost := [mark(item) for item in missing if not mark(item).exists()]:
+            raise WorkLostError(
+                f"{lost[0]}: a worker reported this part as done, and it is not there. Check that "
+                f"all workers see the results folder under this path. {CONTINUES}"
+            )
 
-        sent = partial(_run_packed, _packed(task))
-        futures = self.client.map(sent, [_packed(item) for item in items], pure=False)
-        try:
-            finished = distributed.as_completed(futures, self.client.loop, with_results=True)
-            results = {future.key: result for future, result in track(finished, label, len(items))}
-        finally:
-            self.client.cancel(futures)
-        return [results[future.key] for future in futures]
+
+def _gathered(
+    running: list[Any], label: str, watch: Callable[[], None] = lambda: None
+) -> list[Any]:
+    """Return the results of some futures. `watch` is called while none ends, and may raise."""
+    ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for future in running:
+        future.add_done_callback(ended.put)
+
+    def as_they_end() -> Iterator[None]:
+        for _ in running:
+            while True:
+                try:
+                    future = ended.get(timeout=1)
+                    break
+                except queue.Empty:
+                    watch()
+            yield future.result()
+
+    try:
+        deque(track(as_they_end(), label, len(running)), 0)
+    except (futures.CancelledError, futures.BrokenExecutor) as error:
+        raise WorkLostError(f"{label}: a worker or its scheduler was lost. {CONTINUES}") from error
+    return [future.result() for future in running]
+
+
+def _elsewhere(pool: Any, task: Callable[[Item], Result], items: Sequence[Item], label: str) -> Any:
+    sent, packed = partial(_run_packed, _packed(task)), [_packed(item) for item in items]
+    if not isinstance(pool, futures.Executor):
+        return _on_dask(pool, sent, packed, label)
+    running = [pool.submit(sent, item) for item in packed]
+    try:
+        return _gathered(running, label)
+    finally:
+        futures.wait([future for future in running if not future.cancel()])
+
+
+def _on_dask(client: Any, task: Callable[[bytes], Any], items: list[bytes], label: str) -> Any:
+    import distributed
+
+    last_seen: list[float] = []  # A cluster may take long to get its first worker.
+
+    def watch() -> None:
+        if client.status != "running" or client.nthreads():
+            last_seen[:] = [time.monotonic()]
+        if client.status != "running" or (
+            last_seen and time.monotonic() > last_seen[0] + _DESERTED
+        ):
+            raise ConnectionError
+
+    running = []
+    try:
+        running = client.map(task, items, pure=False)
+        return _gathered(running, label, watch)
+    except Exception as error:
+        lost = (ConnectionError, distributed.KilledWorker, distributed.comm.CommClosedError)
+        if isinstance(error, lost) or client.status != "running":
+            message = f"{label}: the Dask scheduler or its workers were lost. {CONTINUES}"
+            raise WorkLostError(message) from error
+        raise
+    finally:
+        with suppress(Exception):  # Without a scheduler there is nothing to call off.
+            client.cancel(running)
 
 
 class _AbsolutePaths(pickle.Pickler):
@@ -120,7 +189,11 @@ def start_executor(threads: int | None = None, scheduler: Any = None) -> Iterato
         stack.callback(pa.set_cpu_count, pa.cpu_count())
         pa.set_cpu_count(threads)
         if isinstance(scheduler, str):
+            # A client that loses its scheduler logs tracebacks, where one message says it all.
+            chatter = logging.getLogger("distributed.client")
+            stack.callback(chatter.setLevel, chatter.level)
             scheduler = stack.enter_context(_connect(scheduler))
+            chatter.setLevel(logging.CRITICAL)
         yield Executor(threads, scheduler)
 
 

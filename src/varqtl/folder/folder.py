@@ -1,113 +1,86 @@
-"""The results folder, and the steps that it holds."""
+"""The results folder, as it is or as a running command will leave it."""
 
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from varqtl.errors import InputError
-from varqtl.folder.atomic import remove, unfinished
-from varqtl.folder.fingerprints import Fingerprint
+from varqtl.folder import commit
 from varqtl.folder.lock import holding
-from varqtl.folder.record import RECORD as RECORD
-from varqtl.folder.record import read_record, save_record
-from varqtl.options import Options
-from varqtl.progress import log
-from varqtl.results import ownership, replacing
-from varqtl.results.entries import completed, differences, new_entry
-from varqtl.results.replacing import PARKED, SHELF, with_dependents
-from varqtl.results.steps import STEPS
-from varqtl.results.steps.kind import StepKind
-
-_SCANS = [name for name, kind in STEPS.items() if kind.links]
-
-
-@dataclass(frozen=True)
-class Step:
-    """A step that holds its folder. `work` is for files that go when the step is finished."""
-
-    folder: "Folder"
-    name: str
-    options: dict[str, Any]
-    finished: bool  # with these very options
-    unread: list[Fingerprint]
-
-    @property
-    def work(self) -> Path:
-        return self.folder.path / f".{self.name}-work"
-
-    def inputs_read(self) -> None:
-        """Check that no input has changed so far. From here on, they may."""
-        for each in self.unread:
-            each.verify()
-        self.unread.clear()
-
-    def finish(self, **facts: Any) -> None:
-        """Record that the step is complete, with what it used, dropped and found."""
-        self.inputs_read()
-        paths = (self.folder.path / name for name in self._files())
-        files = {p.name: ownership.measure(p) if p.is_dir() else None for p in paths if p.exists()}
-        self._record(finished=True, files=files, **facts)
-
-    def reopen(self) -> None:
-        """Call this before replacing tables that were made with other late options."""
-        self.inputs_read()
-        self._record(finished=False, files=dict.fromkeys(self._files()))
-
-    def _files(self) -> list[str]:
-        kind = STEPS[self.name]
-        return ownership.listed(kind, self.folder.record()[self.name]) + kind.files(self.options)
-
-    def _record(self, **facts: Any) -> None:
-        record = self.folder.record()
-        record[self.name] |= {"options": self.options, **facts}
-        self.folder.save(record)
+from varqtl.folder.record import RECORD, Entry, read_record
 
 
 class Folder:
-    """A folder of results. Each step in it records its inputs and options."""
+    """A folder of results. A running command sees its `staged` steps, and not the `dropped`."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).absolute()
-        self.name = str(path)
+    def __init__(
+        self, path: str | Path, staged: tuple[str, ...] = (), dropped: tuple[str, ...] = ()
+    ) -> None:
+        self.path, self.name = Path(path).absolute(), str(path)
+        self.staged, self.dropped = staged, dropped
+        self._read: tuple[Any, dict[str, Any]] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folder, (self.path, self.staged, self.dropped)
+
+    def seen_with(self, staged: tuple[str, ...] = (), dropped: tuple[str, ...] = ()) -> "Folder":
+        view = Folder(self.path, staged, dropped)
+        view.name = self.name
+        return view
+
+    def home(self, step: str) -> Path:
+        """Return where a step's directory and tables are."""
+        return commit.stage_of(self.path, step) if step in self.staged else self.path
+
+    def stamp(self) -> tuple[int, ...] | None:
+        """Return a value that changes whenever the record is saved."""
+        if commit.is_committing(self.path):
+            with self.locked():
+                pass
+        try:
+            status = (self.path / RECORD).stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
 
     def record(self) -> dict[str, Any]:
-        """Return the content of run.json, or an empty record if there is none yet."""
-        return read_record(self.path)
+        """Return the content of run.json, or an empty record. Do not change it."""
+        stamp = self.stamp()
+        if self._read is None or self._read[0] != stamp:
+            record = {k: v for k, v in read_record(self.path).items() if k not in self.dropped}
+            self._read = stamp, record | {s: commit.staged_entry(self.path, s) for s in self.staged}
+        return self._read[1]
 
-    def save(self, record: dict[str, Any]) -> None:
-        save_record(self.path, record)
+    def entries(self) -> dict[str, Entry]:
+        return {name: each for name, each in self.record().items() if isinstance(each, dict)}
 
-    def entry(self, name: str) -> dict[str, Any] | None:
-        """Return the record of a step that has begun, with every option of today."""
-        found = self.record().get(name)
-        return found and completed(STEPS[name], found)
-
-    def finished(self, name: str) -> dict[str, Any] | None:
+    def finished(self, name: str) -> Entry | None:
         """Return the record of a step, if it ran to its end."""
-        step = self.entry(name)
-        return step if step and step.get("finished") else None
+        entry = self.record().get(name)
+        return entry if entry and entry["finished"] else None
 
-    def require(self, name: str) -> dict[str, Any]:
-        """Return the record of a finished step, or say how to get one."""
-        if step := self.finished(name):
-            return step
-        if name in self.record().get(SHELF, ()):
+    def waiting(self) -> list[str]:
+        """Return the steps of commands that stopped before they took effect."""
+        begun = {file.stem for file in (self.path / commit.WORK).glob("*.json")}
+        begun |= {name for name, each in self.entries().items() if not each["finished"]}
+        return sorted(begun - set(self.staged))
+
+    def require(self, name: str, command: str = "") -> Entry:
+        """Return the record of a finished step, or say which command makes one."""
+        if entry := self.finished(name):
+            return entry
+        if name in self.waiting():
             raise InputError(
-                f"{self.name}: a run with --overwrite is under way here, or was killed. The same "
-                f"command continues it, and `varqtl report {self.name}` brings back the old "
-                "results."
-            )
-        if name in self.record():
-            raise InputError(
-                f"{self.name}: its `{name}` step has not finished. Run the command that began it "
+                f"{self.name}: the command that began its `{name}` step has not finished. Run it "
                 "again, and it will continue."
             )
         raise InputError(
-            f"{self.name}: there are no results of `varqtl {name}` here. Run that command first, "
-            "or name the folder that it wrote."
+            f"{self.name}: there are no results of `varqtl {command or name}` here. Run that "
+            "command first, or name the folder that it wrote."
         )
 
     def fits_folder(self) -> "Folder":
@@ -125,9 +98,9 @@ class Folder:
         )
 
     def _link(self) -> dict[str, Any] | None:
-        record = self.record()
-        links = (record.get(step, {}).get("inputs", {}).get("fits") for step in _SCANS)
-        return None if "fit" in record else next(filter(None, links), None)
+        entries = self.entries()
+        links = (entries[name]["inputs"].get("fits") for name in (*self.staged, *entries))
+        return None if "fit" in entries else next(filter(None, links), None)
 
     def linked_folders(self) -> list["Folder"]:
         """Return the places where the fits may be, if they are in another folder."""
@@ -140,154 +113,57 @@ class Folder:
         link = self._link()
         return link["digest"] if link else self.record().get("fit", {}).get("id")
 
-    def stamp(self) -> tuple[int, ...] | None:
-        """Return a value that changes whenever the record is saved."""
-        try:
-            status = (self.path / RECORD).stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_mtime_ns, status.st_size
-
     def link_from(self, other: "Folder") -> dict[str, Any]:
-        """Return the input record by which `other` finds the fits of this folder."""
-        return {
-            "paths": [str(self.path.resolve())],
-            "relative_path": os.path.relpath(self.path.resolve(), other.path.resolve()),
-            "digest": self.require("fit")["id"],
-        }
+        """Return the inputs by which `other` finds the fits of this folder: none, if it is this."""
+        here, there = self.path.resolve(), other.path.resolve()
+        link = {"paths": [str(here)], "relative_path": os.path.relpath(here, there)}
+        return {} if here == there else {"fits": link | {"digest": self.require("fit")["id"]}}
 
-    def check_whole(self, *files: str) -> None:
-        """Refuse a folder in which these tables, or any, have lost parts."""
-        for name in STEPS:
-            entry = self.finished(name) or {"files": {}}
-            for file in ownership.listed(STEPS[name], entry):
-                path, written = self.path / file, entry.get("files", {}).get(file)
-                if files and file not in files:
-                    continue
-                # Entries of 0.1.0 have no sizes, but any table in parts has at least one.
-                lost = "files" not in entry and path.is_dir() and not any(path.iterdir())
-                if lost or (written and ownership.measure(path) != written):
-                    raise InputError(
-                        f"{path}: parts of this are missing or cut short, as in a copy that did "
-                        f"not end. Copy the folder again, or run `varqtl {name}` with --overwrite."
-                    )
+    def check_whole(self, *steps: str, under: str = "") -> None:
+        """Refuse a folder in which these steps, or any, have lost parts of a table."""
+        for step in steps or self.entries():
+            for name, size in (self.finished(step) or {}).get("files", {}).items():
+                if "/part-" in name and name.startswith(under):
+                    path = self.home(step) / name
+                    if not path.is_file() or path.stat().st_size != size:
+                        raise InputError(
+                            f"{path.parent}: parts of this are missing or cut short, as in a copy "
+                            "that did not end. Copy the folder again, or run the command that "
+                            "wrote it with --overwrite."
+                        )
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold the folder against other runs. What is replaced meanwhile is kept until the end."""
+        """Hold the folder against other runs."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.name}: this is a file. Give --out the name of a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
         with holding(self.path, self.name) as outermost:
-            if not outermost:
-                yield
-                return
-            replacing.roll_back(self.path)
+            commit.finish_commit(self.path)
             try:
                 yield
-            except BaseException as error:
-                if SHELF in self.record():
-                    replacing.roll_back(self.path)
-                    log.info(f"The earlier results in {self.name} are kept.")
-                    if isinstance(error, InputError):
-                        replacing.drop(self.path, PARKED)
-                raise
-            if SHELF in self.record():
-                replacing.drop(self.path, SHELF)
-                replacing.drop(self.path, PARKED)
-
-    @contextmanager
-    def step(
-        self, kind: StepKind, options: Options, inputs: dict[str, Any], overwrite: bool = False
-    ) -> Iterator[Step]:
-        """Begin a step, or continue it if the folder holds the same one but for late options."""
-        name, entry = kind.name, new_entry(kind, options, inputs)
-        files = [each for each in inputs.values() if isinstance(each, Fingerprint)]
-        with self.locked():
-            self.check(kind, options, inputs, overwrite)
-            old = self.entry(name)
-            if overwrite and (not old or self.finished(name) or differences(kind, old, entry)):
-                replacing.set_aside(self.path, name)
-            if name not in self.record() and not replacing.unpark(self.path, name, entry):
-                if overwrite:
-                    replacing.drop(self.path, PARKED)
-                self.save(self.record() | {name: entry})
-            done = self.finished(name)
-            if done:
-                self.check_whole(*kind.files())
-            same = done and all(done["options"][n] == entry["options"][n] for n in options.late)
-            step = Step(self, name, entry["options"], bool(same), files)
-            try:
-                try:
-                    yield step
-                except BaseException:
-                    step.inputs_read()  # A file that changes under a reader can cause any error.
-                    raise
-            except InputError:
-                # The input has to change, so nothing made from it can be continued.
-                if not self.finished(name):
-                    replacing.discard(self.path, name)
-                raise
-            remove(step.work)
-
-    def _check_source(self, name: str, inputs: dict[str, Any], overwrite: bool) -> None:
-        """Hold that all results in a folder come from one set of fits, or from one bulk file."""
-        record, source = self.record(), _outside_source(inputs)
-        if source is not None and "fit" in record:
-            given = (inputs.get("fits") or inputs["phenotypes"])["paths"][0]
-            raise InputError(
-                f"{self.name}: it holds fits of its own, so results from {given} cannot go there. "
-                "Choose another --out."
-            )
-        replaced = with_dependents(name)
-        for other in _SCANS:
-            theirs = record.get(other, {}).get("inputs")
-            if other == name or theirs is None or (overwrite and other in replaced):
-                continue
-            if _outside_source(theirs) != source:
-                raise InputError(
-                    f"{self.name}: it holds results of `{other}` from other fits or phenotypes. "
-                    "Choose another --out"
-                    + (", or add --overwrite to replace them." if other in replaced else ".")
-                )
-
-    def check(
-        self, kind: StepKind, options: Options, inputs: dict[str, Any], overwrite: bool = False
-    ) -> None:
-        """Refuse a step that would mix with other results, or write over the user's files."""
-        name, record, new = kind.name, self.record(), new_entry(kind, options, inputs)
-        if kind.links:
-            self._check_source(name, inputs, overwrite)
-        old, others = self.entry(name), [n for n in with_dependents(name)[1:] if n in record]
-        remedy = "Choose another --out, or add --overwrite to replace them."
-        if old and not overwrite and (found := differences(kind, old, new)):
-            raise InputError(
-                f"{self.name}: it holds results of `{name}` from {'; '.join(found)}. {remedy}"
-            )
-        if others and not (old or overwrite or kind.built_on):
-            raise InputError(f"{self.name}: it holds results of another `{others[0]}`. {remedy}")
-        for file in sorted(new["files"].keys() - (ownership.listed(kind, old) if old else ())):
-            ownership.refuse_if_present(self.path / file)
-            ownership.refuse_if_present(unfinished(self.path / file))
-        if not record.keys() & {*STEPS, SHELF}:
-            self.check_report()
-        if overwrite:
-            self._check_inputs_stay(with_dependents(name), inputs)
-
-    def check_report(self) -> None:
-        """Refuse to write a report in the place of a page of the user's."""
-        if not ownership.is_our_report(self.path):
-            ownership.refuse_if_present(self.path / ownership.REPORT)
-
-    def _check_inputs_stay(self, replaced: list[str], inputs: dict[str, Any]) -> None:
-        going = {self.path.resolve() / file for name in replaced for file in STEPS[name].files()}
-        for path in (Path(path) for each in inputs.values() for path in each["paths"]):
-            if going & set(path.parents):
-                raise InputError(
-                    f"{path}: this input lies in a folder that --overwrite makes anew. Move it."
-                )
+            finally:
+                if outermost and not commit.is_committing(self.path):
+                    commit.tidy(self.path)
 
 
-def _outside_source(inputs: dict[str, Any]) -> str | None:
-    """Return the digest of what a scan took its traits from, unless that is its own folder."""
-    return next((inputs[name]["digest"] for name in ("fits", "phenotypes") if name in inputs), None)
+class FolderView:
+    """Loads from a folder on demand. A worker opens it once, however many tasks bring it."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments, self._token = arguments, uuid.uuid4().hex
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (type(self), self._arguments, self._token)
+
+
+def _reopen(kind: type[FolderView], arguments: tuple[Any, ...], token: str) -> FolderView:
+    if not (kept := _kept(token)):
+        kept.append(view := kind(*arguments))
+        view._token = token
+    return kept[0]
+
+
+@lru_cache(maxsize=6)
+def _kept(token: str) -> list[FolderView]:
+    return []

@@ -1,6 +1,7 @@
 """One run writes a folder at a time."""
 
 import errno
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,6 +29,19 @@ def holding(folder: Path, name: str) -> Iterator[bool]:
         yield lock.lock_counter == 1
     finally:
         lock.release()
+
+
+@contextmanager
+def exclusive_scratch(folder: Path, name: str) -> Iterator[Path]:
+    """Yield an empty directory in `folder`, and remove it after, with what a killed run left."""
+    (held := folder / name).mkdir(parents=True, exist_ok=True)
+    with holding(held, str(folder)):
+        try:
+            shutil.rmtree(held / "files", ignore_errors=True)
+            (held / "files").mkdir()
+            yield held / "files"
+        finally:
+            shutil.rmtree(held, ignore_errors=True)
 
 
 def _acquire(folder: Path) -> filelock.BaseFileLock:

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from varqtl.arrays import IntArray
-from varqtl.folder.analysis import TEXT, Table
 from varqtl.folder.atomic import Parts, atomic
+from varqtl.folder.columns import TEXT, Table
 
 _TSV_FIELDS = 500_000
 _FORMULA = r"(?s)^(\s*[=+\-@].)"
@@ -29,7 +29,7 @@ def labels(names: Sequence[str | None] | pd.Series | pa.Array, codes: IntArray) 
 
 def build(table: Table, columns: Mapping[str, Any] | pd.DataFrame) -> pa.Table:
     """Return the given columns in their declared order and types, with NaN as null."""
-    types = {column.name: column.type for column in table.columns}
+    types = {field.name: field.type for field in table.schema}
     if undeclared := set(columns) - set(types):
         raise KeyError(f"{table.file} does not declare {sorted(undeclared)}")
     return pa.table(
@@ -132,12 +132,17 @@ def _fields(column: pa.ChunkedArray) -> list:
     return np.where(np.isnan(values), "", fields.astype(object)).tolist()
 
 
-def write_both(table: Table, rows: pa.Table, folder: Path, own: Path) -> None:
-    """Write a table as text for people, and in a step's `own` folder with exact ids and types."""
-    own.mkdir(exist_ok=True)
-    write_parquet(rows, (own / table.file).with_suffix(".parquet"))
-    write_tsv(rows, folder / table.file)
+def finish_parts(table: Table, parts: Parts) -> None:
+    """Give a large table its final name. One without rows gets a part that holds its columns."""
+    if not any(parts.path.glob("part-*")):
+        write_parquet(table.schema.empty_table(), parts.part(0))
+    parts.finish()
 
 
-def read_own(table: Table, own: Path) -> pd.DataFrame:
-    return to_frame(pq.read_table((own / table.file).with_suffix(".parquet")))
+def declared(table: Table, rows: pa.Table) -> pa.Table:
+    """Return rows with just the table's columns. One that an older release lacked is null."""
+    columns = [
+        rows[each.name] if each.name in rows.column_names else pa.nulls(len(rows), each.type)
+        for each in table.schema
+    ]
+    return pa.Table.from_arrays(columns, names=table.schema.names)

@@ -13,7 +13,7 @@ from varqtl.readers.genome import normalise_chromosome
 from varqtl.readers.genotypes import open_genotypes
 from varqtl.readers.genotypes.blocks import COLUMNS
 from varqtl.readers.matching import match_donors
-from varqtl.results.opened import Results, while_current
+from varqtl.results import Results, while_current
 from varqtl.scan.opened import Gene
 
 # Genotype files have no index of ids, so one is sought only this far from the TSS.

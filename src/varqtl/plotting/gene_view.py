@@ -14,7 +14,7 @@ from varqtl.errors import InputError
 from varqtl.plotting import style
 from varqtl.plotting.chosen_variant import ChosenVariant, find_variant
 from varqtl.plotting.sources import differences, has_fits, leads
-from varqtl.results.opened import Results, while_current
+from varqtl.results import Results, while_current
 from varqtl.scan.genotypes import Stretch
 from varqtl.scan.opened import Gene, ScanGroup
 from varqtl.scan.store import Group
@@ -272,7 +272,7 @@ def _at_lead(results: Results, gene: str, group: str | None, trait: str | None) 
             return GeneView(results, gene_id, symbol, best.group, difference=best)
     elif trait is not None or results.folder.finished("map"):
         rows = leads(results, None, group, trait, ds.field("gene_id") == gene_id)
-        is_hit = rows["qvalue"] <= results.record["map"]["options"]["fdr"]
+        is_hit = rows["qvalue"] <= results.folder.require("map")["options"]["fdr"]
         rows["turn"] = rows["trait"].map(_PREFERENCE).where(is_hit)
         for lead in rows.sort_values(["turn", "p_beta"]).itertuples():
             return GeneView(results, gene_id, symbol, lead.group, lead)

@@ -80,7 +80,7 @@ def manhattan(
         return style.nothing(ax, title, "No gene was tested.")
     rows["x"], rows["odd"], where = _lay_out_genome(ax, rows)
     rows["y"] = -np.log10(rows["p_beta"])
-    rows["hit"] = rows["qvalue"] <= results.record["map"]["options"]["fdr"]
+    rows["hit"] = rows["qvalue"] <= results.folder.require("map")["options"]["fdr"]
     # Of the points that would cover each other, one is enough.
     across = (1500 * (rows["x"] - rows["x"].min()) / (np.ptp(rows["x"]) or 1)).round()
     spots = pd.DataFrame(

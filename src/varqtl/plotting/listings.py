@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 
 from varqtl.analyses.cis.spec import QTLS, SIGNALS
 from varqtl.analyses.compare.spec import COMPARISON
-from varqtl.folder import analysis as columns
+from varqtl.folder import columns
 from varqtl.plotting.sources import differences, leads, read
 from varqtl.plotting.style import TRAIT_COLOURS
-from varqtl.results.opened import Results
+from varqtl.results import Results
 
 # These keep the file under 10 MB. Each trait has its own share, so that the many mean hits do not
 # crowd out the few of dispersion.
@@ -58,13 +58,13 @@ class Listing:
 
 def find_hits(results: Results) -> pd.DataFrame:
     """Return the hits, dispersion first, and within a trait the strongest first."""
-    passed = ds.field("qvalue") <= results.record["map"]["options"]["fdr"]
-    return in_order(leads(results, where=passed), ["p_beta", "pvalue"])
+    hits = results.passing(QTLS)
+    return in_order(hits, ["p_beta", "pvalue"])
 
 
 def find_differences(results: Results) -> pd.DataFrame:
     """Return the differences between conditions that pass the false discovery rate."""
-    passed = ds.field("qvalue") <= results.record["compare"]["options"]["fdr"]
+    passed = ds.field("qvalue") <= results.folder.require("compare")["options"]["fdr"]
     return in_order(differences(results, passed), ["pvalue"])
 
 
@@ -98,7 +98,7 @@ def nearest_listing(results: Results) -> Listing:
 
 def signal_listing(results: Results) -> Listing:
     """List the signals beyond each hit's first."""
-    rows = read(results.scan.path / "signals.parquet", None, ds.field("rank") > 1)
+    rows = read(results.file(SIGNALS), None, ds.field("rank") > 1)
     names = [*LEAD, "p_beta", "rank", *GENE, *SITE]
     return listing(in_order(rows, ["p_beta"]), names, SIGNALS)
 

@@ -14,7 +14,7 @@ from varqtl.plotting.gene_view import GeneView, view_of
 from varqtl.plotting.sources import Source, has_fits, opened
 from varqtl.plotting.style import default_name, save
 from varqtl.plotting.window import locus
-from varqtl.results.opened import Results
+from varqtl.results import Results
 from varqtl.stats.traits.kinds import TRAITS
 
 _WIDTH, _HEADER = 11.0, 0.95  # inches
@@ -82,7 +82,7 @@ def subtitle(view: GeneView) -> str:
         return f"A dot is a donor's value as it was tested. β is the difference from {reference}."
     if (lead := view.lead) is None:
         return "Each dot is a donor's maximum-likelihood fit. Nothing was tested."
-    is_hit = lead.qvalue <= view.results.record["map"]["options"]["fdr"]
+    is_hit = lead.qvalue <= view.results.folder.require("map")["options"]["fdr"]
     facts = [
         f"{lead.trait.capitalize()} QTL" if is_hit else f"Best variant for {lead.trait}, not a hit",
         f"{style.literal(lead.variant)} at {style.literal(lead.chromosome)}:{lead.position:,}",

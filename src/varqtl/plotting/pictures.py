@@ -13,9 +13,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
+from varqtl.folder.folder import Folder
 from varqtl.options import flag
-from varqtl.reporting.commands import folder_word
-from varqtl.results.opened import Results
+from varqtl.results import Results
 
 PANEL = (3.7, 3.0)  # inches, for a third of the page's width
 HALF = (5.5, 3.3)
@@ -49,6 +49,14 @@ def panel(plot: partial[Any]) -> Picture:
         inspect.signature(plot.func).bind(*plot.args, **plot.keywords).arguments.items()
     )
     return _embed(figure, saving_command(results[1], plot.func, **dict(choices)))
+
+
+def folder_word(folder: Folder) -> str:
+    return as_word(folder.path.resolve().name)
+
+
+def as_word(name: str) -> str:
+    return f"./{name}" if name.startswith("-") else name
 
 
 def saving_command(results: Results, plot: Callable[..., Any] | None, **choices: Any) -> str:

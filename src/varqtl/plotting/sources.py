@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
 
+from varqtl.analyses.cis.spec import QTLS
+from varqtl.analyses.compare.spec import COMPARISON
 from varqtl.analyses.fit.spec import CONFOUNDERS, FITS
 from varqtl.folder.atomic import part_name
 from varqtl.plotting.style import TRAIT_COLOURS
-from varqtl.results.opened import Results, while_current
+from varqtl.results import Results, while_current
 from varqtl.seeds import generator
 from varqtl.stats.model import check_fits, fit_genes
 
@@ -71,12 +73,12 @@ def leads(
         condition &= ds.field("group") == results.choose("group", group, names)
     if trait is not None:
         condition &= ds.field("trait") == results.choose("trait", trait, scanned_traits(results))
-    return read(results.scan.path / "qtls.parquet", columns, condition)
+    return read(results.file(QTLS), columns, condition)
 
 
 def differences(results: Results, where: ds.Expression) -> pd.DataFrame:
     """Return some of the tests between conditions."""
-    return read(results.path / "comparison" / "comparison.parquet", None, where)
+    return read(results.file(COMPARISON), None, where)
 
 
 def read(path: Path, columns: list[str] | None, where: ds.Expression) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from varqtl.errors import InputError
-from varqtl.folder.atomic import atomic
+from varqtl.folder.atomic import published
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
@@ -117,6 +117,6 @@ def default_name(*words: str | None) -> str:
 def save(figure: Figure, out: str | Path) -> Path:
     kind, path = picture_format(out), Path(out)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic(path) as temporary:
+    with published(path) as temporary:
         figure.savefig(temporary, format=kind, dpi=160)
     return path

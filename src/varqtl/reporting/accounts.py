@@ -3,18 +3,16 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from varqtl.analyses.cis.spec import DROPPED_VARIANTS
-from varqtl.folder.folder import RECORD
+from varqtl.folder.accounts import reason_of
+from varqtl.folder.record import RECORD
 from varqtl.options import paths_of
 from varqtl.plotting.style import TRAIT_COLOURS
 from varqtl.reporting.commands import file_names
-from varqtl.results.opened import Results
-from varqtl.scan.accounts import gene_account, reason_of, variant_account
 from varqtl.wording import counted, joined
 
 Step = dict[str, Any]
@@ -94,7 +92,7 @@ def input_files(steps: dict[str, Step]) -> dict[str, str]:
             more = f" and {len(names) - _EXAMPLES:,} more" if len(names) > _EXAMPLES else ""
             files[kind.replace("_", " ")] = (
                 ", ".join(names[:_EXAMPLES]) + more
-                if entry["paths"] or entry.get("given")
+                if entry["paths"] or any(paths_of(entry.get("given")))
                 else "given in memory"
             )
     return dict(sorted(files.items()))
@@ -106,7 +104,7 @@ def without_folders(steps: dict[str, Step]) -> Callable[[str], str]:
     paths = [
         PurePath(path)
         for each in entries
-        for path in (*each["paths"], *paths_of(each.get("given", [])))
+        for path in (*each["paths"], *filter(None, paths_of(each.get("given"))))
     ]
     # A path with spaces in it can only be told by the folders that are known.
     homes = sorted({f"{home}/" for path in paths for home in path.parents[:-1]}, key=len)
@@ -116,9 +114,9 @@ def without_folders(steps: dict[str, Step]) -> Callable[[str], str]:
     return partial(re.compile(rf"(?:{pattern})(?:[^/\s]+/)*").sub, "")
 
 
-def omissions(results: Results, steps: dict[str, Step]) -> Iterator[Omission]:
+def omissions(steps: dict[str, Step]) -> Iterator[Omission]:
     """Count the cells and donors that were left out. Nobody is named."""
-    listed = "donors.tsv" if (results.path / "donors.tsv").exists() else RECORD
+    listed = "donors.tsv" if steps.get("map", {}).get("labels") else RECORD
     for name, step in steps.items():
         dropped = step.get("dropped", {})
         for reason, n in dropped.get("cells", {}).items():
@@ -140,13 +138,9 @@ def omissions(results: Results, steps: dict[str, Step]) -> Iterator[Omission]:
             yield Omission(counted(n, "genotyped sample"), "no such donor", "")
 
 
-def variants(results: Results) -> Step:
-    """Return the account of the variants, with a column for each reason."""
-    step = results.folder.require("map")
-    scanned = [group["name"] for group in step["groups"] if group["status"] is None]
-    account = variant_account(
-        results.path / DROPPED_VARIANTS.file, step["used"]["variants"], scanned
-    )
+def variants(step: Step) -> Step:
+    """Return the account of a scan's variants, with a column for each reason."""
+    account = step["variants"]
     rows = [account["everywhere"], *account["groups"].values()]
     reasons = {name: reason_of(name, step["options"]) for row in rows for name in row}
     return account | {
@@ -155,8 +149,8 @@ def variants(results: Results) -> Step:
     }
 
 
-def genes(table: Path) -> Step:
+def genes(step: Step) -> Step:
     """Return each trait's genes by status, and the statuses in words."""
-    account = gene_account(table)
+    account = step["genes"]
     names = dict.fromkeys(["tested", *(name for each in account.values() for name in each)])
     return {"traits": account, "statuses": {name: name.replace("_", " ") for name in names}}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from varqtl.plotting.genome import proportion_interval
 from varqtl.plotting.sources import leads, scanned_traits
-from varqtl.results.opened import Results
+from varqtl.results import Results
 from varqtl.stats.traits.kinds import KINDS
 
 NOMINAL_RATE = 0.05
@@ -114,7 +114,7 @@ def judge(
     if control:
         # A control without a scan beside it cannot be repeated from its folder alone.
         shuffles = 10 * control["options"]["shuffles"]
-        again = f"{command} --shuffles {shuffles} --overwrite" if scan else None
+        again = f"{command} --shuffles {shuffles}" if scan else None
         verdict = _by_control(control_shares(control)[method], again)
         verdict.reasons.extend(_other_settings(scan, control) + _departures(halves))
         if verdict.level == "good" and any(half.reading == "leans small" for half in halves):

@@ -1,110 +1,112 @@
 """The commands that would repeat a folder's results. They name files, but not where those lie."""
 
 import dataclasses
-import inspect
 import os
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from varqtl.api import analysis, handing_on, studies
+from varqtl.analyses import ANALYSES
+from varqtl.folder.analysis import Analysis
 from varqtl.folder.folder import Folder
-from varqtl.options import flag, paths_of
-from varqtl.results.steps import STEPS
+from varqtl.options import STATED, flag, paths_of
+from varqtl.plotting.pictures import as_word, folder_word
+from varqtl.wording import Record
 
-Steps = Mapping[str, Mapping[str, Any]]
-
-_FUNCTIONS = vars(analysis) | vars(handing_on) | vars(studies)
-# `run` gives these to both the fit and the scan.
-_OF_BOTH = ("seed", "categorical", "numeric")
+Keywords = dict[str, Any]
 
 
-class _Files(list[str]):
-    """An option that is repeated for each, where other lists are joined by commas."""
+class _Repeated(list[str]):
+    """The values of an option that is repeated for each, where other lists are joined by commas."""
 
 
-def folder_word(folder: Folder) -> str:
-    return _as_word(folder.path.resolve().name)
-
-
-def file_names(kind: str, entry: Mapping[str, Any]) -> list[str]:
+def file_names(kind: str, entry: Record) -> list[str]:
     """Return an input's files, with no more of their paths than tells them apart."""
-    named = paths_of(entry.get("given", entry["paths"]))
-    if named and not entry["paths"]:  # A column of the cells.
-        return named
-    paths = [PurePath(path) for path in named]
-    if not paths:
-        return [f"{kind.upper()}_FROM_PYTHON"]
-    home = os.path.commonpath([path.parent for path in paths])
-    return [_as_word(str(path.relative_to(home))) for path in paths]
+    named = paths_of(entry.get("given", entry["paths"])) or [None]
+    if not entry["paths"]:  # A data frame, or a column of the cells.
+        return [name or f"{kind.upper()}_FROM_PYTHON" for name in named]
+    home = os.path.commonpath([PurePath(path).parent for path in named if path])
+    return [
+        as_word(str(PurePath(path).relative_to(home))) if path else f"{kind.upper()}_FROM_PYTHON"
+        for path in named
+    ]
 
 
-def _as_word(name: str) -> str:
-    return f"./{name}" if name.startswith("-") else name
-
-
-def commands(folder: Folder, steps: Steps) -> Iterator[str]:
+def commands(folder: Folder, steps: Mapping[str, Record]) -> Iterator[str]:
     """Yield a line for each command behind the finished `steps`."""
-    here, asked = folder_word(folder), _by_command(steps)
+    here, asked = folder_word(folder), dict[str, list[Keywords]]()
+    for each in (each for each in ANALYSES if each.name in steps):
+        lines = _keywords(each, steps[each.name])
+        if each.command in asked:
+            lines = [_together(*asked[each.command], *lines)]
+        asked[each.command] = lines
     fits = folder_word(folder.fits_folder()) if "fit" in steps else None
-    fit, scan = asked.pop("fit", {}), asked.pop("map", {})
-    cells = fit.pop("cells", [])
+    (fit,), (scan,), (control,) = (asked.pop(name, [{}]) for name in ("fit", "map", "control"))
+    cells, out = fit.pop("cells", []), {} if fits == here else {"out": here}
+    changes = _changes(steps) if control and scan else None
     if "compare" in asked:
-        yield _line("compare", cells, fit | asked.pop("compare") | {"out": here})
-    elif scan and fits == here and all(fit[name] == scan[name] for name in _OF_BOTH):
-        yield _line("run", cells, fit | scan | {"out": here})
+        yield _line("compare", cells, _together(fit, *asked.pop("compare"), {"out": here}))
+    elif scan and not out and fit.get("seed") == scan.get("seed") and (changes or not control):
+        yield _line("run", cells, _together(fit, scan, {"out": here}))
     else:
         if fits:
             yield _line("fit", cells, fit | {"out": fits})
+        if "control" in steps and not changes:  # After the scan, it would take on its options.
+            yield _line("control", [fits or here], control | out)
         if scan:
-            yield _line(
-                "map", [fits] if fits else [], scan | {"out": here} if fits != here else scan
-            )
-    for name, own in asked.items():
-        if not scan:
-            yield _line(name, [fits or here], own | {"out": here} if fits != here else own)
-        else:  # It takes the rest from the scan.
-            changed = {
-                k: steps[name]["options"].get(k) if v is None else v
-                for k, v in own.items()
-                if scan.get(k) != v
-            }
-            yield _line(name, [here], changed)
+            yield _line("map", [fits] if fits else [], scan | out)
+    if changes:
+        yield _line("control", [here], changes[0])
+    for name, lines in asked.items():
+        yield from (_line(name, [here], own) for own in lines)
 
 
-def _by_command(steps: Steps) -> dict[str, dict[str, Any]]:
-    """Gather the options and files of the steps. One that is no command is an option of `map`."""
-    asked: dict[str, dict[str, Any]] = {}
-    for name, step in steps.items():
-        own = asked.setdefault(name if name in _FUNCTIONS else "map", {})
-        usual = {each.name: each.default for each in dataclasses.fields(STEPS[name].options)}
-        chosen = {k: None if v == usual.get(k) else v for k, v in step["options"].items()}
-        own |= {name: True} | chosen | own
-        if contexts := step.get("contexts"):
-            levels = (each["reference"] for context in contexts for each in context["contrasts"])
-            own["reference"] = list(dict.fromkeys(filter(None, levels)))
-        if studies := step.get("studies"):
-            own["gwas"] = _Files(file_names("gwas", {"paths": [each["path"] for each in studies]}))
-            own["prior_sd"] = studies[0]["given_sd"]
+def _keywords(analysis: Analysis, step: Record, every: bool = False) -> list[Keywords]:
+    """Return a step's files, and its options: `every` one, or those that are not the default."""
+    usual = {
+        each.name: list(each.default) if isinstance(each.default, tuple) else each.default
+        for each in dataclasses.fields(analysis.options)
+    }
+    lines = list(analysis.part("show", "commands", lambda _: [step["options"]])(step))
+    for place, own in enumerate(lines):
+        lines[place] = own = {k: v for k, v in own.items() if every or v != usual.get(k)}
         for kind, entry in step["inputs"].items():
-            own[kind] = _Files(file_names(kind, entry))
+            own[kind] = _Repeated(file_names(kind, entry))
             if table := entry.get("cell_metadata"):
-                own["cell_metadata"] = _as_word(PurePath(table).name)
-    return asked
+                own["cell_metadata"] = as_word(PurePath(table).name)
+        own.pop("fits", None)
+    return lines
 
 
-def _line(command: str, arguments: list[str], values: Mapping[str, Any]) -> str:
+def _together(*parts: Keywords) -> Keywords:
+    """Join the keywords of one command's steps. Each step finds its own among the stated names."""
+    stated = {
+        kind: list(dict.fromkeys(n for p in parts for n in p.get(kind, ()))) for kind in STATED
+    }
+    return {k: v for part in parts for k, v in part.items()} | stated
+
+
+def _changes(steps: Mapping[str, Record]) -> list[Keywords]:
+    """Return how the control departs from the scan, unless no option can say that."""
+    by_name = {each.name: each for each in ANALYSES}
+    scan, own = (_keywords(by_name[name], steps[name], True)[0] for name in ("map", "control"))
+    for name in steps["map"]["inputs"].keys() - own.keys() - {"fits"}:
+        own[name] = None
+    changed = {name: value for name, value in own.items() if scan.get(name) != value}
+    return [] if any(v is None or v is False or v == [] for v in changed.values()) else [changed]
+
+
+def _line(command: str, arguments: list[str], values: Keywords) -> str:
     words = ["varqtl", command, *arguments]
-    for name, declared in inspect.signature(_FUNCTIONS[command]).parameters.items():
-        value = values.get(name)
-        default = list(declared.default) if type(declared.default) is tuple else declared.default
-        if declared.kind != declared.KEYWORD_ONLY or value in (None, [], default):
-            continue
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            files = "paths" in value and isinstance(value["paths"], list)
+            value = _Repeated(file_names(name, value) if files else map("=".join, value.items()))
         if isinstance(value, bool):
             words += [flag(name)] * value
-        elif isinstance(value, _Files):
-            words += [word for file in value for word in (flag(name), file)]
-        else:
+        elif isinstance(value, _Repeated):
+            words += [word for each in value for word in (flag(name), each)]
+        elif value not in (None, []):
             words += [flag(name), ",".join(value) if isinstance(value, list) else str(value)]
     return shlex.join(words)

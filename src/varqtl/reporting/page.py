@@ -8,25 +8,31 @@ import jinja2
 import matplotlib.style
 import pandas as pd
 
-from varqtl import plot
-from varqtl.analyses.cis.relatives import relatedness_summary
+from varqtl.analyses import ANALYSES
+from varqtl.analyses.cis import plots as of_scans
+from varqtl.analyses.cis.relatives import has_structure, relatedness_summary
 from varqtl.analyses.cis.spec import QTLS
+from varqtl.analyses.compare.plots import volcano
 from varqtl.analyses.compare.spec import COMPARISON
+from varqtl.analyses.fit import plots as of_fits
 from varqtl.analyses.fit.plots import MAX_DOTS_PER_ROW, MAX_ROWS
+from varqtl.folder.folder import Folder
 from varqtl.plotting import listings, sources
 from varqtl.plotting.gene_view import view_of
 from varqtl.plotting.page import panels, subtitle, title
-from varqtl.plotting.pictures import HALF, PANEL, WIDE, draw, panel, saving_command
-from varqtl.reporting import accounts, calibration, further
-from varqtl.reporting.commands import commands, folder_word
-from varqtl.results.opened import Results
-from varqtl.results.steps import STEPS
+from varqtl.plotting.pictures import HALF, PANEL, WIDE, draw, folder_word, panel, saving_command
+from varqtl.plotting.sections import Section
+from varqtl.reporting import accounts, calibration
+from varqtl.reporting.commands import commands
+from varqtl.results import Results
 from varqtl.version import __version__
 from varqtl.wording import counted, joined
 
 
-def render(results: Results) -> str:
+def render(folder: Folder) -> str:
     """Return the report of a folder's finished steps."""
+    results = Results(folder)
+    results.check_whole()
     steps = _finished_steps(results)
     # The page should look the same whatever the user's own style; and a name in a script that the
     # font lacks is still legible in the tables.
@@ -36,6 +42,7 @@ def render(results: Results) -> str:
             "scan": _scan(results, steps) if "map" in steps else None,
             "comparison": _comparison(results) if "compare" in steps else None,
             "calibration": _calibration(results, steps) if {"map", "control"} & {*steps} else None,
+            "further": _sections(results, steps),
             "fits": _fits(results) if "fit" in steps else None,
         }
     environment = jinja2.Environment(
@@ -51,12 +58,12 @@ def render(results: Results) -> str:
         name=results.path.resolve().name,
         version=__version__,
         steps=steps,
-        unfinished=[name for name in STEPS if name in results.record and name not in steps],
+        unfinished=folder.waiting(),
         files=accounts.input_files(steps),
         notes=list(
             dict.fromkeys(note for step in steps.values() for note in step.get("notes", ()))
         ),
-        omissions=list(accounts.omissions(results, steps)),
+        omissions=list(accounts.omissions(steps)),
         commands=list(commands(results.folder, steps)),
         folder=shlex.quote(folder_word(results.folder)),
         methods=methods(steps),
@@ -68,25 +75,40 @@ def methods(steps: dict[str, Any]) -> str:
     """Return a paragraph about the finished steps, which are given by name."""
     versions = joined(dict.fromkeys(step["varqtl_version"] for step in steps.values()))
     seeds = joined(dict.fromkeys(str(s["seed"]) for s in steps.values() if s["seed"] is not None))
-    sentences = [text for name, step in steps.items() for text in STEPS[name].methods(step)]
+    sentences = [
+        text
+        for each in ANALYSES
+        if each.name in steps
+        for text in each.part("show", "methods")(steps[each.name])
+    ]
     return " ".join(
         [f"Data were analysed with varqtl {versions} (random seed {seeds}).", *sentences]
     )
 
 
 def _finished_steps(results: Results) -> dict[str, dict[str, Any]]:
-    steps = {name: step for name in STEPS if (step := results.folder.finished(name))}
+    steps = {each.name: step for each in ANALYSES if (step := results.folder.finished(each.name))}
     if not steps:
-        results.folder.require(next((name for name in STEPS if name in results.record), "fit"))
+        results.folder.require(next(iter(results.folder.waiting()), "fit"))
     if sources.has_fits(results):
         steps = {"fit": results.folder.fits_folder().require("fit")} | steps
     return steps
 
 
+def _sections(results: Results, steps: dict[str, Any]) -> list[Section]:
+    found = [
+        section
+        for each in ANALYSES
+        if each.name in steps and (make := each.part("plots", "sections"))
+        for section in make(results, steps[each.name])
+    ]
+    return sorted(found, key=lambda section: section.aside)
+
+
 def _scan(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
     step, hits = steps["map"], listings.find_hits(results)
     tally, top = accounts.tally(step), listings.top_hits(hits)
-    table = results.scan.path / "qtls.parquet"
+    table = results.file(QTLS)
     tested = [trait for trait, total in tally.totals.items() if total["tested"]]
     return {
         "tally": tally,
@@ -96,15 +118,14 @@ def _scan(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
         "signals": listings.signal_listing(results) if step["options"]["conditional"] else None,
         "pages": _pages(results, top),
         "index": listings.gene_listing(table, QTLS, "p_beta") if tested else None,
-        "further": further.sections(results, steps, hits),
         "doubts": accounts.doubts(step),
-        "kinship": [] if further.has_structure(step) else list(relatedness_summary(step)),
-        "genes": accounts.genes(table),
-        "variants": accounts.variants(results),
+        "kinship": [] if has_structure(step) else list(relatedness_summary(step)),
+        "genes": accounts.genes(step),
+        "variants": accounts.variants(step),
         "traits": {
             trait: (
-                draw(plot.qq, PANEL, results, trait=trait),
-                draw(plot.manhattan, WIDE, results, trait=trait),
+                draw(of_scans.qq, PANEL, results, trait=trait),
+                draw(of_scans.manhattan, WIDE, results, trait=trait),
             )
             for trait in tested
         },
@@ -112,17 +133,17 @@ def _scan(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
 
 
 def _comparison(results: Results) -> dict[str, Any]:
-    table = results.path / "comparison" / "comparison.parquet"
-    differences = listings.find_differences(results)
-    tally, top = accounts.tally(results.record["compare"]), listings.top_hits(differences)
+    table = results.file(COMPARISON)
+    step, differences = results.folder.require("compare"), listings.find_differences(results)
+    tally, top = accounts.tally(step), listings.top_hits(differences)
     return {
         "tally": tally,
         "hits": listings.difference_listing(differences, top) if len(differences) else None,
         "pages": _pages(results, top),
         "index": listings.gene_listing(table, COMPARISON, "pvalue"),
-        "genes": accounts.genes(table),
+        "genes": accounts.genes(step),
         "volcanoes": {
-            trait: draw(plot.volcano, PANEL, results, trait=trait)
+            trait: draw(volcano, PANEL, results, trait=trait)
             for trait, total in tally.totals.items()
             if total["tested"]
         },
@@ -157,7 +178,7 @@ def _calibration(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
         "verdict": calibration.judge(scan, control, halves, folder_word(results.folder)),
         "halves": [half for half in halves if half.above_half.total],
         "control": calibration.control_shares(control) if control else None,
-        "picture": draw(plot.negative_control, (7.4, 2.4), results) if control else None,
+        "picture": draw(of_scans.negative_control, (7.4, 2.4), results) if control else None,
     }
 
 
@@ -168,16 +189,16 @@ def _fits(results: Results) -> dict[str, Any]:
     gof, inflation = (checks.rows[name].dropna() for name in checks.rows)
     effects = sources.confounder_sample(results)
     return {
-        "cells": draw(plot.cells_per_donor, wide, results),
-        "depth": draw(plot.depth_per_donor, wide, results),
+        "cells": draw(of_fits.cells_per_donor, wide, results),
+        "depth": draw(of_fits.depth_per_donor, wide, results),
         "groups_shown": min(n_groups, MAX_ROWS),
         "dots": MAX_DOTS_PER_ROW,
-        "statuses": draw(plot.fit_statuses, HALF, results),
-        "dispersion": draw(plot.dispersion_against_mean, HALF, results),
+        "statuses": draw(of_fits.fit_statuses, HALF, results),
+        "dispersion": draw(of_fits.dispersion_against_mean, HALF, results),
         "summarised": sources.gene_summaries(results),
-        "goodness": draw(plot.goodness_of_fit, HALF, results),
+        "goodness": draw(of_fits.goodness_of_fit, HALF, results),
         "checked": checks,
         "misfits": calibration.Share(int((gof <= 0.05).sum()), len(gof)),
         "inflated": calibration.Share(int((inflation <= 0.05).sum()), len(inflation)),
-        "effects": draw(plot.confounder_effects, HALF, results) if len(effects.rows) else None,
+        "effects": draw(of_fits.confounder_effects, HALF, results) if len(effects.rows) else None,
     }

@@ -1,7 +1,6 @@
 """Test phenotypes against the whole genome, a piece of the user's genotypes at a time."""
 
-import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -9,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from varqtl import interrupts
-from varqtl.analyses.trans.spec import LOCI
 from varqtl.arrays import FloatArray
 from varqtl.folder import tables
-from varqtl.folder.atomic import atomic
+from varqtl.folder.atomic import write_array, write_json
+from varqtl.folder.columns import Table
+from varqtl.readers.genotypes import VariantBlock
 from varqtl.readers.genotypes.blocks import COLUMNS, Piece
 from varqtl.scan.opened import Gene, Scan, ScanGroup
 from varqtl.scan.walk import genes_at_once
@@ -83,8 +82,7 @@ class Nulls:
             for index, prepared in enumerate(nulls, start):
                 if not isinstance(prepared, str):
                     rows[:, index] = screen_rows(prepared, probes, self.threshold)
-        with atomic(chunk.path) as temporary, temporary.open("wb") as file:
-            np.save(file, rows)
+        write_array(rows, chunk.path)
 
     def _probes(self, group: ScanGroup) -> FloatArray:
         """Return the centred dosages of a few variants from several places."""
@@ -98,7 +96,8 @@ class Nulls:
         return centre(np.vstack(found), np.ones(len(group.units), bool))
 
 
-def plan_chunks(scan: Scan, qtls: pd.DataFrame, work: Path) -> list[Chunk]:
+def plan_chunks(scan: Scan, work: Path) -> list[Chunk]:
+    qtls = scan.qtls(["group", "gene_id", "trait", "status", "variant", "p_beta"])
     genes = {row.gene_id: Gene(*row) for row in scan.genes.itertuples(index=False)}
     chunks: list[Chunk] = []
     testable = qtls[qtls["status"].isin(_TESTABLE)]
@@ -117,42 +116,47 @@ Variants = dict[str, np.ndarray]  # a block's usable variants, by column
 
 
 @dataclass(frozen=True)
-class Task:
-    piece: Piece
-    chunks: list[Chunk]  # all of one group
-    path: Path  # of its counts, which mark it as done; its loci are beside them
-
-
-@dataclass(frozen=True)
 class PieceScanner:
+    """Decodes a piece of the genotypes once, and tests it in every group."""
+
     nulls: Nulls
     samples: list[str]
+    chunks: list[Chunk]
+    table: Table
 
-    def __call__(self, task: Task) -> None:
-        group, maf = self.nulls.scan.group(task.chunks[0].group), self.nulls.scan.plan["maf"]
-        loci: list[dict[str, Any]] = []
-        counts: dict[str, Counter[str]] = {"variants": Counter(), "pairs": Counter()}
-        for block in task.piece.read(self.samples):
-            codes = np.bincount(screen(block.values, group.columns, maf), minlength=len(REASONS))
-            counts["variants"].update(dict(zip(REASONS, codes.tolist(), strict=True)))
-            counts["variants"].update(block.skipped["reason"])
-            if not codes[USABLE]:
-                continue
-            panel, basis = Panel.of(block.values, group.columns, maf), None
-            variants = {name: block.variants[name].to_numpy()[panel.rows] for name in COLUMNS}
-            for chunk in task.chunks:
-                interrupts.check()
-                if basis is not (basis := self.nulls.adjustment(group, chunk.trait).basis):
-                    adjusted = trans.adjusted(panel.dosages, basis)
-                scores, weights = np.asarray(np.load(chunk.path, mmap_mode="r"))
-                tested = list(compress(chunk.genes, scores.any(axis=1)))
-                counts["pairs"][chunk.trait] += _pairs(tested, variants)
-                for index, own in trans.screen(scores, weights, adjusted):
-                    candidates = replace(panel, held=panel.held[own])
-                    loci += self._loci(chunk, chunk.genes[index], variants, candidates)
-        tables.write_parquet(tables.from_rows(LOCI, loci), task.path.with_suffix(".parquet"))
-        with atomic(task.path) as temporary:
-            temporary.write_text(json.dumps(counts), encoding="utf-8")
+    def __call__(self, task: tuple[Piece, Path]) -> None:
+        """Write the piece's loci beside a path, and then its counts by group at that path."""
+        (piece, path), loci = task, list[dict[str, Any]]()
+        counts: dict[str, dict[str, Counter[str]]] = {
+            chunk.group: defaultdict(Counter) for chunk in self.chunks
+        }
+        for block in piece.read(self.samples):
+            for group, own in counts.items():
+                loci += self._in_group(block, self.nulls.scan.group(group), own)
+        tables.write_parquet(tables.from_rows(self.table, loci), path.with_suffix(".parquet"))
+        write_json(counts, path)
+
+    def _in_group(
+        self, block: VariantBlock, group: ScanGroup, counts: dict[str, Counter[str]]
+    ) -> Iterator[dict[str, Any]]:
+        maf = self.nulls.scan.plan["maf"]
+        codes = np.bincount(screen(block.values, group.columns, maf), minlength=len(REASONS))
+        counts["variants"].update(dict(zip(REASONS, codes.tolist(), strict=True)))
+        counts["variants"].update(block.skipped["reason"])
+        if not codes[USABLE]:
+            return
+        panel, basis = Panel.of(block.values, group.columns, maf), None
+        variants = {name: block.variants[name].to_numpy()[panel.rows] for name in COLUMNS}
+        for chunk in (each for each in self.chunks if each.group == group.name):
+            interrupts.check()
+            if basis is not (basis := self.nulls.adjustment(group, chunk.trait).basis):
+                free = adjusted(panel.dosages, basis)
+            scores, weights = np.asarray(np.load(chunk.path, mmap_mode="r"))
+            tested = list(compress(chunk.genes, scores.any(axis=1)))
+            counts["pairs"][chunk.trait] += _pairs(tested, variants)
+            for index, own in trans.screen(scores, weights, free):
+                candidates = replace(panel, held=panel.held[own])
+                yield from self._loci(chunk, chunk.genes[index], variants, candidates)
 
     def _loci(
         self, chunk: Chunk, gene: Gene, variants: Variants, candidates: Panel

@@ -10,12 +10,11 @@ import pandas as pd
 import pyarrow as pa
 
 from varqtl import interrupts
-from varqtl.analyses.cis.spec import DROPPED_VARIANTS
 from varqtl.arrays import IntArray
 from varqtl.calls import CallsOrDosages
 from varqtl.folder import tables
-from varqtl.folder.analysis import TEXT
 from varqtl.folder.atomic import Parts
+from varqtl.folder.columns import DROPPED_VARIANTS, TEXT
 from varqtl.folder.executors import Executor
 from varqtl.readers.genotypes import Piece, VariantBlock
 from varqtl.scan import genotypes as genotype_copy
@@ -81,8 +80,7 @@ def write_genotype_copy(
         list(inputs.samples.values()), columns, inputs.options.maf, path, dropped.start()
     )
     pieces = enumerate(inputs.genotypes.pieces(inputs.regions()) if columns else [])
-    missing = [(index, piece) for index, piece in pieces if not decoder.file(index).exists()]
-    executor.run(decoder, missing, "Reading the genotypes")
+    executor.complete(decoder, pieces, lambda each: decoder.file(each[0]), "Reading the genotypes")
     copy = genotype_copy.GenotypeCopy(path)
     copy.index(list(donors))
     return copy

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.calls import MISSING, CallsOrDosages, as_dosages, packed_calls, unpacked_calls
-from varqtl.folder.analysis import VARIANT
 from varqtl.folder.atomic import atomic
+from varqtl.folder.columns import VARIANT
 from varqtl.folder.tables import write_frame
 
 SUFFIX = ".arrow"

@@ -1,7 +1,7 @@
 """Open and check what a scan needs, before any long step begins."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,7 @@ from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
 from varqtl.folder.fingerprints import describe_files, describe_objects, describe_table
 from varqtl.folder.folder import Folder
-from varqtl.options import CompareOptions, ScanOptions, paths_of
-from varqtl.readers.columns import check_stated
+from varqtl.options import ScanFiles, ScanOptions, paths_of
 from varqtl.readers.covariates import (
     Covariates,
     covariates_from_columns,
@@ -30,18 +29,15 @@ from varqtl.readers.genotypes.ploidy import with_men_doubled
 from varqtl.readers.genotypes.reference_calls import refuse_lost_reference_calls
 from varqtl.readers.kinship import read_kinship
 from varqtl.readers.matching import check_builds, match_donors
-from varqtl.readers.phenotypes import Phenotypes
+from varqtl.readers.phenotypes import Phenotypes, read_phenotypes
 from varqtl.readers.sexes import stated_sexes
-from varqtl.results.opened import Results, folder_of
+from varqtl.scan.cells import Cells, with_own_stated
 from varqtl.scan.cohorts import Cohort, choose_cohorts
 from varqtl.scan.gene_list import select_genes
 from varqtl.scan.store import Store
 from varqtl.stats.kinship.kinship import Kinship
 from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.regression.variants import USABLE, merged_windows, screen
-
-# The arguments that name a scan's inputs. Each has its fingerprint under the same name.
-INPUTS = ("genotypes", "genes", "covariates", "kinship", "donor_map")
 
 
 @dataclass(frozen=True)
@@ -51,6 +47,20 @@ class Subjects:
     name: str
     units: pd.DataFrame  # group, donor, usable
     donor_columns: pd.DataFrame  # one row per sorted donor
+
+    @classmethod
+    def of(cls, source: Store | Cells) -> "Subjects":
+        if isinstance(source, Cells):
+            layout = source.expected_layout
+            return cls(source.counts.name, layout.units, layout.donor_columns(source.counts))
+        paths = source.folder.require("fit")["inputs"]["cells"]["paths"]
+        columns = source.table("donor_columns").reindex(range(source.units["donor"].nunique()))
+        return cls(paths[0] if paths else "the cells", source.units, columns)
+
+    @classmethod
+    def of_bulk(cls, name: str, samples: Iterable[str]) -> "Subjects":
+        units = pd.DataFrame({"group": "all", "donor": sorted(samples), "n_cells": 1})
+        return cls(name, units.assign(usable=True), units[[]])
 
     @property
     def donors(self) -> list[str]:
@@ -70,7 +80,7 @@ class Subjects:
         found = map_from_column(self.columns, source, self.name)
         return found, describe_table(pd.DataFrame(found.samples.items())) | {"given": source}
 
-    def covariates(self, tables: Any, options: ScanOptions | CompareOptions) -> list[Covariates]:
+    def covariates(self, tables: Any, options: Any) -> list[Covariates]:
         """Return the covariates of any tables, and those among the cells' columns."""
         stated: dict[str, Any] = {"categorical": options.categorical, "numeric": options.numeric}
         found = read_covariates(tables, self.donors, list(self.units["group"].unique()), **stated)
@@ -80,38 +90,52 @@ class Subjects:
 
 
 @dataclass(frozen=True)
-class ScanInputs:
+class Donors:
+    """Who is scanned in each group, and what is known of them."""
+
+    subjects: Subjects
+    covariates: list[Covariates]
+    cohorts: list[Cohort]
+
+    @property
+    def covariate_names(self) -> list[str]:
+        return [str(column) for each in self.covariates for column in each.table]
+
+
+@dataclass(frozen=True)
+class ScanInputs(Donors):
     options: ScanOptions
+    files: ScanFiles
+    bulk: Phenotypes | None
     genotypes: Genotypes
     samples: dict[str, str]  # each scanned donor's sample, in the order of the donors' ids
     genes: pd.DataFrame  # as a reader locates them, in the order of their ids
     genes_name: str
-    covariates: list[Covariates]
-    cohorts: list[Cohort]
     notes: list[str]
     fingerprints: dict[str, Any]
-    donors: list[str]  # all of them, with genotypes or not
     kinship: Kinship | None  # from a file, of the distinct samples
     sexes: dict[str, FloatArray]  # as each source states them, in the order of `samples`
 
     @classmethod
-    def for_cells(
-        cls, subjects: Subjects, gene_ids: pd.DataFrame, files: Mapping, options: ScanOptions
+    def open(
+        cls, source: Store | Cells | None, files: ScanFiles, options: ScanOptions
     ) -> "ScanInputs":
-        if (genes := files["genes"]) is None:
+        """Take fits, cells that are yet to be fitted, or with neither the bulk phenotypes."""
+        if source is None:
+            bulk = read_phenotypes(files.phenotypes)
+            subjects = Subjects.of_bulk(bulk.name, bulk.samples)
+            inputs = cls._open(subjects, bulk, bulk.genes, files, options)
+            inputs.fingerprints["phenotypes"] = describe_files([Path(files.phenotypes)])
+            return inputs
+        if files.genes is None:
             raise InputError(
                 "--genes is missing. Give a GTF, GFF3, BED or table of gene positions."
             )
-        located = locate_genes(genes, gene_ids[["gene_id", "symbol"]].reset_index(drop=True))
-        inputs = cls._open(subjects, located, located.table, files, options)
-        inputs.fingerprints["genes"] = describe_table(genes)
+        ids = source.genes if isinstance(source, Store) else source.counts.genes
+        located = locate_genes(files.genes, ids[["gene_id", "symbol"]].reset_index(drop=True))
+        inputs = cls._open(Subjects.of(source), located, located.table, files, options)
+        inputs.fingerprints["genes"] = describe_table(files.genes)
         return inputs
-
-    @classmethod
-    def for_bulk(cls, bulk: Phenotypes, files: Mapping, options: ScanOptions) -> "ScanInputs":
-        units = pd.DataFrame({"group": "all", "donor": sorted(bulk.samples), "usable": True})
-        subjects = Subjects(bulk.name, units, units[[]])
-        return cls._open(subjects, bulk, bulk.genes, files, options)
 
     @classmethod
     def _open(
@@ -119,10 +143,10 @@ class ScanInputs:
         subjects: Subjects,
         annotation: GeneLocations | Phenotypes,
         genes: pd.DataFrame,
-        files: Mapping,
+        files: ScanFiles,
         options: ScanOptions,
     ) -> "ScanInputs":
-        if not (genotype_files := files["genotypes"]):
+        if not (genotype_files := files.genotypes):
             raise InputError("--genotypes is missing. Give a VCF, BCF, PLINK or BGEN file.")
         genotypes = open_genotypes(
             paths_of(genotype_files),
@@ -130,7 +154,7 @@ class ScanInputs:
             min_r2=options.min_r2,
             keep_filtered=options.keep_filtered,
         )
-        donor_map, mapped = subjects.donor_map(files["donor_map"], genotypes)
+        donor_map, mapped = subjects.donor_map(files.donor_map, genotypes)
         samples = match_donors(
             subjects.donors,
             genotypes,
@@ -152,17 +176,17 @@ class ScanInputs:
             fingerprints["donor_map"] = mapped
             notes += donor_map.notes
         if options.kinship == "file":
-            read = read_kinship(files["kinship"], samples, genotypes)
+            read = read_kinship(files.kinship, samples, genotypes)
             kinship = read.kinship
             fingerprints["kinship"] = (
                 describe_files(read.files) | {"given": str(read.files[0].resolve())}
                 if read.files
-                else describe_table(files["kinship"])
+                else describe_table(files.kinship)
             )
             notes += read.notes
 
-        covariates = subjects.covariates(files["covariates"], options)
-        if tables := list_tables(files["covariates"]):
+        covariates = subjects.covariates(files.covariates, options)
+        if tables := list_tables(files.covariates):
             fingerprints["covariates"] = describe_tables(tables)
         notes += dict.fromkeys(note for each in covariates for note in each.notes)
         cohorts = choose_cohorts(subjects.name, subjects.units, set(samples), covariates, options)
@@ -174,12 +198,21 @@ class ScanInputs:
             genotypes = with_men_doubled(genotypes, samples, known)
         notes = [*genotypes.notes, *notes]
         sexes = stated_sexes(samples, genotypes, known)
-        found = (covariates, cohorts, notes, fingerprints, subjects.donors, kinship, sexes)
-        return cls(options, genotypes, samples, genes, annotation.name, *found)
-
-    @property
-    def covariate_names(self) -> list[str]:
-        return [str(column) for each in self.covariates for column in each.table]
+        donors = Donors(subjects, covariates, cohorts)
+        return cls(
+            **vars(donors),
+            options=with_own_stated(options, donors.covariate_names),
+            files=files,
+            bulk=annotation if isinstance(annotation, Phenotypes) else None,
+            genotypes=genotypes,
+            samples=samples,
+            genes=genes,
+            genes_name=annotation.name,
+            notes=notes,
+            fingerprints=fingerprints,
+            kinship=kinship,
+            sexes=sexes,
+        )
 
     def regions(self) -> dict[str, IntArray]:
         """Return the stretches of each chromosome that the cis windows cover."""
@@ -191,10 +224,8 @@ class ScanInputs:
             for chromosome, genes in wanted.groupby("chromosome")
         }
 
-    def check(self, confounders: Iterable[str] = ()) -> None:
-        """Stop a run whose options miss their columns, or that has no variants, or some twice."""
-        columns = [*confounders, *self.covariate_names]
-        check_stated(columns, self.options.categorical, self.options.numeric)
+    def check(self) -> None:
+        """Stop a run that has no variants, or some twice."""
         regions = self.regions()
         refuse_overlaps(self.genotypes.parts, regions)
         refuse_lost_reference_calls(self.genotypes, regions, list(self.samples.values()))
@@ -231,33 +262,33 @@ class ScanInputs:
         )
 
 
-def locate_fits(folder: str | Path | Results, out: str | Path | None) -> tuple[Store, Folder, dict]:
-    """Return the store behind `folder`, the folder to write, and the input that links the two."""
-    named = folder_of(folder)
-    fits, target = named.fits_folder(), named if out is None else Folder(out)
-    if fits.require("fit")["options"]["condition"] is not None:
+@dataclass(frozen=True)
+class PlannedScan:
+    """What a command knows of its scan before any step runs, for other steps' checks."""
+
+    folder: Folder
+    options: Any  # those of `map`
+    source: Store | Cells | None  # None for bulk phenotypes
+    inputs: ScanInputs | None  # None if the folder's scan stays as it is
+
+
+def scannable_store(folder: Folder) -> Store:
+    """Return the store behind a folder's results."""
+    store = Store(folder.fits_folder())
+    if store.options["condition"] is not None:
         raise InputError(
-            f"{fits.name}: `compare` fitted each donor once per condition, and a scan needs one "
-            "fit per donor. Run `varqtl fit` with the condition as --by."
+            f"{store.folder.name}: `compare` fitted each donor once per condition, and a scan "
+            "needs one fit per donor. Run `varqtl fit` with the condition as --by."
         )
-    if target.path.resolve() == fits.path.resolve():
-        return Store(fits.path), target, {}
-    return Store(fits.path), target, {"fits": fits.link_from(target)}
-
-
-def subjects_of(store: Store) -> Subjects:
-    name = (
-        ", ".join(Folder(store.path).require("fit")["inputs"]["cells"]["paths"][:1]) or "the cells"
-    )
-    columns = store.table("donor_columns").reindex(range(store.units["donor"].nunique()))
-    return Subjects(name, store.units, columns)
+    return store
 
 
 def describe_tables(sources: list[Any]) -> dict[str, Any]:
-    """Return one record of several tables. It has no paths if some are data frames."""
+    """Return one record of several tables. Each is `given` as a path, or as None if in memory."""
     if len(sources) == 1:
         return describe_table(sources[0])
     frames = [each for each in sources if isinstance(each, pd.DataFrame)]
     record = describe_objects(frames, [Path(each) for each in sources if isinstance(each, str)])
-    record.update({"paths": []} if frames else {"given": record["paths"]})
+    paths = iter(record["paths"])
+    record["given"] = [next(paths) if isinstance(each, str) else None for each in sources]
     return record

@@ -1,20 +1,20 @@
 """Everything that a scan is run from: its genes, donors, covariates, traits and genotypes."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
-from varqtl.folder.atomic import atomic, part_name
-from varqtl.folder.folder import Folder
-from varqtl.results.portable import FolderView
+from varqtl.folder.atomic import part_name, write_arrays
+from varqtl.folder.folder import Folder, FolderView
+from varqtl.folder.migration import scan_plan
 from varqtl.scan.genotypes import GenotypeCopy, Stretch
 from varqtl.scan.store import Group, Store
 from varqtl.stats.kinship.families import Families
@@ -24,6 +24,31 @@ from varqtl.stats.traits.expression import Expression
 from varqtl.stats.traits.records import Records
 
 TRAIT_SUFFIX = ".npy"
+
+
+# The columns that name a phenotype, or one of its tests.
+Key = Mapping[str, str | None]
+
+
+class Phenotype(Protocol):
+    """Whatever has a value per donor: a gene, a pair of genes, a group's abundance.
+
+    Its window reaches from `tss` to `tss + span`, and the scan's window beyond both. One with two
+    windows is walked once for each.
+    """
+
+    @property
+    def labels(self) -> Key: ...
+    @property
+    def chromosome(self) -> str | None:
+        """None if it has no window, and so is tested against the whole genome."""
+
+    @property
+    def tss(self) -> int: ...
+    @property
+    def span(self) -> int: ...
+    @property
+    def strand(self) -> str | None: ...
 
 
 class Gene(NamedTuple):
@@ -39,6 +64,10 @@ class Gene(NamedTuple):
     row: int
     part: int  # the part of the scan that holds it, or −1
     span: int = 0  # for a phenotype that is an interval, how far it goes on from `tss`
+
+    @property
+    def labels(self) -> Key:
+        return {"gene_id": self.gene_id}
 
 
 @dataclass(frozen=True)
@@ -67,12 +96,11 @@ def write_group(group: ScanGroup, folder: Path, index: int) -> dict[str, Any]:
         if families := adjustment.covariance.families:  # All traits have the same.
             arrays |= {f"families.{name}": each for name, each in families.arrays().items()}
         arrays |= {f"{trait}.{name}": each for name, each in fields.items() if each is not None}
-    with atomic(folder / f"group-{index:03d}.npz") as temporary, temporary.open("wb") as file:
-        np.savez(file, **arrays)
+    write_arrays(arrays, folder / f"group-{index:03d}.npz")
     return {"name": group.name, "status": group.status, "traits": list(group.adjustments)}
 
 
-def gathered(genes: list[Gene], partition: Callable[[int], Records]) -> Records:
+def gathered(genes: Sequence[Gene], partition: Callable[[int], Records]) -> Records:
     """Return some genes' records (genes, units), opening each partition once."""
     files = {index: np.asarray(partition(index)) for index in {gene.partition for gene in genes}}
     # As bytes they are copied whole, and not field by field.
@@ -85,20 +113,28 @@ def _under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
 
 
 class Scan(FolderView):
-    """Reads the scan folder at `path`."""
+    """Reads the directory of a scan, which belongs to the results in `folder`."""
+
+    def __init__(self, folder: Folder, path: Path) -> None:
+        super().__init__(folder, path)
+        self.folder, self.path = folder, path
+
+    @classmethod
+    def of(cls, folder: Folder) -> "Scan":
+        folder.require("map")
+        return cls(folder, folder.home("map") / "scan")
 
     @cached_property
     def plan(self) -> dict[str, Any]:
-        """`method`, `window`, `maf`, `groups`, and where the fits and traits are."""
-        return dict(json.loads((self.path / "plan.json").read_text(encoding="utf-8")))
-
-    @cached_property
-    def _folder(self) -> Folder:
-        return Folder((self.path / self.plan["results_folder"]).resolve())
+        """`method`, `window`, `maf`, `contamination` and `groups`."""
+        return scan_plan(json.loads((self.path / "plan.json").read_text(encoding="utf-8")))
 
     @cached_property
     def store(self) -> Store:
-        return Store(self._folder.fits_folder().path)
+        return Store(self.folder.fits_folder())
+
+    def qtls(self, columns: list[str] | None = None) -> pd.DataFrame:
+        return pd.read_parquet(self.path / "qtls.parquet", columns=columns)
 
     @cached_property
     def genotypes(self) -> GenotypeCopy:
@@ -141,10 +177,9 @@ class Scan(FolderView):
         return groups
 
     @cached_property
-    def _traits(self) -> Path:
-        if self.plan["traits_with_fits"]:
-            return self.store.path / "traits" / self.plan.get("traits_key", self.plan["method"])
-        return self.path / "traits"
+    def traits(self) -> Path:
+        shared = self.plan["shared_traits"]
+        return self.store.path / "traits" / shared if shared else self.path / "traits"
 
     def group(self, name: str) -> ScanGroup:
         return next(group for group in self.groups if group.name == name)
@@ -152,33 +187,42 @@ class Scan(FolderView):
     def cells(self, gene: Gene, group: ScanGroup) -> tuple[Expression, IntArray]:
         """Return a gene in a group's cells, and the scanned donors among that group's units."""
         own = self.store.group(group.name)
-        share = self.plan.get("contamination", 0.0)
+        share = self.plan["contamination"]
         expression = next(self.store.expression(gene.partition, gene.row, [own], share))
         return expression, group.units - own.units.start
 
     def expression(self, partition: int, groups: list[Group]) -> Iterator[Expression]:
         """Yield a partition's genes in some groups' cells, as this scan's traits took them."""
-        return self.store.expression(partition, None, groups, self.plan.get("contamination", 0.0))
+        return self.store.expression(partition, None, groups, self.plan["contamination"])
 
     def records(self, gene: Gene) -> Records:
         """Return a gene's traits for every unit of every group."""
         return self.records_of([gene])[0]
 
-    def records_of(self, genes: list[Gene]) -> Records:
+    def records_of(self, genes: Sequence[Gene]) -> Records:
         return gathered(genes, self.partition)
 
     def partition(self, index: int) -> Records:
         """Return the traits (genes, units) of a partition of the store, without reading them."""
-        file = self._traits / part_name(index, TRAIT_SUFFIX)
+        file = self.traits / part_name(index, TRAIT_SUFFIX)
         if not file.is_file():
             raise InputError(
-                f"{self._folder.name}: its scan used the traits in {self._traits}, which are gone; "
-                "`fit --overwrite` removes them. Run the `varqtl map` command that wrote this "
-                "folder again, with --overwrite."
+                f"{self.folder.name}: its scan used the traits in {self.traits}, which are gone. "
+                "Run the `varqtl map` command that wrote this folder again, with --overwrite."
             )
         return np.load(file, mmap_mode="r")
 
-    def stretch(self, genes: list[Gene]) -> Stretch:
-        """Return the variants in the windows of neighbouring genes."""
-        window, end = self.plan["window"], max(gene.tss + gene.span for gene in genes)
-        return self.genotypes.read(genes[0].chromosome, genes[0].tss - window, end + window)
+    def stretch(self, neighbours: Sequence[Phenotype]) -> Stretch:
+        """Return the variants in the windows of some phenotypes of one chromosome."""
+        window, start = self.plan["window"], min(each.tss for each in neighbours)
+        end = max(each.tss + each.span for each in neighbours)
+        return self.genotypes.read(str(neighbours[0].chromosome), start - window, end + window)
+
+    def by_part(self, rows: pd.DataFrame) -> list[tuple[int, pd.DataFrame]]:
+        """Split rows that have a `gene_id` by the part of the scan that holds the gene."""
+        parts = rows["gene_id"].map(self.genes.set_index("gene_id")["part"])
+        return [(int(part), own) for part, own in rows.groupby(parts)]
+
+    def genes_of(self, part: int, rows: pd.DataFrame) -> list[Gene]:
+        wanted = set(rows["gene_id"])
+        return [gene for gene in self.parts[part] if gene.gene_id in wanted]

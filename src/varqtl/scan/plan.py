@@ -1,24 +1,21 @@
 """Write the scan's folder: genotypes, traits, each group's adjustments, and the parts."""
 
-import json
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from varqtl.folder import tables
-from varqtl.folder.atomic import Parts, atomic
-from varqtl.folder.executors import Executor
+from varqtl.folder import commit, tables
+from varqtl.folder.atomic import Parts, write_json
 from varqtl.folder.folder import Folder
-from varqtl.readers.phenotypes import Phenotypes
+from varqtl.folder.steps import Workspace
 from varqtl.scan import genotypes as genotype_copy
 from varqtl.scan.cohorts import adjust
 from varqtl.scan.contamination import entry_of, settle
 from varqtl.scan.genotype_copy import write_genotype_copy
 from varqtl.scan.inputs import ScanInputs
-from varqtl.scan.opened import TRAIT_SUFFIX, Gene, Scan, ScanGroup, write_group
+from varqtl.scan.opened import Gene, Scan, ScanGroup, write_group
 from varqtl.scan.relatives import Relatives, find_relatives
 from varqtl.scan.store import Store
 from varqtl.scan.trait_files import traits_key, write_bulk_traits, write_cell_traits
@@ -30,31 +27,22 @@ _DOSAGES_PER_PART = 8_000_000
 _MAX_GENES_PER_PART = 64
 
 
-def prepare_scan(
-    inputs: ScanInputs,
-    source: Store | Phenotypes,
-    folder: Folder,
-    target: Parts,
-    dropped: Parts,
-    executor: Executor,
-) -> Scan:
-    """Fill the scan folder `target` of the results `folder`, unless that is done already."""
+def prepare_scan(inputs: ScanInputs, work: Workspace, target: Parts, dropped: Parts) -> Scan:
+    """Fill the scan's directory `target`, unless that is done already."""
     if target.finished:
-        return Scan(target.final)
-    path, options = target.start().path, inputs.options
+        return Scan(work.folder, target.final)
+    path, options, executor = target.start().path, inputs.options, work.executor
+    source = inputs.bulk or Store(work.folder.fits_folder())
     copy = write_genotype_copy(inputs, path / "genotypes", dropped, executor)
     genes = inputs.genes[["gene_id", "symbol", "chromosome", "tss", "strand", "problem", "span"]]
-    traits, share, foreign_rna = Parts(path / "traits"), 0.0, None
+    traits, share, foreign_rna, key = Parts(path / "traits"), 0.0, None, None
     if isinstance(source, Store) and options.method == DEFAULT_METHOD:
         found = settle(source, options.contamination, genes)
         share, foreign_rna = found.share, entry_of(source, found)
     if isinstance(source, Store):
-        # Traits belong with the fits, where later scans find them, but a run writes one folder
-        # only.
-        with_fits = Parts(source.path / "traits" / traits_key(source, options.method, share))
-        whole = with_fits.finished and not with_fits.missing(source.n_partitions, TRAIT_SUFFIX)
-        if whole or source.path.samefile(folder.path):
-            traits = with_fits
+        key = traits_key(source, options.method, share)
+        if not work.on_new_ground or not work.before.finished(work.analysis.name):
+            _take_over_traits(key, (work.before, source.folder.seen_with()), traits)
         write_cell_traits(source, options.method, share, traits, executor)
         genes = genes.merge(source.genes[["gene_id", "partition", "row"]], on="gene_id")
     else:
@@ -67,10 +55,8 @@ def prepare_scan(
     tables.write_frame(relatives.table(list(inputs.samples)), path / "relatives.parquet")
     groups = _write_groups(inputs, store, relatives, traits, path)
     plan = {
-        "results_folder": os.path.relpath(folder.path, path),
         "method": options.method if isinstance(source, Store) else "bulk",
-        "traits_with_fits": traits.final.parent != path,
-        "traits_key": traits.final.name,
+        "traits_key": key,
         "window": options.window,
         "maf": options.maf,
         "contamination": share,
@@ -78,10 +64,20 @@ def prepare_scan(
         "relatedness": relatives.facts,
         "groups": groups,
     }
-    with atomic(path / "plan.json") as temporary:
-        temporary.write_text(json.dumps(plan, indent=2), encoding="utf-8")
+    write_json(plan, path / "plan.json")
     target.finish()
-    return Scan(target.final)
+    return Scan(work.folder, target.final)
+
+
+def _take_over_traits(key: str, folders: tuple[Folder, ...], traits: Parts) -> None:
+    """Start from the traits of an earlier scan in one of some folders, if they are the same."""
+    for folder in folders:
+        if folder.finished("map") and (scan := Scan.of(folder)).plan["traits_key"] == key:
+            own = folder.require("map")["files"].items()
+            whole = commit.files_in(scan.traits).items() & {
+                (name.removeprefix("scan/traits/"), size) for name, size in own
+            }
+            commit.link(scan.traits, traits.start().path, dict(whole))
 
 
 def _plan_parts(genes: pd.DataFrame, copy: genotype_copy.GenotypeCopy, window: int) -> pd.DataFrame:

@@ -15,17 +15,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from varqtl import interrupts
-from varqtl.analyses.fit.spec import CONFOUNDERS
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.folder.atomic import part_name
-from varqtl.folder.folder import Folder
-from varqtl.results.portable import FolderView
+from varqtl.folder.folder import Folder, FolderView
 from varqtl.sparse import GeneCounts
 from varqtl.stats.model import Confounder, Design, build_design
 from varqtl.stats.traits.expression import Expression
 from varqtl.stats.traits.foreign import Foreign
 
 CONFOUNDER_PREFIX = "confounder:"
+EFFECTS = "confounders.parquet"
 
 
 def write_counts(counts: GeneCounts, path: Path) -> None:
@@ -72,12 +71,16 @@ class Group:
 
 
 class Store(FolderView):
-    """Reads the store of the results folder at `path`."""
+    """Reads the store of a folder that holds fits."""
+
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(folder)
+        self.folder, self.path = folder, folder.home("fit")
 
     @cached_property
     def options(self) -> dict:
         """The options of the fit."""
-        return dict((Folder(self.path).entry("fit") or {})["options"])
+        return dict(self.folder.record()["fit"]["options"])
 
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         return pq.read_table(self.path / "store" / f"{name}.parquet", columns=columns).to_pandas()
@@ -146,7 +149,7 @@ class Store(FolderView):
         widths = [len(design.terms) for design in self.designs.values()]
         flat = np.empty(0)
         if any(widths):
-            file = self.path / CONFOUNDERS.file / part_name(partition)
+            file = self.path / EFFECTS / part_name(partition)
             flat = pq.ParquetFile(file).read(["beta"])["beta"].to_numpy()
         blocks = np.split(flat, n_genes * np.cumsum(widths)[:-1])
         return {

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.folder.atomic import Parts, atomic
+from varqtl.folder.atomic import Parts, write_array, write_arrays
 from varqtl.folder.executors import Executor
 from varqtl.folder.fingerprints import describe_files
-from varqtl.folder.folder import Folder
 from varqtl.scan.opened import TRAIT_SUFFIX
 from varqtl.scan.store import Store
 from varqtl.stats.regression.components import Components, principal_components
@@ -25,9 +24,9 @@ _SOME_GENES = 500
 
 
 def traits_key(store: Store, method: str, share: float) -> str:
-    """Return the name of a folder of traits. It follows their inputs and their code."""
+    """Return a digest of the traits' inputs and code, by which a later scan can take them over."""
     code = [*sorted(_PACKAGE.glob("traits/*.py")), _PACKAGE / "regression" / "components.py"]
-    return f"{method}-{share}-{Folder(store.path).fits_id():.8}{describe_files(code)['digest']:.8}"
+    return f"{method}-{share}-{store.folder.fits_id():.8}{describe_files(code)['digest']:.8}"
 
 
 def partition_traits(store: Store, method: str, partition: int, share: float = 0.0) -> Records:
@@ -42,17 +41,24 @@ def write_cell_traits(
     store: Store, method: str, share: float, parts: Parts, executor: Executor
 ) -> None:
     """Write a method's traits and components, or whatever of them is still missing."""
-    missing = parts.start().missing(store.n_partitions, TRAIT_SUFFIX)
-    executor.run(
-        partial(_write_partition, store, method, share, parts), missing, "Making the traits"
+    executor.complete(
+        partial(_write_partition, store, method, share, parts.start()),
+        range(store.n_partitions),
+        partial(parts.part, suffix=TRAIT_SUFFIX),
+        "Making the traits",
     )
     groups = [
         (index, group.units.start + np.flatnonzero(group.usable))
         for index, group in enumerate(store.groups)
-        if group.usable.sum() >= MIN_DONORS and not _components_file(parts.path, index).exists()
+        if group.usable.sum() >= MIN_DONORS
     ]
     task = partial(_write_components, parts, store.n_partitions, TRAITS)
-    executor.run(task, groups, "Finding principal components")
+    executor.complete(
+        task,
+        groups,
+        lambda own: _components_file(parts.path, own[0]),
+        "Finding principal components",
+    )
     parts.finish()
 
 
@@ -60,19 +66,16 @@ def write_bulk_traits(values: FloatArray, parts: Parts, components: bool) -> Non
     """Write a bulk file's values (genes, donors) as one partition."""
     if parts.finished:
         return
-    save(pack({BULK.name: values}, np.float64), parts.start().part(0, TRAIT_SUFFIX))
+    write_array(pack({BULK.name: values}, np.float64), parts.start().part(0, TRAIT_SUFFIX))
     if components:
         _write_components(parts, 1, (BULK.name,), (0, np.arange(values.shape[1])))
     parts.finish()
 
 
 def _write_partition(store: Store, method: str, share: float, parts: Parts, partition: int) -> None:
-    save(partition_traits(store, method, partition, share), parts.part(partition, TRAIT_SUFFIX))
-
-
-def save(records: Records, path: Path) -> None:
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        np.save(file, records)
+    write_array(
+        partition_traits(store, method, partition, share), parts.part(partition, TRAIT_SUFFIX)
+    )
 
 
 def _components_file(folder: Path, group: int) -> Path:
@@ -88,8 +91,7 @@ def _write_components(
         found = principal_components(tested_values(parts, n_partitions, trait, units), len(units))
         arrays[trait], arrays[f"{trait}.above_noise"] = found.vectors, found.above_noise
         arrays[f"{trait}.strengths"] = found.strengths
-    with atomic(_components_file(parts.path, index)) as temporary, temporary.open("wb") as file:
-        np.savez(file, **arrays)
+    write_arrays(arrays, _components_file(parts.path, index))
 
 
 def tested_values(

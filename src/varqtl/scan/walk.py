@@ -1,21 +1,14 @@
 """The one walk through a part of a scan: its groups, and in each the windows of its phenotypes."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from varqtl.analyses.cis.spec import DROPPED_VARIANTS, NOMINAL, QTLS
-from varqtl.folder import tables
-from varqtl.folder.analysis import Table
-from varqtl.folder.atomic import Parts
 from varqtl.scan.genotypes import Stretch
-from varqtl.scan.opened import Gene, Scan, ScanGroup
-from varqtl.scan.rows import Key, Rows
-from varqtl.seeds import seed_of
-from varqtl.stats.permutation.runs import Job, SharedWork
-from varqtl.stats.permutation.scan import WindowTest
+from varqtl.scan.opened import Gene, Key, Phenotype, Scan, ScanGroup
+from varqtl.stats.permutation.runs import SharedWork
 from varqtl.stats.regression.prepared import PreparedTrait, prepare_traits
 from varqtl.stats.regression.variants import Panel, cis_windows
 from varqtl.stats.traits.kinds import KINDS
@@ -28,20 +21,86 @@ _SMALL_WINDOW = 200_000  # dosages
 TESTS_AS_ONE = 8
 
 
-def panels(
-    scan: Scan, stretch: Stretch, only: Collection[str] | None = None
-) -> Iterator[tuple[ScanGroup, Panel]]:
-    """Yield each scanned group, or `only` some, with the variants that it can test."""
+@dataclass(frozen=True)
+class Neighbours:
+    """Some neighbouring phenotypes in one group, with their records (phenotypes, all units)."""
+
+    phenotypes: Sequence[Any]
+    records: Records
+    windows: Sequence[Panel]
+    group: ScanGroup
+    stretch: Stretch
+    shared: SharedWork  # by all windows of the stretch in this group
+
+    def singly(self) -> Iterator["Neighbours"]:
+        for index in range(len(self.phenotypes)):
+            own = slice(index, index + 1)
+            parts = {n: getattr(self, n)[own] for n in ("phenotypes", "records", "windows")}
+            yield replace(self, **parts)
+
+
+class Traits(Protocol):
+    """What is tested in each phenotype. The walk, and all that uses it, knows no more of them."""
+
+    def records_of(self, phenotypes: Sequence[Any]) -> Records: ...
+
+    def keys(self, group: str) -> list[Key]:
+        """Return the columns that name each test of a phenotype in a group, such as `trait`."""
+
+    def prepare(
+        self, some: Neighbours, key: Key, given: Sequence[int] = ()
+    ) -> list[PreparedTrait | str]:
+        """Return each phenotype's null model, or the status that declines it.
+
+        For a single phenotype, the variants in the rows `given` of the stretch can be covariates.
+        """
+
+
+@dataclass(frozen=True)
+class MainTraits:
+    """The genes' own mean, variance and dispersion, or their bulk values."""
+
+    scan: Scan
+    names: tuple[str, ...]
+
+    def records_of(self, phenotypes: Sequence[Gene]) -> Records:
+        return self.scan.records_of(phenotypes)
+
+    def keys(self, group: str) -> list[Key]:
+        return [{"trait": name} for name in self.names]
+
+    def prepare(
+        self, some: Neighbours, key: Key, given: Sequence[int] = ()
+    ) -> list[PreparedTrait | str]:
+        adjustment = some.group.adjustments[name := str(key["trait"])]
+        if given:
+            adjustment = adjustment.given(some.windows[0].dosages_of(list(given)))
+        return prepare_traits(some.records.take(some.group.units, axis=1), KINDS[name], adjustment)
+
+
+def walk(
+    scan: Scan,
+    traits: Traits,
+    phenotypes: Sequence[Phenotype],
+    groups: Collection[str] | None = None,
+    stretch: Stretch | None = None,
+) -> Iterator[Neighbours]:
+    """Yield neighbouring phenotypes, a few at a time, in each scanned group or in some."""
+    stretch, records = stretch or scan.stretch(phenotypes), traits.records_of(phenotypes)
     for group in scan.groups:
-        if group.status is None and (only is None or group.name in only):
-            yield group, Panel.of(stretch.values, group.columns, scan.plan["maf"])
+        if group.status or not traits.keys(group.name) or (groups and group.name not in groups):
+            continue
+        panel = Panel.of(stretch.values, group.columns, scan.plan["maf"])
+        shared, step = SharedWork(panel), genes_at_once(group, len(panel.rows))
+        for own in (slice(start, start + step) for start in range(0, len(phenotypes), step)):
+            windows = [_window(scan, stretch, panel, each) for each in phenotypes[own]]
+            yield Neighbours(phenotypes[own], records[own], windows, group, stretch, shared)
 
 
-def window_of(scan: Scan, stretch: Stretch, panel: Panel, gene: Gene) -> Panel:
-    """Return the part of a stretch's panel that is in a gene's window."""
-    start, stop = cis_windows(stretch.positions, gene.tss, scan.plan["window"], gene.span)
-    offsets = stretch.positions[start:stop] - gene.tss
-    return panel.window(start, stop, np.maximum(np.maximum(-offsets, offsets - gene.span), 0))
+def _window(scan: Scan, stretch: Stretch, panel: Panel, own: Phenotype) -> Panel:
+    start, stop = cis_windows(stretch.positions, own.tss, scan.plan["window"], own.span)
+    offsets = stretch.positions[start:stop] - own.tss
+    return panel.window(start, stop, np.maximum(np.maximum(-offsets, offsets - own.span), 0))
 
 
 def genes_at_once(group: ScanGroup, n_variants: int = 1) -> int:
@@ -53,102 +112,9 @@ def genes_at_once(group: ScanGroup, n_variants: int = 1) -> int:
 
 
 def small_windows(scan: Scan) -> int:
-    """Count the windows of an average part in all groups, if they are small; else return 0."""
+    """Count the windows of an average part in one group, if they are small; else return 0."""
     n_genes = sum(map(len, scan.parts))
     dosages = scan.genotypes.batches["n_variants"].sum() * len(scan.genotypes.samples)
     if dosages >= _SMALL_WINDOW * n_genes:
         return 0
-    return n_genes * sum(group.status is None for group in scan.groups) // len(scan.parts)
-
-
-@dataclass(frozen=True)
-class Neighbours:
-    """Some neighbouring genes in one group, with their records (genes, all units)."""
-
-    genes: list[Gene]
-    records: Records
-    windows: list[Panel]
-    group: ScanGroup
-    stretch: Stretch
-
-
-class Traits(Protocol):
-    """What a scan tests in each gene, and the tables that take the answers."""
-
-    nominal: Table
-    leads: Table
-
-    @property
-    def groups(self) -> Collection[str] | None: ...
-
-    def records_of(self, genes: list[Gene]) -> Records: ...
-
-    def prepare(self, genes: Neighbours) -> Iterator[tuple[Key, list[PreparedTrait | str]]]:
-        """Yield each trait's columns of the key, and its null model in each of the genes."""
-
-
-@dataclass(frozen=True)
-class MainTraits:
-    scan: Scan
-    names: tuple[str, ...]
-    nominal, leads, groups = NOMINAL, QTLS, None
-
-    def records_of(self, genes: list[Gene]) -> Records:
-        return self.scan.records_of(genes)
-
-    def prepare(self, genes: Neighbours) -> Iterator[tuple[Key, list[PreparedTrait | str]]]:
-        records = genes.records.take(genes.group.units, axis=1)
-        for name in self.names:
-            yield (
-                {"trait": name},
-                prepare_traits(records, KINDS[name], genes.group.adjustments[name]),
-            )
-
-
-@dataclass(frozen=True)
-class PartScanner:
-    scan: Scan
-    traits: Traits
-    test: WindowTest
-    seed: int
-    nominal: Parts
-    leads: Parts
-    dropped: Parts | None = None  # for the collinear variants
-
-    def __call__(self, part: int) -> None:
-        """Write the part's nominal statistics and then, as the mark that it is done, its leads."""
-        genes, traits = self.scan.parts[part], self.traits
-        stretch, records = self.scan.stretch(genes), traits.records_of(genes)
-        with tables.parquet_writer(traits.nominal, self.nominal.part(part)) as write:
-            rows = Rows(stretch, traits.nominal, traits.leads, write)
-            for group, panel in panels(self.scan, stretch, traits.groups):
-                shared, step = SharedWork(panel), genes_at_once(group, len(panel.rows))
-                for own in (slice(start, start + step) for start in range(0, len(genes), step)):
-                    windows = [window_of(self.scan, stretch, panel, gene) for gene in genes[own]]
-                    self._test(
-                        Neighbours(genes[own], records[own], windows, group, stretch), shared, rows
-                    )
-            rows.flush()
-        if rows.collinear and self.dropped:
-            lost = tables.from_rows(DROPPED_VARIANTS, rows.collinear)
-            tables.write_parquet(lost, self.dropped.part(part, "-collinear.parquet"))
-        tables.write_parquet(rows.leads(), self.leads.part(part))
-
-    def _test(self, genes: Neighbours, shared: SharedWork, rows: Rows) -> None:
-        traits = [
-            (labels, [each or "" for each in labels.values()], nulls)
-            for labels, nulls in self.traits.prepare(genes)
-        ]
-        group, tests, jobs = genes.group.name, [], []
-        for index, (gene, window) in enumerate(zip(genes.genes, genes.windows, strict=True)):
-            for labels, names, nulls in traits:
-                tests.append(({"group": group, "gene_id": gene.gene_id, **labels}, gene))
-                jobs.append(
-                    Job(nulls[index], window, seed_of(self.seed, gene.gene_id, group, *names))
-                )
-        left = dict(enumerate(jobs))
-        for scans in self.test.scan_all(jobs, shared):
-            rows.add(tests, scans)
-            for index in scans.jobs[scans.leads].tolist():
-                del left[index]
-        rows.untested += [{**tests[index][0], "status": job.excuse} for index, job in left.items()]
+    return n_genes // len(scan.parts)

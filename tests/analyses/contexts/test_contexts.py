@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import varqtl
-from varqtl.analyses.contexts.context import ContextTraits
-from varqtl.scan import walk as nominal
+from tests.executors import Scripted, interrupt
 from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.files import as_anndata, write_vcf
 from varqtl.simulation.recipe import Recipe
@@ -131,23 +130,13 @@ def test_three_levels_are_set_against_the_others_or_a_reference_or_read_as_numbe
     assert levels(numeric="time") == {("", "")}
 
 
-def test_an_interrupted_context_is_continued_with_the_same_result(
-    study, tested, tmp_path, monkeypatch
-):
-    whole, calls = nominal.PartScanner.__call__, []
-
-    def once(scanner, part):
-        calls.extend([part] if isinstance(scanner.traits, ContextTraits) else [])
-        if calls == [0, 1]:
-            raise KeyboardInterrupt
-        whole(scanner, part)
-
-    monkeypatch.setattr(nominal.PartScanner, "__call__", once)
-    fits = fit(study[0][::-1].copy(), tmp_path)
+def test_an_interrupted_context_is_continued_with_the_same_result(study, tested, tmp_path):
+    fits, rest = varqtl.map(fit(study[0][::-1].copy(), tmp_path), **study[1]), Scripted()
+    before_scanning = fits.store.n_partitions + 1
     with pytest.raises(KeyboardInterrupt):
-        varqtl.map(fits, **study[1], context="arm")
-    rows = varqtl.map(fits, **study[1] | {"threads": 2}, context="arm").interactions
-    assert calls == [0, 1, 1]
+        varqtl.map(fits, context="arm", scheduler=Scripted(before_scanning + 1, interrupt))
+    rows = varqtl.map(fits, context="arm", scheduler=rest).interactions
+    assert rest.tasks == len(fits.scan.parts) - 1 > 0
     pd.testing.assert_frame_equal(
         rows, tested.interactions.query("context == 'arm'").reset_index(drop=True)
     )
@@ -266,3 +255,32 @@ def test_interactions_are_fine_mapped_and_a_new_context_joins_them(study, copy):
     hits = varqtl.map(copy, context="X_pca:2").finemapped
     assert "X_pca:2" in set(hits["context"])
     assert len(hits) == len(copy.hits) + (copy.interactions["qvalue"] <= 0.05).sum()
+
+
+@pytest.mark.parametrize(
+    ("reference", "expected"),
+    [
+        ("yes,no", ["yes", "no"]),
+        (["no", "yes"], ["no", "yes"]),
+        ("yes", ["yes", "yes"]),
+        ("treated=yes", ["no", "yes"]),
+        ({"smoker": "yes"}, ["yes", "no"]),
+    ],
+)
+def test_contexts_with_the_same_levels_each_get_their_own_reference(
+    scanned, reference, expected, tmp_path
+):
+    donors, rng = scanned.donors["donor"], np.random.default_rng(0)
+    table = pd.DataFrame(rng.choice(["yes", "no"], (80, 2)), columns=["smoker", "treated"])
+    asked = {"context": "smoker,treated", "gene_list": "gene04", "permutations": 20}
+    asked |= {"covariates": table.assign(donor=donors), "traits": "mean", "out": tmp_path}
+    assert (
+        list(
+            varqtl.map(scanned, **asked, reference=reference).interactions.dropna(subset="beta")[
+                "reference"
+            ]
+        )
+        == expected
+    )
+    with pytest.raises(varqtl.InputError, match="could give smoker the level no or yes"):
+        varqtl.map(scanned, **asked, reference="yes,no,yes")

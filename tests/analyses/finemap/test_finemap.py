@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import varqtl
-from varqtl.analyses.finemap import run as sets
+from tests.executors import Scripted, interrupt
 from varqtl.errors import InputError
 from varqtl.stats.susie import fit_single_effects
 from verification.findings import Settings
@@ -53,20 +53,12 @@ def test_a_finished_scan_gains_sets_without_a_new_scan(mapped, scanned, map_argu
     pd.testing.assert_frame_equal(later.credible_sets, mapped.credible_sets)
 
 
-def test_an_interrupted_run_continues(mapped, scanned, map_arguments, tmp_path, monkeypatch):
-    calls, whole = [], sets.fine_map
-
-    def failing(*arguments):
-        calls.append(1)
-        if len(calls) == len(mapped.hits):
-            raise KeyboardInterrupt
-        return whole(*arguments)
-
-    monkeypatch.setattr(sets, "fine_map", failing)
+def test_an_interrupted_run_continues(mapped, scanned, tmp_path):
+    copy, rest = shutil.copytree(scanned.path, tmp_path / "copy"), Scripted()
     with pytest.raises(KeyboardInterrupt):
-        varqtl.map(scanned, **map_arguments, finemap=True, out=tmp_path, threads=1)
-    resumed = varqtl.map(scanned, **map_arguments, finemap=True, out=tmp_path, threads=1)
-    assert len(calls) < 2 * len(mapped.hits)
+        varqtl.map(copy, finemap=True, scheduler=Scripted(1, interrupt))
+    resumed = varqtl.map(copy, finemap=True, scheduler=rest)
+    assert rest.tasks == len(mapped.scan.by_part(mapped.hits)) - 1 > 0
     pd.testing.assert_frame_equal(resumed.credible_sets, mapped.credible_sets)
 
 

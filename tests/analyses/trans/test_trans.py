@@ -5,8 +5,8 @@ import statsmodels.api as sm
 from matplotlib.figure import Figure
 
 import varqtl
+from tests.executors import Scripted, interrupt
 from varqtl.errors import InputError
-from varqtl.scan.genome import PieceScanner
 from varqtl.simulation.files import write_vcf
 from verification.findings import Settings
 from verification.geuvadis import Genomes, fit_cells, gene_table
@@ -55,28 +55,20 @@ def test_a_locus_has_the_statistics_of_a_cis_scan_that_reaches_it(found, study, 
         assert list(both[f"{name}_x"]) == pytest.approx(list(both[f"{name}_y"]))
 
 
-def test_it_resumes_and_follows_the_false_discovery_rate(found, study, tmp_path, monkeypatch):
+def test_it_resumes_and_follows_the_false_discovery_rate(found, study, tmp_path):
     genomes, fits, _ = study
     halves = [tmp_path / f"{name}.vcf.gz" for name in "ab"]
     for path, rows in zip(halves, (slice(300), slice(300, None)), strict=True):
         write_vcf(path, genomes.donors, [(genomes.variants[rows], genomes.dosages[rows])])
-    calls, whole = [], PieceScanner.__call__
-
-    def failing(scanner, task):
-        calls.append(task.path)
-        if len(calls) == 2:
-            raise KeyboardInterrupt
-        whole(scanner, task)
-
-    monkeypatch.setattr(PieceScanner, "__call__", failing)
     inputs = {"genotypes": halves, "genes": GENES, "out": tmp_path / "out", "threads": 1}
     with pytest.raises(InputError, match="--trans"):
         _ = varqtl.map(fits, **inputs).trans
     with pytest.raises(KeyboardInterrupt):
-        varqtl.map(fits, **inputs, trans=True)
-    pd.testing.assert_frame_equal(varqtl.map(fits, **inputs, trans=True).trans, found.trans)
-    strict = varqtl.map(fits, **inputs, fdr=0)
-    assert len(calls) == len(set(calls)) + 1
+        varqtl.map(fits, **inputs, trans=True, scheduler=Scripted(4, interrupt))
+    resumed = varqtl.map(fits, **inputs, trans=True, scheduler=(rest := Scripted()))
+    pd.testing.assert_frame_equal(resumed.trans, found.trans)
+    strict = varqtl.map(fits, **inputs, fdr=0, scheduler=rest)
+    assert rest.tasks == 1  # The three traits and the first file were done.
     assert [each["hits"] for each in strict.record["trans"]["scans"]] == [0, 0, 0]
     assert "No locus" in varqtl.plot.trans_map(strict, ax=Figure().subplots()).texts[0].get_text()
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from varqtl.analyses.cis.relatives import DONORS
+from varqtl.analyses.cis.spec import DONORS
 from varqtl.arrays import BoolArray, FloatArray
 from varqtl.errors import InputError
 from varqtl.folder import tables
-from varqtl.folder.folder import Folder
+from varqtl.folder.steps import Workspace
 from varqtl.scan.cohorts import Cohort
 from varqtl.scan.inputs import ScanInputs
 from varqtl.scan.opened import Gene, Scan, ScanGroup
@@ -26,15 +26,15 @@ _NAMED = 10  # swaps, in the summary
 
 
 def donor_table(
-    inputs: ScanInputs, scan: Scan, qtls: pd.DataFrame, folder: Folder
+    inputs: ScanInputs, scan: Scan, qtls: pd.DataFrame, work: Workspace
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Return the rows of donors.tsv, and what the record says of the check for swaps."""
     labels, facts = check_labels(inputs, scan, qtls, scan.donors["x_sex"].to_numpy())
-    table = _uses(inputs.donors, inputs.cohorts).join(labels)
+    table = _uses(inputs.subjects.donors, inputs.cohorts).join(labels)
     table["sample"] = pd.Series(inputs.samples, dtype=object)
     table["family"] = scan.donors["family"].where(lambda number: number > 0)
     if facts["better_matches"]:
-        facts["donor_map"] = _write_map(table, folder)
+        facts["donor_map"] = _write_map(table, work)
         swapped = table.dropna(subset="better_match")["better_match"]
         facts["swaps"] = dict(swapped.head(_NAMED).items())
     return table.rename_axis("donor").reset_index(), facts
@@ -60,7 +60,7 @@ def _uses(donors: list[str], cohorts: list[Cohort]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=["used", "reason", "left_out_of"])
 
 
-def _write_map(table: pd.DataFrame, folder: Folder) -> str:
+def _write_map(table: pd.DataFrame, work: Workspace) -> str:
     """Write every donor's sample with the swaps mended, and return the file's path.
 
     The next scan reads it, so no step owns it. Its content names it, so it replaces nothing.
@@ -68,9 +68,9 @@ def _write_map(table: pd.DataFrame, folder: Folder) -> str:
     mended = table["better_match"].where(table["better_match"].notna(), table["sample"])
     rows = tables.build(DONORS, {"donor": list(table.index), "sample": mended})
     digest = xxhash.xxh32_hexdigest(repr(rows.to_pydict()).encode())
-    if not (path := folder.path / f"donor-map-{digest}.tsv").exists():
-        tables.write_tsv(rows, path)
-    return str(Path(folder.name) / path.name)
+    if not (work.folder.path / (name := f"donor-map-{digest}.tsv")).exists():
+        tables.write_tsv(rows, work.root / name)
+    return str(Path(work.folder.name) / name)
 
 
 _FDR = 0.05

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from varqtl.analyses.cis.relatives import relatedness_methods
-from varqtl.results.steps.contamination import foreign_methods
-from varqtl.results.steps.kind import Record, covariate_names
+from varqtl.scan.summaries import covariate_names, foreign_methods
 from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.regression.null_model import clipping_limit
 from varqtl.stats.traits.kinds import KINDS
 from varqtl.stats.traits.records import MIN_EXPRESSING_DONORS, MIN_MEDIAN_MOLECULES
-from varqtl.wording import counted, joined
+from varqtl.wording import Record, counted, joined
 
 _TRAITS = {
     "weighted": "Each donor's latent {} of expression {} estimated by weighted moments, and tested "
@@ -51,7 +50,7 @@ def methods(step: Record) -> Iterator[str]:
     )
     reasons = {
         "failed_filter": "had failed a filter",
-        "below_min_r2": f"had an imputation r² below {options.get('min_r2', 0):g}",
+        "below_min_r2": f"had an imputation r² below {options['min_r2']:g}",
         "spanning_deletion": "stood for a spanning deletion",
     }
     if lost := [text for reason, text in reasons.items() if reason in step["dropped"]["variants"]]:
@@ -71,7 +70,7 @@ def methods(step: Record) -> Iterator[str]:
             f"{MIN_MEDIAN_MOLECULES} molecules per donor."
         )
     yield from _safeguards(step, groups, traits)
-    if method == "weighted" and "mean" in traits and step.get("edition", 1) > 1:
+    if method == "weighted" and "mean" in traits and step["edition"] > 1:
         yield "Effects on ln mean above 0.3 per allele were sized by a gamma-Poisson model."
     yield from relatedness_methods(step)
     yield from _covariates(step, groups, traits)
@@ -85,7 +84,7 @@ def methods(step: Record) -> Iterator[str]:
     )
     if any(each["hits"] for each in step["hits"] if each["trait"] == "dispersion"):
         yield "Dispersion QTLs were tested again after thinning all genotypes to the same mean."
-    if step.get("states"):
+    if step["states"]:
         yield (
             "They were also tested given cell states (the leading principal components of the "
             "group's cells, within donors and without the gene) and the states' products with the "

@@ -1,32 +1,11 @@
-"""What a scan says of its donors: their table, their kinship and ancestry, and likely swaps."""
+"""What a scan says of its donors: their kinship and ancestry, and likely swaps."""
 
 import shlex
 from collections.abc import Iterator
 
-import pyarrow as pa
-
-from varqtl.folder.analysis import INT, TEXT, Column, Table
-from varqtl.results.steps.kind import Record
 from varqtl.stats.kinship.markers import FEWEST
 from varqtl.stats.kinship.swaps import FEWEST_EQTLS
-from varqtl.wording import counted, joined
-
-DONORS = Table(
-    "donors.tsv",
-    "donor; it is about individuals, so share it as you would their genotypes",
-    (
-        Column("donor", TEXT, "The donor, as the cells or the bulk file name them."),
-        Column("sample", TEXT, "Their genotype sample; null if they have none."),
-        Column("used", pa.bool_(), "Whether any group scanned them."),
-        Column("reason", TEXT, "Why none did."),
-        Column("left_out_of", TEXT, "For a donor who was used, each group that did not, and why."),
-        Column("family", INT, "A number that close relatives share; null for a donor with none."),
-        Column(
-            "better_match", TEXT, "A sample that fits their cells clearly better than their own."
-        ),
-        Column("doubt", TEXT, "Whether their cells fit no genotype, or show the other sex."),
-    ),
-)
+from varqtl.wording import Record, counted, joined
 
 
 def _pairs(found: Record) -> str:
@@ -46,7 +25,7 @@ def _ancestry_used(step: Record) -> list[int]:
 
 
 def relatedness_summary(step: Record) -> Iterator[str]:
-    if (found := step.get("relatedness")) is None:
+    if (found := step["relatedness"]) is None:
         return
     markers, from_file = counted(found["markers"], "marker"), found["source"] == "file"
     if shared := found["repeated_samples"]:
@@ -93,7 +72,7 @@ def relatedness_summary(step: Record) -> Iterator[str]:
 
 
 def swap_summary(step: Record) -> Iterator[str]:
-    if (found := step.get("labels")) is None:
+    if (found := step["labels"]) is None:
         return
     ways = [f"the genotypes at {counted(found['eqtls'], 'eQTL')}"] * found["by_eqtls"]
     ways += ["their sex"] * bool(found["by_sex"])
@@ -107,7 +86,7 @@ def swap_summary(step: Record) -> Iterator[str]:
         yield from (f"  {donor} matches {sample}" for donor, sample in found["swaps"].items())
         yield from ["  ... (see donors.tsv)"] * (n > len(found["swaps"]))
         yield (
-            "  Nothing was changed. If your records agree, scan again with --overwrite and "
+            "  Nothing was changed. If your records agree, run `varqtl map` on this folder with "
             f"--donor-map {shlex.quote(found['donor_map'])}"
         )
     for key, doubt in (("fit_no_genotype", "fit no genotype"), ("other_sex", "show the other sex")):
@@ -119,7 +98,7 @@ def swap_summary(step: Record) -> Iterator[str]:
 
 
 def relatedness_methods(step: Record) -> Iterator[str]:
-    found = step.get("relatedness")
+    found = step["relatedness"]
     if found is None or found["source"] == "none":
         yield "Donors were taken to be unrelated."
         return
@@ -144,3 +123,8 @@ def relatedness_methods(step: Record) -> Iterator[str]:
             "A linear mixed model allowed for the kinship "
             f"{'of all pairs of donors' if found['dense'] else 'within families'}, with {how}."
         )
+
+
+def has_structure(step: Record) -> bool:
+    found = step["relatedness"] or {}
+    return any(found.get(key) for key in ("families", "dense", "components", "repeated_samples"))

@@ -1,26 +1,25 @@
 """Run the scan's parts, and write the QTL table."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from varqtl.analyses.cis.donors import donor_table
 from varqtl.analyses.cis.follow_up import follow_up
-from varqtl.analyses.cis.relatives import DONORS
-from varqtl.analyses.cis.spec import DROPPED_VARIANTS, KEY, MAP, NOMINAL, QTLS, SIGNALS
+from varqtl.analyses.cis.spec import ANSWERS, DONORS, NOMINAL, QTLS, SIGNALS, MapOptions
 from varqtl.folder import tables
+from varqtl.folder.accounts import gene_account, variant_account
 from varqtl.folder.atomic import Parts
-from varqtl.folder.executors import Executor
-from varqtl.folder.folder import Folder, Step
-from varqtl.options import MapOptions
-from varqtl.readers.phenotypes import Phenotypes
-from varqtl.scan.accounts import gene_account, variant_account
+from varqtl.folder.columns import DROPPED_VARIANTS, KEY
+from varqtl.folder.steps import Facts, Workspace
+from varqtl.results import Results
 from varqtl.scan.inputs import ScanInputs
 from varqtl.scan.opened import Scan
 from varqtl.scan.plan import prepare_scan
-from varqtl.scan.store import Store
-from varqtl.scan.walk import TESTS_AS_ONE, MainTraits, PartScanner, small_windows
+from varqtl.scan.recall import inputs_of, keep_frames
+from varqtl.scan.scanner import PartScanner
+from varqtl.scan.walk import MainTraits, Traits
 from varqtl.stats.permutation.scan import WindowTest
 from varqtl.stats.regression.pvalues import qvalues
 from varqtl.stats.traits.kinds import BULK
@@ -28,69 +27,59 @@ from varqtl.stats.traits.methods import METHODS
 from varqtl.wording import counted
 
 
-def map_step(
-    inputs: ScanInputs,
-    options: MapOptions,
-    source: Store | Phenotypes,
-    folder: Folder,
-    executor: Executor,
-    overwrite: bool,
-) -> None:
-    """Scan every part that is still missing, then add what needs all genes."""
-    with folder.step(MAP, options, inputs.fingerprints, overwrite) as step:
-        if step.finished:
-            return
-        dropped = Parts(folder.path / DROPPED_VARIANTS.file).start()
-        scan = prepare_scan(inputs, source, folder, Parts(folder.path / "scan"), dropped, executor)
-        step.inputs_read()
-        if (scan.path / "qtls.parquet").exists():  # Only the follow-up can differ.
-            qtls = pd.read_parquet(scan.path / "qtls.parquet")
-        else:
-            qtls = _scan_parts(scan, source, options, dropped, step, executor)
-        qtls, signals, states = follow_up(qtls, scan, options, step, executor)
-        donors, labels = donor_table(inputs, scan, qtls, folder)
-        step.reopen()
-        tables.write_both(DONORS, tables.build(DONORS, donors), folder.path, scan.path)
-        tables.write_both(QTLS, tables.build(QTLS, qtls), folder.path, scan.path)
-        if options.conditional:
-            tables.write_both(SIGNALS, tables.build(SIGNALS, signals), folder.path, scan.path)
-        facts = _facts(inputs, options.fdr, scan, qtls, dropped)
-        step.finish(**facts, states=states, labels=labels)
+def run(options: MapOptions, work: Workspace) -> Facts:
+    if work.revised:
+        scan, facts = Scan(work.folder, work.directory), Facts()
+        columns = [each.name for each in QTLS.columns if each not in ANSWERS]
+        qtls = scan.qtls().reindex(columns=columns)
+    else:
+        scan, qtls, facts = _scan(options, work)
+    qtls, signals, states = follow_up(qtls, scan, options, work)
+    work.write(QTLS, tables.build(QTLS, qtls))
+    if options.conditional:
+        work.write(SIGNALS, tables.build(SIGNALS, signals))
+    else:
+        for file in (work.root / SIGNALS.file, work.directory / SIGNALS.twin):
+            file.unlink(missing_ok=True)
+    tally = qtls.assign(tested=qtls["status"] == "tested", hits=qtls["qvalue"] <= options.fdr)
+    tally = tally.groupby(["group", "trait"], sort=False)[["tested", "hits"]].sum().reset_index()
+    facts["genes"] = gene_account(work.directory / QTLS.twin)
+    return (work.revised or {}) | facts | {"hits": tally.to_dict("records"), "states": states}
 
 
-def _scan_parts(
-    scan: Scan,
-    source: Store | Phenotypes,
-    options: MapOptions,
-    dropped: Parts,
-    step: Step,
-    executor: Executor,
-) -> pd.DataFrame:
-    traits = tuple(options.traits) if isinstance(source, Store) else (BULK.name,)
-    nominal = Parts(step.folder.path / NOMINAL.file).start()
-    leads, test = Parts(step.work / "leads").start(), WindowTest(options.permutations, options.test)
+def scanned(results: Results) -> Iterator[tuple[Traits, pd.DataFrame]]:
+    """Yield what was tested and its hits, for the analyses that go on from there."""
+    hits = results.hits
+    yield MainTraits(results.scan, tuple(hits["trait"].unique())), hits
+
+
+def _scan(options: MapOptions, work: Workspace) -> tuple[Scan, pd.DataFrame, Facts]:
+    """Do all that does not depend on which genes count as hits."""
+    inputs, dropped = inputs_of(work.analysis.name, work), work.parts(DROPPED_VARIANTS)
+    scan = prepare_scan(inputs, work, Parts(work.directory), dropped)
+    keep_frames(inputs, work)
+    work.inputs_read()
+    traits = (BULK.name,) if inputs.bulk else tuple(options.traits)
     scanner = PartScanner(
-        scan, MainTraits(scan, traits), test, options.seed, nominal, leads, dropped
+        scan,
+        MainTraits(scan, traits),
+        WindowTest(options.permutations, options.test),
+        options.seed,
+        (NOMINAL, QTLS),
+        work.parts(NOMINAL),
+        work.scratch("leads"),
+        dropped,
     )
-    label = f"Scanning {counted(sum(len(part) for part in scan.parts), 'gene')}"
-    small_tests = small_windows(scan) * len(traits) // TESTS_AS_ONE
-    executor.run(scanner, leads.missing(len(scan.parts)), label, small_tests)
-    for table, parts in ((NOMINAL, nominal), (DROPPED_VARIANTS, dropped)):
-        if not any(parts.path.glob("part-*")):
-            tables.write_parquet(table.schema.empty_table(), parts.part(0))
-        parts.finish()
-    found = tables.read_parts(QTLS, leads).to_pandas()
-    return _all_rows(scan, _all_genes(scan, source), traits, found)
-
-
-def _all_genes(scan: Scan, source: Store | Phenotypes) -> pd.DataFrame:
-    """Return the scan's genes, then those that the fit left out."""
+    label = f"Scanning {counted(sum(map(len, scan.parts)), 'gene')}"
+    leads = scanner.run(scan.parts, work.executor, label).to_pandas()
+    tables.finish_parts(DROPPED_VARIANTS, dropped)
     genes = scan.genes[["gene_id", "symbol", "problem"]]
-    if isinstance(source, Store):
-        lost = Folder(source.path).require("fit")["dropped"]["input_genes"]
-        if lost:
-            return pd.concat([genes, pd.DataFrame(lost).rename(columns={"reason": "problem"})])
-    return genes
+    if not inputs.bulk and (lost := scan.store.folder.require("fit")["dropped"]["input_genes"]):
+        genes = pd.concat([genes, pd.DataFrame(lost).rename(columns={"reason": "problem"})])
+    qtls = _all_rows(scan, genes, traits, leads)
+    donors, labels = donor_table(inputs, scan, qtls, work)
+    work.write(DONORS, tables.build(DONORS, donors))
+    return scan, qtls, _facts(inputs, scan, qtls, dropped) | {"labels": labels}
 
 
 def _all_rows(
@@ -112,14 +101,9 @@ def _all_rows(
     )
 
 
-def _facts(
-    inputs: ScanInputs, fdr: float, scan: Scan, qtls: pd.DataFrame, dropped: Parts
-) -> dict[str, Any]:
+def _facts(inputs: ScanInputs, scan: Scan, qtls: pd.DataFrame, dropped: Parts) -> Facts:
     method = scan.plan["method"]
-    tested = qtls["status"] == "tested"
-    tally = qtls.assign(tested=tested, hits=qtls["qvalue"] <= fdr)
-    tally = tally.groupby(["group", "trait"], sort=False)[["tested", "hits"]].sum().reset_index()
-    untested = qtls[~tested].groupby("trait", sort=False)["status"]
+    untested = qtls[qtls["status"] != "tested"].groupby("trait", sort=False)["status"]
     spare = {*inputs.genotypes.samples} - {*inputs.samples.values()}
     caveat = METHODS[inputs.options.method].caveat
     kept = int(np.sum(scan.genotypes.batches["n_variants"]))
@@ -130,7 +114,6 @@ def _facts(
         "method": method,
         "covariates": list(dict.fromkeys(inputs.covariate_names)),
         "variants": variants,
-        "genes": gene_account(scan.path / "qtls.parquet"),
         "used": {
             "genotyped_donors": len(inputs.samples),
             "variants": kept,
@@ -138,7 +121,7 @@ def _facts(
         },
         "groups": scan.plan["groups"],
         "relatedness": scan.plan["relatedness"],
-        "contamination": scan.plan.get("foreign_rna"),
+        "contamination": scan.plan["foreign_rna"],
         "dropped": {
             "donors": [
                 {"group": cohort.group, "donor": donor, "reason": reason}
@@ -149,6 +132,5 @@ def _facts(
             "variants": variants["everywhere"],
             "genes": {trait: statuses.value_counts().to_dict() for trait, statuses in untested},
         },
-        "hits": tally.to_dict("records"),
         "notes": ([f"--method {method} {caveat}."] if caveat else []) + inputs.notes,
     }

@@ -4,11 +4,14 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from varqtl.analyses.cis.relatives import DONORS, relatedness_summary, swap_summary
-from varqtl.results.steps.contamination import foreign_summary
-from varqtl.results.steps.kind import Record, dropped_donors, notes, untested
-from varqtl.scan.accounts import reason_of
-from varqtl.wording import aligned, counted
+from varqtl.analyses.cis.methods import methods
+from varqtl.analyses.cis.relatives import relatedness_summary, swap_summary
+from varqtl.analyses.cis.spec import DONORS
+from varqtl.folder.accounts import reason_of
+from varqtl.scan.summaries import dropped_donors, foreign_summary, untested
+from varqtl.wording import Record, aligned, counted, notes
+
+__all__ = ["methods", "summary"]
 
 
 def summary(step: Record) -> Iterator[str]:
@@ -20,7 +23,7 @@ def summary(step: Record) -> Iterator[str]:
     yield from notes(step)
     yield from dropped_donors(
         [each for each in dropped["donors"] if each["reason"] != "too few cells"],
-        DONORS.file if "labels" in step else None,
+        DONORS.file if step["labels"] else None,
     )
     if dropped["samples_without_a_donor"]:
         yield (
@@ -56,8 +59,8 @@ def _variants(step: Record) -> Iterator[str]:
             f"{n:,} for {reason_of(why, step['options'])}" for why, n in counts.items()
         )
 
-    account, everywhere = step.get("variants"), step["dropped"]["variants"]
-    if account and account["listed"]:
+    account, everywhere = step["variants"], step["dropped"]["variants"]
+    if account["listed"]:
         yield (
             f"  Of {counted(account['read'], 'variant')} read, dropped_variants.parquet lists "
             f"{account['listed']:,} as left out{' of some group' * (len(account['groups']) > 1)}:"
@@ -65,15 +68,15 @@ def _variants(step: Record) -> Iterator[str]:
     if everywhere:
         where = "all groups" if len(step["groups"]) > 1 else "the scan"
         yield f"    Out of {where}: {reasons(everywhere)}"
-    for group, counts in account["groups"].items() if account else ():
+    for group, counts in account["groups"].items():
         if counts:
             yield f"    Also out of {group}: {reasons(counts)}"
-    if account and account["collinear"]:
+    if account["collinear"]:
         yield f"  In {counted(account['collinear'], 'test')} covariates explain the variant."
 
 
 def states_summary(step: Record) -> Iterator[str]:
-    if not (groups := step.get("states")):
+    if not (groups := step["states"]):
         return
     hits, explained = (sum(each[key] for each in groups) for key in ("hits", "explained"))
     if not any(each["states"] for each in groups):

@@ -1,10 +1,13 @@
 """The step `map`."""
 
-from varqtl.analyses.cis.methods import methods
-from varqtl.analyses.cis.relatives import DONORS
-from varqtl.analyses.cis.show import summary
-from varqtl.folder.analysis import (
+from dataclasses import dataclass
+
+from varqtl.analyses.fit.spec import FIT
+from varqtl.folder.analysis import Analysis
+from varqtl.folder.columns import (
     ASSOCIATION,
+    BOOL,
+    DROPPED_VARIANTS,
     FLOAT,
     GENE,
     GENE_LEVEL,
@@ -18,14 +21,28 @@ from varqtl.folder.analysis import (
     Column,
     Table,
 )
-from varqtl.options import MapOptions
-from varqtl.results.steps.kind import StepKind
+from varqtl.options import Names, ScanOptions, fdr_option, switch, traits_of, traits_option, within
 
-KEY = ["group", "gene_id", "trait"]
+
+@dataclass
+class MapOptions(ScanOptions):
+    late = ("fdr", "conditional")
+
+    traits: Names = traits_option()
+    fdr: float = fdr_option()
+    conditional: bool = switch("Also find each hit's independent signals.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.traits = traits_of(self.traits)
+        within("fdr", self.fdr, 0, 1)
+
+
+# Fine-mapping finds it, and `Results.qtls` shows it beside the columns of the scan.
 SHARED_WITH_MEAN = Column(
     "pp_shared_with_mean",
     FLOAT,
-    "On dispersion hits of `--finemap`, the highest probability that one of their credible sets "
+    "On dispersion hits, the highest probability that one of their credible sets "
     "has the causal variant of one of the mean's; null unless both have a set.",
 )
 # What the follow-up adds to a hit.
@@ -62,7 +79,6 @@ ANSWERS = (
         "The lead variant's nominal p-value with `mean_variant` as a covariate; null if the "
         "two cannot be told apart.",
     ),
-    SHARED_WITH_MEAN,
 )
 QTLS = Table(
     "qtls.tsv",
@@ -105,45 +121,33 @@ SIGNALS = Table(
         *ASSOCIATION,
         *GENE_LEVEL,
     ),
+    when="conditional",
 )
-DROPPED_VARIANTS = Table(
-    "dropped_variants.parquet",
-    "variant in a window that was not tested, and reason",
+DONORS = Table(
+    "donors.tsv",
+    "donor; it is about individuals, so share it as you would their genotypes",
     (
-        Column("group", TEXT, "The group; null if the reason holds for all groups."),
-        Column("gene_id", TEXT, "The gene; null if the reason holds for all genes."),
-        Column("trait", TEXT, "The trait; null if the reason holds for all traits."),
-        *VARIANT,
+        Column("donor", TEXT, "The donor, as the cells or the bulk file name them."),
+        Column("sample", TEXT, "Their genotype sample; null if they have none."),
+        Column("used", BOOL, "Whether any group scanned them."),
+        Column("reason", TEXT, "Why none did."),
+        Column("left_out_of", TEXT, "For a donor who was used, each group that did not, and why."),
+        Column("family", INT, "A number that close relatives share; null for a donor with none."),
         Column(
-            "reason",
-            TEXT,
-            "`below_maf`, `one_genotype`, `mostly_missing` (over half), `collinear` (with the "
-            "covariates, among the donors used), `failed_filter`, `below_min_r2`, "
-            "`spanning_deletion` (ALT is `*`), or why the record could not be read as a variant.",
+            "better_match", TEXT, "A sample that fits their cells clearly better than their own."
         ),
+        Column("doubt", TEXT, "Whether their cells fit no genotype, or show the other sex."),
     ),
 )
 
-_TABLES = (QTLS, NOMINAL, SIGNALS, DROPPED_VARIANTS, DONORS)
-_INNER = (
-    "plan.json",
-    "genes.parquet",
-    "group-###.npz",
-    "batches.parquet",
-    "repeated_ids.parquet",
-    "samples.json",
-    "relatives.parquet",
-)
-MAP = StepKind(
+MAP = Analysis(
     "map",
+    __package__,
     MapOptions,
-    _TABLES,
-    ("scan",),
-    summary,
-    methods,
-    ("fit",),
-    links=True,
+    "scan",
+    (QTLS, NOMINAL, SIGNALS, DROPPED_VARIANTS, DONORS),
+    command="map",
+    needs=(FIT,),
     edition=2,
-    inner=_INNER,
-    optional={SIGNALS.file: "conditional"},
+    oldest=2,
 )

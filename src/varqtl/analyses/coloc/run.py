@@ -1,4 +1,4 @@
-"""`coloc`: set each credible set against GWAS, and keep what was read of them."""
+"""Set each credible set against GWAS, and keep what was read of them."""
 
 import re
 from collections.abc import Iterator
@@ -11,20 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from varqtl.analyses.coloc.spec import COLOC, COLOCALISE, FOLDER
-from varqtl.analyses.finemap.run import finemap_step
-from varqtl.analyses.finemap.spec import EFFECT, FINEMAP, HIT, HIT_KEY, PIPS
+from varqtl.analyses.coloc.spec import COLOC, COLOCALISE, ColocOptions, GwasFiles
+from varqtl.analyses.finemap.spec import EFFECT, FINEMAP, HIT, HIT_KEY, PIPS, FinemapOptions
 from varqtl.errors import InputError
 from varqtl.folder import tables
-from varqtl.folder.executors import start_executor
+from varqtl.folder.analysis import Request
 from varqtl.folder.fingerprints import describe_files
 from varqtl.folder.folder import Folder
-from varqtl.options import Arguments, ColocOptions, paths_of, within
-from varqtl.pipeline.report import with_current_report
+from varqtl.folder.steps import Facts, Workspace
+from varqtl.options import paths_of
 from varqtl.progress import track
 from varqtl.readers.files import refuse_repeated_files
 from varqtl.readers.gwas import SITE, GwasFile, open_gwas
-from varqtl.results.opened import Results, folder_of
 from varqtl.stats import colocalisation as stats
 
 # A GWAS as the step records it: name, path, digest, given_sd, and what was found in it.
@@ -35,74 +33,68 @@ _SHOWN = ("variant", *SITE, *(column.name for column in EFFECT), "gwas_beta", "g
 _HIT_NAMES = [column.name for column in HIT]
 
 
-def coloc(given: Arguments) -> Results:
-    folder = folder_of(given["folder"])
-    build = folder.require("map")["inputs"]["genotypes"].get("build")
-    if not (files := [open_gwas(path) for path in paths_of(given.get("gwas", []))]):
+def requests(folder: Folder, given: GwasFiles, asked: ColocOptions, afresh: bool) -> list[Request]:
+    """Add some GWAS to those of a folder, or with `afresh` put them in their place."""
+    scan = folder.require("map")
+    if not (files := [open_gwas(path) for path in paths_of(given.gwas)]):
         raise InputError("--gwas is missing. Give a file of GWAS summary statistics.")
     refuse_repeated_files(file.path for file in files)
+    held = {} if afresh else (folder.finished(COLOCALISE.name) or {}).get("options", {})
+    studies = held.get("gwas", {})
     for file in files:
-        file.check_build(build)
-    ColocOptions.of({"p12": given["p12"]})
-    if "prior_sd" in given:
-        within("prior-sd", given["prior_sd"], 1e-9, 1e9)
-    with start_executor(given["threads"]) as executor, folder.locked():
-        finemap_step(folder, executor)
-        old = None if given["overwrite"] else folder.entry(COLOCALISE.name)
-        studies = list((old or {}).get("studies", ()))
-        for file in files:
-            studies = _with(studies, file, given["prior_sd"])
-        coloc_step(
-            folder, studies, old["options"]["p12"] if old and "p12" not in given else given["p12"]
-        )
-    return with_current_report(folder)
-
-
-def _with(studies: list[Study], file: GwasFile, prior_sd: float | None) -> list[Study]:
-    """Add a GWAS, in place of one from the same path, or of the same name and content."""
-    path, name = file.path.absolute(), re.sub(_SUFFIXES, "", file.path.name, count=1)
-    new = {"path": str(path), "digest": describe_files([path])["digest"], "given_sd": prior_sd}
-    others = [
-        each
-        for each in studies
-        if each["path"] != new["path"] and (each["name"], each["digest"]) != (name, new["digest"])
-    ]
-    names = (name, path.name, f"{path.parent.name}/{name}", str(path))
+        file.check_build(scan["inputs"]["genotypes"].get("build"))
+        studies = _with(studies, file, given.prior_sd)
+    options = ColocOptions.of(held | asked.chosen | {"gwas": studies})
     return [
-        *others,
-        new | {"name": next(n for n in names if n and all(n != s["name"] for s in others))},
+        Request(FINEMAP, FinemapOptions(True, scan["options"]["fdr"])),
+        Request(COLOCALISE, options, opened={str(f.path.absolute()) for f in files}, afresh=afresh),
     ]
 
 
-def coloc_step(folder: Folder, studies: list[Study], p12: float) -> None:
+def _with(studies: dict[str, Study], file: GwasFile, prior_sd: float | None) -> dict[str, Study]:
+    """Add a GWAS, in place of one from the same path, or of the same name and content."""
+    path, stem = file.path.absolute(), re.sub(_SUFFIXES, "", file.path.name, count=1)
+    new = {"path": str(path), "digest": describe_files([path])["digest"], "given_sd": prior_sd}
+    others = {
+        name: each
+        for name, each in studies.items()
+        if each["path"] != new["path"] and (name, each["digest"]) != (stem, new["digest"])
+    }
+    names = (stem, path.name, f"{path.parent.name}/{stem}", str(path))
+    return others | {next(name for name in names if name and name not in others): new}
+
+
+def run(options: ColocOptions, work: Workspace) -> Facts:
     """Colocalise the folder's present sets. A GWAS is read again only if they are new to it."""
-    sets, path = folder.require(FINEMAP.name)["id"], folder.path / FOLDER
-    identity = {each["name"]: [each["digest"], each["given_sd"]] for each in studies}
-    with folder.step(COLOCALISE, ColocOptions(p12, identity, sets), {}) as step:
-        if step.finished:
-            return
-        path.mkdir(exist_ok=True)
-        sites, notes = _sites(folder), []
-        for study in track(studies, "Reading the GWAS", len(studies)):
-            if study.get("read_for") == sets:
-                continue
-            if "read_for" not in study or _unchanged(study):
-                step.unread.append(describe_files([Path(study["path"])]))
-                study |= _read(study, sites, path) | {"read_for": sets}
-            else:
-                notes.append(
-                    f"The file of {study['name']} has moved or changed, so it covers only the "
-                    "windows that had a set before. Give it to `varqtl coloc` again for the others."
-                )
-        found = [
-            pa.concat_tables([COLOC.schema.empty_table(), *_rows(folder, s, p12)]) for s in studies
-        ]
-        step.reopen()
-        tables.write_both(COLOC, pa.concat_tables(found), folder.path, path)
-        facts = [s | _verdicts(rows.to_pandas()) for s, rows in zip(studies, found, strict=True)]
-        step.finish(studies=facts, notes=notes)
-        for file in set(path.glob("gwas-*")) - {path / each["file"] for each in studies}:
-            file.unlink()
+    folder, sets = work.folder, work.folder.require(FINEMAP.name)["id"]
+    earlier = (work.before.finished(COLOCALISE.name) or {}).get("studies", ())
+    held = {(each["digest"], each["given_sd"]): each for each in earlier}
+    work.directory.mkdir(exist_ok=True)
+    sites, studies, notes = _sites(folder), [], []
+    for name, given in track(options.gwas.items(), "Reading the GWAS", len(options.gwas)):
+        study = held.get((given["digest"], given["given_sd"]), {}) | given | {"name": name}
+        named = given["path"] in (work.opened.get(COLOCALISE.name) or ())
+        if named or (study["read_for"] != sets and _unchanged(study)):
+            work.unread.append(describe_files([Path(study["path"])]))
+            try:
+                study |= _read(study, sites, work.directory) | {"read_for": sets}
+            except InputError:  # One that covered the old hits need not cover the new.
+                if named:
+                    raise
+        elif study["read_for"] != sets:
+            notes.append(
+                f"The file of {name} has moved or changed, so it covers only the windows that had "
+                "a set before. Give it to `varqtl coloc` again for the others."
+            )
+        work.keep([f"{COLOCALISE.directory}/{study['file']}"])
+        studies.append(study)
+    found = [
+        pa.concat_tables([COLOC.schema.empty_table(), *_rows(folder, each, options.p12)])
+        for each in studies
+    ]
+    work.write(COLOC, pa.concat_tables(found))
+    facts = [s | _verdicts(rows.to_pandas()) for s, rows in zip(studies, found, strict=True)]
+    return {"studies": facts, "notes": notes}
 
 
 def _unchanged(study: Study) -> bool:
@@ -112,7 +104,7 @@ def _unchanged(study: Study) -> bool:
 
 def _mapped(folder: Folder) -> Iterator[pd.DataFrame]:
     """Yield, part by part, the windows of the hits that have a set."""
-    for file in sorted((folder.path / PIPS.file).glob("part-*")):
+    for file in sorted((folder.home(FINEMAP.name) / PIPS.file).glob("part-*")):
         rows = pq.ParquetFile(file).read()
         yield rows.filter(pc.greater(pc.list_value_length(rows["log_bfs"]), 0)).to_pandas()
 
@@ -144,7 +136,7 @@ def _read(study: Study, sites: pd.DataFrame, path: Path) -> dict[str, Any]:
 
 
 def _rows(folder: Folder, study: Study, p12: float) -> Iterator[pa.Table]:
-    gwas = pd.read_parquet(folder.path / FOLDER / study["file"])
+    gwas = pd.read_parquet(folder.home(COLOCALISE.name) / COLOCALISE.directory / study["file"])
     for windows in _mapped(folder):
         if windows.empty:
             continue

@@ -1,15 +1,40 @@
 """The step `coloc`."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from varqtl.analyses.finemap.spec import EFFECT, HIT, SET
-from varqtl.folder.analysis import FLOAT, INT, TEXT, VARIANT, Column, Table
-from varqtl.options import ColocOptions
-from varqtl.results.steps.kind import Record, StepKind, notes, tally
-from varqtl.stats.colocalisation import LIKELY, PRIOR_ONE
-from varqtl.wording import counted, joined
+from varqtl.analyses.finemap.spec import EFFECT, FINEMAP, HIT, SET
+from varqtl.folder.analysis import Analysis
+from varqtl.folder.columns import FLOAT, INT, TEXT, VARIANT, Column, Table
+from varqtl.options import REQUIRED, Options, option, within
 
-FOLDER = "coloc"
+
+@dataclass
+class GwasFiles(Options):
+    gwas: Any = option(
+        REQUIRED,
+        "FILE",
+        "From the GWAS Catalog, PLINK 2, REGENIE or SAIGE; repeat it for several.",
+        repeated=True,
+    )
+    prior_sd: float | None = option(
+        None, "X", "Of a GWAS effect.", "0.2 in log odds, or 0.15 SD of the trait"
+    )
+
+    def __post_init__(self) -> None:
+        if self.prior_sd is not None:
+            within("prior-sd", self.prior_sd, 1e-9, 1e9)
+
+
+@dataclass
+class ColocOptions(Options):
+    p12: float = option(5e-6, "P", "The prior chance that a variant is causal for both.")
+    gwas: Any = None  # by name: its path, its digest, and the prior SD that was given
+
+    def __post_init__(self) -> None:
+        within("p12", self.p12, 1e-12, 1e-4)
+
+
 _HYPOTHESES = (
     "neither has a causal variant among the shared ones",
     "only the QTL has one",
@@ -39,41 +64,6 @@ COLOC = Table(
 )
 
 
-def _summary(step: Record) -> Iterator[str]:
-    yield "Colocalised the credible sets, assuming at most one GWAS signal in a gene's window."
-    for study in step["studies"]:
-        yield (
-            f"  {study['name']}: of {counted(study['rows'], 'row')}, {study['matched']:,} match "
-            f"one of the {counted(study['sites'], 'variant')} around the hits."
-        )
-        if study["left_out"]:
-            yield f"    Rows left out at those positions: {tally(study['left_out'])}"
-        if study["matched"]:
-            yield f"    The prior SD of an effect is {study['prior_sd']:.3g}, {study['prior']}."
-        yield (
-            f"    Of {counted(study['sets'], 'set')}, at a probability over {LIKELY}: "
-            + (tally(study["verdicts"]) or "none")
-        )
-    yield from notes(step)
-
-
-def _methods(step: Record) -> Iterator[str]:
-    yield (
-        f"Each credible set's Bayes factors were colocalised with "
-        f"{joined(study['name'] for study in step['studies'])} (Wallace 2021, PLoS Genet "
-        f"17:e1009440; p1 = p2 = {PRIOR_ONE:g}, p12 = {step['options']['p12']:g}), with "
-        "approximate Bayes factors for the GWAS, which assume one causal variant per window."
-    )
-
-
-# It outlives a new fine-mapping of the same scan, and is then made again.
-COLOCALISE = StepKind(
-    "coloc",
-    ColocOptions,
-    (COLOC,),
-    (FOLDER,),
-    _summary,
-    _methods,
-    ("map",),
-    inner=("gwas-*.parquet",),
+COLOCALISE = Analysis(
+    "coloc", __package__, ColocOptions, "coloc", (COLOC,), command="coloc", needs=(FINEMAP,)
 )

@@ -12,6 +12,8 @@ from varqtl.plotting.gene_view import view_of
 from varqtl.plotting.sources import Source, opened
 from varqtl.stats.traits.kinds import KINDS
 
+__all__ = ["by_condition", "volcano"]
+
 _NAMED_HITS = 5
 
 

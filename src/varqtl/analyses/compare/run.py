@@ -1,4 +1,4 @@
-"""Fit the cells by condition, run the comparisons, and write their table."""
+"""Run the comparisons between conditions, and write their table."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,22 +10,15 @@ import pandas as pd
 from varqtl.analyses.compare import trait_files
 from varqtl.analyses.compare.moderation import MIN_GENES
 from varqtl.analyses.compare.plan import Comparison, find_reference, plan_comparisons
-from varqtl.analyses.compare.spec import COMPARISON
-from varqtl.analyses.fit.run import fit_step
-from varqtl.analyses.fit.store import Layout
+from varqtl.analyses.compare.spec import COMPARE, COMPARISON, CompareOptions
 from varqtl.errors import InputError
 from varqtl.folder import tables
-from varqtl.folder.atomic import Parts
-from varqtl.folder.executors import Executor, start_executor
-from varqtl.folder.folder import Folder, Step
-from varqtl.options import Arguments, CompareOptions
-from varqtl.pipeline.report import with_current_report, write_report
+from varqtl.folder.accounts import gene_account
+from varqtl.folder.analysis import Request
+from varqtl.folder.steps import Facts, Workspace
 from varqtl.readers.columns import check_stated, plain
 from varqtl.readers.covariates import Covariates, list_tables
-from varqtl.results.opened import Results
-from varqtl.results.steps import COMPARE
-from varqtl.scan.accounts import gene_account
-from varqtl.scan.cells import Cells
+from varqtl.scan.cells import Cells, Layout, with_own_stated
 from varqtl.scan.contamination import entry_of, settle
 from varqtl.scan.inputs import Subjects, describe_tables
 from varqtl.scan.store import Store, confounder
@@ -33,47 +26,37 @@ from varqtl.stats.model import Design, build_design
 from varqtl.wording import counted
 
 
-def compare(given: Arguments) -> Results:
-    settings, opened = CompareOptions.of(given), Cells.open(given)
-    condition, covariates, overwrite = (
-        settings.condition,
-        list_tables(given["covariates"]),
-        given["overwrite"],
-    )
-    if plain(condition) in map(plain, (opened.table.by or "").split(",")):
+def request(cells: Cells, options: CompareOptions, covariates: Any, afresh: bool) -> Request:
+    """Check, before the fit, that the cells can answer the question."""
+    condition, sources = options.condition, list_tables(covariates)
+    if plain(condition) in map(plain, (cells.table.by or "").split(",")):
         raise InputError(
-            f"{opened.counts.name}: the cells are grouped by {condition}, so no group holds two "
+            f"{cells.counts.name}: the cells are grouped by {condition}, so no group holds two "
             "conditions. Give --by another column, or none."
         )
-    opened.counts.refuse_partial_columns(settings.donor_covariates, "--donor-covariates")
-    layout = opened.expected_layout()
-    subjects = Subjects(opened.counts.name, layout.units, layout.donor_columns(opened.counts))
-    adjustments = subjects.covariates(covariates, settings)
-    columns = [*opened.options.confounders, *(name for each in adjustments for name in each.table)]
-    check_stated(columns, settings.categorical, settings.numeric)
-    settings.reference = find_reference(layout.units, condition, settings.reference, subjects.name)
-    question = (adjustments, condition, settings.reference, subjects.name)
-    plan_comparisons(layout.units, dict(_expected_designs(opened, layout)), *question)
+    cells.counts.refuse_partial_columns(options.donor_covariates, "--donor-covariates")
+    layout, subjects = cells.expected_layout, Subjects.of(cells)
+    adjustments = subjects.covariates(sources, options)
+    names = [str(name) for each in adjustments for name in each.table]
+    check_stated([*cells.options.confounders, *names], options.categorical, options.numeric)
+    options = with_own_stated(options, names)
+    options.reference = find_reference(layout.units, condition, options.reference, subjects.name)
+    question = (adjustments, condition, options.reference, subjects.name)
+    plan_comparisons(layout.units, dict(_expected_designs(cells, layout)), *question)
+    inputs = {"covariates": describe_tables(sources)} if sources else {}
+    return Request(COMPARE, options, inputs, question, afresh)
 
-    inputs = {"covariates": describe_tables(covariates)} if covariates else {}
-    folder = Folder(given["out"])
-    with start_executor(given["threads"], given["scheduler"]) as executor, folder.locked():
-        folder.check(COMPARE, settings, inputs, overwrite)
-        if not given["no_report"]:
-            folder.check_report()
-        fit_step(opened, folder, executor, overwrite)
-        with folder.step(COMPARE, settings, inputs, overwrite) as step:
-            if not step.finished:
-                store = Store(folder.path)
-                # Cells that turn out to be empty can take a donor below --min-cells.
-                comparisons = plan_comparisons(store.units, store.designs, *question)
-                found = settle(store, settings.contamination)
-                rows = _write_tests(
-                    store, comparisons, settings.traits, found.share, step, executor
-                )
-                facts = _facts(store, rows, comparisons, adjustments, step.options)
-                step.finish(**facts, contamination=entry_of(store, found))
-    return with_current_report(folder) if given["no_report"] else write_report(folder)
+
+def run(options: CompareOptions, work: Workspace) -> Facts:
+    store, question = Store(work.folder), work.opened[COMPARE.name]
+    # Cells that turn out to be empty can take a donor below --min-cells.
+    comparisons = plan_comparisons(store.units, store.designs, *question)
+    found = settle(store, options.contamination)
+    if not work.revised:
+        _write_tests(store, comparisons, options.traits, found.share, work)
+    rows = pd.read_parquet(table := work.directory / COMPARISON.twin)
+    facts = _facts(store, rows, comparisons, question[0], options.as_record())
+    return facts | {"genes": gene_account(table), "contamination": entry_of(store, found)}
 
 
 def _expected_designs(cells: Cells, layout: Layout) -> Iterator[tuple[str, Design]]:
@@ -92,16 +75,13 @@ def _write_tests(
     comparisons: list[Comparison],
     traits: Sequence[str],
     share: float,
-    step: Step,
-    executor: Executor,
-) -> pd.DataFrame:
-    target = Parts(step.folder.path / "comparison")
-    if target.finished:  # Only the count of hits can differ.
-        return pd.read_parquet(target.path / "comparison.parquet")
-    parts = Parts(step.work / "traits").start()
-    executor.run(
+    work: Workspace,
+) -> None:
+    parts, executor = work.scratch("traits"), work.executor
+    executor.complete(
         partial(trait_files.write_partition, store, comparisons, share, parts),
-        parts.missing(store.n_partitions, trait_files.SUFFIX),
+        range(store.n_partitions),
+        partial(parts.part, suffix=trait_files.SUFFIX),
         "Making the traits",
     )
     found = executor.run(
@@ -111,12 +91,7 @@ def _write_tests(
     )
     rows = pd.concat(found).astype({"trait": pd.CategoricalDtype(traits)})
     rows = rows.sort_values(["group", "gene_id", "trait", "level"], ignore_index=True)
-    rows = rows.astype({"trait": object})
-    table = tables.build(COMPARISON, rows)
-    tables.write_parquet(table, target.start().path / "comparison.parquet")
-    tables.write_tsv(table, step.folder.path / COMPARISON.file)
-    target.finish()
-    return rows
+    work.write(COMPARISON, tables.build(COMPARISON, rows.astype({"trait": object})))
 
 
 def _facts(
@@ -152,7 +127,6 @@ def _facts(
         "reference": options["reference"],
         "comparisons": designs,
         "covariates": list(dict.fromkeys(str(name) for each in covariates for name in each.table)),
-        "genes": gene_account(store.path / "comparison" / "comparison.parquet"),
         "dropped": {
             "donors": [
                 {"group": each.group, "donor": donor, "reason": reason}

@@ -3,27 +3,30 @@
 import dataclasses
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from varqtl.analyses.contexts.spec import FOLDER, INTERACTION_NOMINAL, INTERACTIONS, OF_DONORS
+from varqtl.analyses.contexts.spec import CONTEXTS, OF_DONORS
 from varqtl.analyses.contexts.stats import at_one_genotype, prepare_interactions
 from varqtl.arrays import FloatArray
 from varqtl.folder.atomic import part_name
-from varqtl.results.portable import FolderView
-from varqtl.scan.opened import TRAIT_SUFFIX, Gene, Scan, gathered
-from varqtl.scan.rows import Key
+from varqtl.folder.folder import FolderView
+from varqtl.scan.opened import TRAIT_SUFFIX, Gene, Key, Scan, gathered
 from varqtl.scan.walk import Neighbours
 from varqtl.stats.regression.prepared import Adjustment, PreparedTrait
 from varqtl.stats.traits.contexts.slopes import Axis
 from varqtl.stats.traits.kinds import DISPERSION, KINDS
 from varqtl.stats.traits.records import Records
+
+# Levels and genotypes differ in noise by more than the weights know, so all are guarded.
+_TRAITS = {
+    name: dataclasses.replace(kind, guarded=True, flattens=False) for name, kind in KINDS.items()
+}
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,16 @@ class Contrast:
 
 
 class Context(FolderView):
-    """Reads the folder of one context."""
+    """Reads the folder of one context. Its tests are each trait in each contrast."""
+
+    def __init__(self, scan: Scan, key: str) -> None:
+        super().__init__(scan, key)
+        self.scan, self.path = scan, scan.folder.home(CONTEXTS.name) / CONTEXTS.directory / key
 
     @classmethod
-    def at(cls, results: Path, key: str) -> "Context":
-        return cls(results / FOLDER / key)
-
-    @cached_property
-    def scan(self) -> Scan:
-        return Scan(self.path.parents[1] / "scan")
+    def all_of(cls, scan: Scan) -> dict[str, "Context"]:
+        tested = (scan.folder.finished(CONTEXTS.name) or {}).get("contexts", ())
+        return {each["name"]: cls(scan, each["key"]) for each in tested}
 
     @cached_property
     def plan(self) -> dict[str, Any]:
@@ -115,7 +119,7 @@ class Context(FolderView):
     def main_leads(self) -> dict[tuple[str, str, str], str]:
         """The scan's lead variants, by group, gene and trait."""
         names = ["group", "gene_id", "trait", "variant"]
-        rows = pd.read_parquet(self.scan.path / "qtls.parquet", columns=names).dropna()
+        rows = self.scan.qtls(names).dropna()
         return {(g, gene, t): variant for g, gene, t, variant in rows.itertuples(index=False)}
 
     def columns(self, index: int) -> slice:
@@ -126,54 +130,32 @@ class Context(FolderView):
         """Return the traits (genes, the contrasts' donors) of a partition, without reading them."""
         return np.load(self.path / "traits" / part_name(index, TRAIT_SUFFIX), mmap_mode="r")
 
-    def records_of(self, genes: list[Gene]) -> Records:
-        return gathered(genes, self.partition)
+    def records_of(self, phenotypes: Sequence[Gene]) -> Records:
+        return gathered(phenotypes, self.partition)
 
+    def keys(self, group: str) -> list[Key]:
+        return [
+            {"trait": trait, "context": self.plan["name"], "level": self.contrasts[index].level}
+            for index, trait in itertools.product(self.tested, self.plan["traits"])
+            if self.contrasts[index].group == group
+        ]
 
-# Levels and genotypes differ in noise by more than the weights know, so all are guarded.
-_TRAITS = {
-    name: dataclasses.replace(kind, guarded=True, flattens=False) for name, kind in KINDS.items()
-}
-
-
-@dataclass(frozen=True)
-class ContextTraits:
-    context: Context
-    nominal, leads = INTERACTION_NOMINAL, INTERACTIONS
-
-    @property
-    def groups(self) -> set[str]:
-        return {self.context.contrasts[index].group for index in self.context.tested}
-
-    def records_of(self, genes: list[Gene]) -> Records:
-        return self.context.records_of(genes)
-
-    def prepare(self, genes: Neighbours) -> Iterator[tuple[Key, list[PreparedTrait | str]]]:
-        context = self.context
-        for index, trait in itertools.product(context.tested, context.plan["traits"]):
-            if (contrast := context.contrasts[index]).group == genes.group.name:
-                key = {"trait": trait, "context": context.plan["name"], "level": contrast.level}
-                yield key, self.in_contrast(genes, index, trait)
-
-    def in_contrast(
-        self, genes: Neighbours, index: int, trait: str, given: Sequence[int] = ()
+    def prepare(
+        self, some: Neighbours, key: Key, given: Sequence[int] = ()
     ) -> list[PreparedTrait | str]:
-        """Return the genes' null models in the contrast `index`.
-
-        Variants in the rows `given` of the stretch join the covariates, with their interactions.
-        """
-        context, covariates = self.context, []
-        records, modifier = genes.records[:, context.columns(index)].copy(), context.modifier(index)
-        for gene, own, window in zip(genes.genes, records, genes.windows, strict=True):
+        """Variants in the rows `given` join the covariates, with their interactions."""
+        index, trait, covariates = self.find(some.group.name, key["level"]), str(key["trait"]), []
+        records, modifier = some.records[:, self.columns(index)].copy(), self.modifier(index)
+        for gene, own, window in zip(some.phenotypes, records, some.windows, strict=True):
             rows = [*window.dosages_of(list(given))] if given else []
             if modifier is not None:
                 rows += [row * modifier for row in rows]
-                if lead := context.main_leads.get((genes.group.name, gene.gene_id, trait)):
-                    (dosage,) = window.dosages_of([genes.stretch.row_of(lead)])
+                if lead := self.main_leads.get((some.group.name, gene.gene_id, trait)):
+                    (dosage,) = window.dosages_of([some.stretch.row_of(lead)])
                     if KINDS[trait].of_spread:
                         own[:] = at_one_genotype(own, dosage, modifier)
                     # Where genotype follows the context, dominance would pass for an interaction.
                     rows += [dosage**2, dosage]
             covariates.append(np.reshape(rows, (-1, len(own))))
-        adjustment = context.adjustment(index, trait)
+        adjustment = self.adjustment(index, trait)
         return prepare_interactions(records, _TRAITS[trait], adjustment, modifier, covariates)

@@ -9,9 +9,9 @@ from varqtl.analyses.contexts import spec as kinds
 from varqtl.analyses.contexts.context import Context, Contrast
 from varqtl.analyses.contexts.stats import with_products
 from varqtl.arrays import BoolArray, FloatArray
-from varqtl.folder.atomic import Parts, atomic
+from varqtl.folder.atomic import Parts, write_arrays
 from varqtl.folder.executors import Executor
-from varqtl.scan.inputs import ScanInputs
+from varqtl.scan.inputs import Donors
 from varqtl.scan.trait_files import some_genes, tested_values
 from varqtl.stats.regression.components import principal_components
 from varqtl.stats.regression.covariates import room, with_components
@@ -22,16 +22,14 @@ from varqtl.stats.traits.contexts.donors import DonorContext
 from varqtl.stats.traits.kinds import KINDS, MEAN
 
 
-def write_covariates(context: Context, inputs: ScanInputs, executor: Executor) -> None:
-    """Write the covariates of the contrasts that still lack them."""
-    given = {cohort.group: cohort.covariates for cohort in inputs.cohorts}
-    missing = [
-        (index, given[context.contrasts[index].group])
-        for index in context.tested
-        if not context.covariates_file(index).exists()
-    ]
-    task = partial(_write, context, inputs.options.pcs)
-    executor.run(task, missing, f"Finding the covariates for {context.plan['name']}")
+def write_covariates(context: Context, donors: Donors, pcs: int | None, executor: Executor) -> None:
+    given = {cohort.group: cohort.covariates for cohort in donors.cohorts}
+    executor.complete(
+        partial(_write, context, pcs),
+        [(index, given[context.contrasts[index].group]) for index in context.tested],
+        lambda task: context.covariates_file(task[0]),
+        f"Finding the covariates for {context.plan['name']}",
+    )
 
 
 def _write(context: Context, pcs: int | None, task: tuple[int, FloatArray]) -> None:
@@ -40,8 +38,7 @@ def _write(context: Context, pcs: int | None, task: tuple[int, FloatArray]) -> N
         arrays = _of_donors(context, context.contrasts[index], given)
     else:
         arrays = _of_responses(context, index, pcs)
-    with atomic(context.covariates_file(index)) as temporary, temporary.open("wb") as file:
-        np.savez(file, **arrays)
+    write_arrays(arrays, context.covariates_file(index))
 
 
 def _of_donors(context: Context, contrast: Contrast, given: FloatArray) -> dict[str, Any]:

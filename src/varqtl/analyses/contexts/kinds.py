@@ -1,27 +1,26 @@
 """Find each context that the user names, work out its kind, and check that it can be tested."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from varqtl.analyses.contexts import spec as kinds
 from varqtl.analyses.contexts.contrasts import Definition, contrasts_of
-from varqtl.analyses.fit.store import Layout
+from varqtl.analyses.contexts.spec import ContextOptions
 from varqtl.arrays import FloatArray
 from varqtl.errors import InputError
-from varqtl.folder.folder import Folder
-from varqtl.options import Arguments, ContextOptions, MapOptions, names_of
+from varqtl.options import STATED, names_of
 from varqtl.readers.columns import as_labels, as_predictor, find_column, plain
 from varqtl.readers.counts.embeddings import embedding_columns, read_embedding
 from varqtl.readers.covariates import of_group
 from varqtl.readers.files import examples
-from varqtl.readers.phenotypes import Phenotypes
 from varqtl.scan.cell_columns import CellColumns
-from varqtl.scan.cells import Cells
-from varqtl.scan.inputs import ScanInputs
+from varqtl.scan.cells import Cells, Layout
+from varqtl.scan.inputs import Donors, Subjects
 from varqtl.scan.store import Store
 from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.traits.contexts.donors import MIN_DONORS_PER_SIDE
@@ -41,19 +40,25 @@ class Columns:
     by: tuple[str, ...] = ()
     min_cells: int = 1
     hint: str = ""
+    bulk: bool = False
 
     @classmethod
-    def of(cls, store: Store | Phenotypes) -> "Columns":
-        if isinstance(store, Phenotypes):
-            return cls._of_bulk(store.name, store.samples)
-        columns, fit = CellColumns(store), Folder(store.path).require("fit")
+    def of(cls, source: Store | Cells | None, subjects: Subjects) -> "Columns":
+        if isinstance(source, Cells):
+            return cls._of_input(source, source.expected_layout)
+        if (store := source) is None:
+            hint = " With --phenotypes, a context is a column of --covariates."
+            return cls(
+                subjects.name, subjects.units, [], pd.DataFrame().__getitem__, hint=hint, bulk=True
+            )
+        columns, fit = CellColumns(store), store.folder.require("fit")
         by = names_of([fit["by"]] if fit["by"] in columns.names() else fit["by"])
         hint = (
             " An earlier varqtl made these fits, and kept no other column that varies within "
             "donors. To test one, run `varqtl fit` again, into a new folder."
         )
         return cls(
-            str(store.path),
+            store.folder.name,
             store.units,
             columns.names(),
             columns.read,
@@ -63,7 +68,7 @@ class Columns:
         )
 
     @classmethod
-    def of_input(cls, cells: Cells, layout: Layout) -> "Columns":
+    def _of_input(cls, cells: Cells, layout: Layout) -> "Columns":
         counts, by = cells.counts, cells.table.by
         embeddings = embedding_columns(counts.pools)
         places = {c: (name, k) for name, own in embeddings.items() for k, c in enumerate(own)}
@@ -81,41 +86,24 @@ class Columns:
         by_names = names_of([by] if by and by in names else by)
         return cls(counts.name, layout.units, names, read, by_names, cells.options.min_cells)
 
-    @classmethod
-    def _of_bulk(cls, source: str, samples: Sequence[str]) -> "Columns":
-        units = pd.DataFrame({"group": "all", "donor": sorted(samples), "n_cells": 1})
-        hint = " With --phenotypes, a context is a column of --covariates."
-        return cls(source, units.assign(usable=True), [], pd.DataFrame().__getitem__, hint=hint)
-
     @cached_property
     def starts(self) -> np.ndarray:
         return np.append(0, np.cumsum(self.units["n_cells"].to_numpy()))
 
 
 def define_contexts(
-    given: Arguments, open_columns: Callable[[], Columns], inputs: ScanInputs
+    options: ContextOptions, columns: Columns, donors: Donors, scan: Mapping[str, Any]
 ) -> list[Definition]:
-    """Return each context with its contrasts."""
-    options = ContextOptions.of(given)
-    if not options.context:
-        if options.reference is not None:
-            raise InputError("--reference is a level of a context. Give --context too.")
-        return []
-    if inputs.options.method != DEFAULT_METHOD:
+    """Return each context with its contrasts, given the options of the `scan`."""
+    if scan["method"] != DEFAULT_METHOD:
         raise InputError(
             f"--context builds on the {DEFAULT_METHOD} traits, and this scan has --method "
-            f"{inputs.options.method}. Scan without --method, with another --out."
+            f"{scan['method']}. Scan without --method, with another --out."
         )
-    columns = open_columns()
-    traits = [BULK.name] if "phenotypes" in given else MapOptions.of(given).traits
+    traits = [BULK.name] if columns.bulk else scan["traits"]
     found = {
-        each.name: each for each in (_define(n, options, columns, inputs) for n in options.context)
+        each.name: each for each in (_define(n, options, columns, donors) for n in options.context)
     }
-    # How a mere context is read is no part of the scan, which may be finished.
-    own = {plain(name) for name in found} - {plain(name) for name in inputs.covariate_names}
-    for stated in ("categorical", "numeric"):
-        kept = tuple(name for name in getattr(inputs.options, stated) if plain(name) not in own)
-        setattr(inputs.options, stated, kept)
     references = _references(options.reference, list(found.values()))
     defined = []
     for context in found.values():
@@ -128,25 +116,25 @@ def define_contexts(
                 f"for {what}. Add mean to --traits."
             )
         context = replace(context, traits=tested, reference=references.get(context.name))
-        for stated in ("categorical", "numeric"):
+        for stated in STATED:
             if plain(context.name) in map(plain, getattr(options, stated)):
                 context = replace(context, stated=stated)
-        contrasts = contrasts_of(context, columns.units, inputs.cohorts, columns.min_cells)
+        contrasts = contrasts_of(context, columns.units, donors.cohorts, columns.min_cells)
         if all(each.status for each in contrasts):
             raise InputError(_untestable(context, columns, max(each.donors for each in contrasts)))
         defined.append(replace(context, contrasts=contrasts))
     return defined
 
 
-def _define(name: str, options: ContextOptions, columns: Columns, inputs: ScanInputs) -> Definition:
-    tables = inputs.covariate_names
+def _define(name: str, options: ContextOptions, columns: Columns, donors: Donors) -> Definition:
+    tables = donors.covariate_names
     ours = [*columns.by, *tables]
     known = [*ours, *(c for c in columns.names if plain(c) not in map(plain, ours))]
     name = find_column(dict.fromkeys(known), name, columns.source, "--context", columns.hint)
     if name in columns.by:
         return _of_groups(name, columns)
     of_cells = name not in tables
-    column = columns.read(name) if of_cells else _covariate(name, columns.units, inputs)
+    column = columns.read(name) if of_cells else _covariate(name, columns.units, donors)
     if of_cells:
         column = as_predictor(column, columns.source, options.categorical, options.numeric)
     values, levels = _coded(column)
@@ -167,12 +155,12 @@ def _define(name: str, options: ContextOptions, columns: Columns, inputs: ScanIn
     return Definition(name, kind, values, levels, notes + _gaps(by_donor.to_numpy(), "donors"))
 
 
-def _covariate(name: str, units: pd.DataFrame, inputs: ScanInputs) -> pd.Series:
+def _covariate(name: str, units: pd.DataFrame, donors: Donors) -> pd.Series:
     """Return a covariate by unit, as a table may give each group its own."""
     parts = [
         each.table[name].reindex(own["donor"]).set_axis(own.index)
         for group, own in units.groupby("group", sort=False)
-        for each in of_group(inputs.covariates, str(group))
+        for each in of_group(donors.covariates, str(group))
         if name in each.table
     ]
     column = pd.concat(parts)
@@ -213,18 +201,44 @@ def _gaps(values: FloatArray, what: str) -> list[str]:
     return [f"Left out {missing:,} of {len(values):,} {what}, no value"] if missing else []
 
 
-def _references(reference: str | None, contexts: list[Definition]) -> dict[str, str]:
-    """Give each context the level of --reference that it has. That may be a list, A,B."""
-    if reference is None:
-        return {}
-    levels = [level for context in contexts for level in context.levels]
-    wanted = [reference] if reference in levels else names_of(reference)
+def _references(given: Any, contexts: list[Definition]) -> dict[str, str]:
+    """Give each context its level of --reference: by name, by its turn, or as the one it has."""
+    levels = {context.name: context.levels for context in contexts}
+    every = [level for own in levels.values() for level in own]
+    named, wanted = dict(given) if isinstance(given, Mapping) else {}, []
+    for text in () if named else given or ():
+        whole = text in every or text.partition("=")[2] in every
+        for word in [text] if whole else [word.strip() for word in text.split(",")]:
+            name, _, level = word.partition("=")
+            if word not in every and level:
+                named[name] = level
+            else:
+                wanted.append(word)
+    found = {}
+    for name, level in named.items():
+        name = find_column(levels, name, "The list of --context", "--reference")
+        found[name] = _level(level, [name], levels[name])
+    rest = {name: own for name, own in levels.items() if own and name not in found}
     for level in wanted:
-        if level not in levels:
-            remedy = f"Choose from {examples(levels, 20)}." if levels else "A number has none."
-            names = ", ".join(context.name for context in contexts)
-            raise InputError(f"--reference {level} is no level of {names}. {remedy}")
-    return {c.name: level for c in contexts for level in reversed(wanted) if level in c.levels}
+        _level(level, list(rest or levels), [each for own in rest.values() for each in own])
+    in_turn = dict(zip(rest, wanted, strict=False))
+    if len(wanted) == len(rest) and all(in_turn[name] in rest[name] for name in rest):
+        return found | in_turn
+    for name, own in rest.items():
+        if len(fitting := [level for level in own if level in wanted]) > 1:
+            raise InputError(
+                f"--reference could give {name} the level {' or '.join(fitting)}. Say which, as in "
+                f"--reference {name}={fitting[0]}."
+            )
+        found |= dict(zip([name], fitting, strict=False))
+    return found
+
+
+def _level(level: str, names: list[str], levels: list[str]) -> str:
+    if level not in levels:
+        remedy = f"Choose from {examples(levels, 20)}." if levels else "A number has none."
+        raise InputError(f"--reference {level} is no level of {', '.join(names)}. {remedy}")
+    return level
 
 
 def _untestable(context: Definition, columns: Columns, donors: int) -> str:

@@ -4,6 +4,7 @@
 CHR:POS, and by default the lead of the gene's best interaction with the context.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,20 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy import special
 
-from varqtl.analyses.contexts.spec import CELL_NUMBER, GROUPS, NUMBERS
+from varqtl.analyses.contexts.show import meaning
+from varqtl.analyses.contexts.spec import CELL_NUMBER, DESCRIPTIONS, GROUPS, INTERACTIONS, NUMBERS
 from varqtl.analyses.contexts.view import ContextView, context_view_of
 from varqtl.arrays import FloatArray
 from varqtl.plotting import style
+from varqtl.plotting.listings import LEAD, SITE, in_order
+from varqtl.plotting.pictures import HALF, draw
+from varqtl.plotting.sections import HIT, Section, best_genes, short_listing
 from varqtl.plotting.sources import Source, opened
+from varqtl.results import Results
 from varqtl.stats.traits.kinds import BULK, DISPERSION, KINDS, MEAN
+from varqtl.wording import Record, counted
+
+__all__ = ["along_context", "context_page", "effect_by_level"]
 
 _UNITS = {
     MEAN.name: "Molecules in a median cell",
@@ -158,11 +167,40 @@ def context_page(
     for row, trait in zip(
         figure.subplots(len(view.traits), 2, squeeze=False), view.traits, strict=True
     ):
-        for ax, draw in zip(row, (along_context, effect_by_level), strict=True):
-            draw(results, gene, context, trait, group, variant, ax)
+        for ax, plot in zip(row, (along_context, effect_by_level), strict=True):
+            plot(results, gene, context, trait, group, variant, ax)
     own, lead = view.gene, view.gene.lead
     where = "" if view.kind == GROUPS or own.group == "all" else f" in {style.literal(own.group)}"
     site = f"{style.literal(lead.variant)} at {style.literal(lead.chromosome)}:{lead.position:,}"
     title = f"{style.literal(own.symbol or own.gene_id)}{where}  ·  {site}"
     figure.suptitle(title, x=0.012, ha="left", size=13, weight="bold", color=style.INK)
     return figure
+
+
+def sections(results: Results, step: Record) -> Iterator[Section]:
+    rows, sentences = in_order(results.passing(INTERACTIONS), ["p_beta", "pvalue"]), []
+    for context in step["contexts"]:
+        tests = sum(sum(each["tested"].values()) for each in context["contrasts"])
+        n = int((rows["context"] == context["name"]).sum())
+        sentences.append(
+            f"The context {context['name']} is {DESCRIPTIONS[context['kind']]}: "
+            f"{counted(n, 'interaction')} in {counted(tests, 'test')}. {meaning(context)}"
+        )
+    best = list(best_genes(rows.sort_values("p_beta"), ["context", "group", "trait", "variant"]))
+    pictures = [
+        draw(each, HALF, results, **chosen)
+        for chosen in best
+        for each in (along_context, effect_by_level)
+    ]
+    symbols = rows.dropna(subset="symbol").drop_duplicates("gene_id").set_index("gene_id")["symbol"]
+    names = [symbols.get(each["gene"], each["gene"]) for each in best]
+    yield Section(
+        "interactions",
+        "Contexts",
+        "QTLs that depend on a context",
+        [*sentences, *["beta is the change in the effect per copy of ALT."] * bool(len(rows))],
+        short_listing(rows, [*LEAD, "qvalue", *HIT, *SITE], INTERACTIONS),
+        pictures,
+        f"{', then '.join(names)}: each genotype along the context, and the effect in its parts.",
+        counted(len(rows), "interaction"),
+    )

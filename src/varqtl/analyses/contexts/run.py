@@ -2,74 +2,96 @@
 
 import dataclasses
 import json
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from varqtl.analyses.contexts.context import Context, ContextTraits
+from varqtl.analyses.contexts.context import Context
 from varqtl.analyses.contexts.contrasts import Definition
 from varqtl.analyses.contexts.covariates import write_covariates
+from varqtl.analyses.contexts.kinds import Columns, define_contexts
 from varqtl.analyses.contexts.spec import (
     CONTEXTS,
-    FOLDER,
     INTERACTION_NOMINAL,
     INTERACTIONS,
     KEY,
-    ROWS,
+    ContextOptions,
 )
 from varqtl.analyses.contexts.trait_files import write_traits
 from varqtl.folder import tables
-from varqtl.folder.atomic import Parts, atomic, remove
-from varqtl.folder.executors import Executor
-from varqtl.folder.folder import Folder
-from varqtl.options import ContextOptions
-from varqtl.results.ownership import clear
-from varqtl.scan.inputs import ScanInputs
-from varqtl.scan.walk import TESTS_AS_ONE, PartScanner, small_windows
+from varqtl.folder.analysis import Request
+from varqtl.folder.atomic import Parts, remove, write_array, write_json
+from varqtl.folder.steps import Facts, Workspace
+from varqtl.options import STATED
+from varqtl.results import Results
+from varqtl.scan.inputs import Donors, PlannedScan
+from varqtl.scan.opened import Scan
+from varqtl.scan.recall import donors_of
+from varqtl.scan.scanner import PartScanner
+from varqtl.scan.walk import Traits
 from varqtl.stats.permutation.scan import WindowTest
 from varqtl.stats.regression.pvalues import qvalues
 from varqtl.version import __version__
 from varqtl.wording import counted
 
 
-def contexts_step(
-    asked: list[Definition], fdr: float, inputs: ScanInputs, folder: Folder, executor: Executor
-) -> None:
-    """Add contexts to a finished scan. One that is named again, but read otherwise, is replaced."""
-    with folder.locked():
-        held = {
-            each["name"]: each for each in (folder.entry(CONTEXTS.name) or {}).get("contexts", ())
-        }
-        plans = held | {each.name: _plan(each) | {"key": _key(each)} for each in asked}
-        if not plans:
-            return
-        keys = {name: each["key"] for name, each in plans.items()}
-        with folder.step(CONTEXTS, _options(plans, fdr), {}) as step:
-            if step.finished and keys == {name: each["key"] for name, each in held.items()}:
-                return
-            for each in asked:
-                _test(each, Context.at(folder.path, keys[each.name]), inputs, executor)
-            contexts = [Context.at(folder.path, key) for key in keys.values()]
-            step.reopen()
-            _publish(contexts, folder.path)
-            step.finish(contexts=[_facts(context, fdr) for context in contexts])
-            for path in (folder.path / FOLDER).iterdir():
-                if path.is_dir() and path.name not in keys.values():
-                    clear(path)
+def request(asked: ContextOptions, planned: PlannedScan) -> Request:
+    """Check some contexts, and add them to the folder's. One that is named again is replaced."""
+    donors = planned.inputs or donors_of(planned.folder)
+    columns = Columns.of(planned.source, donors.subjects)
+    new = define_contexts(asked, columns, donors, planned.options.as_record())
+    held = (planned.folder.finished(CONTEXTS.name) or {}).get("contexts", ())
+    plans = {each["name"]: each for each in (*held, *map(_plan, new))}
+    references = {name: each["reference"] for name, each in plans.items() if each["reference"]}
+    stated = ([name for name, each in plans.items() if each["stated"] == kind] for kind in STATED)
+    return Request(CONTEXTS, ContextOptions(list(plans), references, asked.fdr, *stated))
 
 
-def _options(plans: dict[str, Any], fdr: float) -> ContextOptions:
-    """Return the options of one command that would test all these contexts."""
-    references = list(dict.fromkeys(filter(None, (each["reference"] for each in plans.values()))))
-    stated = (
-        [name for name, each in plans.items() if each["stated"] == kind]
-        for kind in ("categorical", "numeric")
-    )
-    return ContextOptions(list(plans), references or None, fdr, *stated)
+def run(options: ContextOptions, work: Workspace) -> Facts:
+    scan, keys = Scan.of(work.folder), _kept(options, work)
+    if new := [name for name in options.context if name not in keys]:
+        donors = donors_of(work.folder, work.opened.get("map"))
+        source = None if scan.plan["method"] == "bulk" else scan.store
+        references = {k: v for k, v in (options.reference or {}).items() if k in new}
+        own = dataclasses.replace(options, context=new, reference=references)
+        of_scan = work.folder.require("map")["options"]
+        for each in define_contexts(own, Columns.of(source, donors.subjects), donors, of_scan):
+            keys[each.name] = _key(each)
+            _test(each, Context(scan, keys[each.name]), donors, work)
+    contexts = [Context(scan, keys[name]) for name in options.context]
+    (nominal := work.root / INTERACTION_NOMINAL.file).mkdir(exist_ok=True)
+    for context in contexts:
+        for file in sorted((context.path / "nominal").glob("part-*")):
+            file.replace(nominal / f"{file.stem}-{context.path.name}{file.suffix}")
+        remove(context.path / "nominal")
+    rows = [pq.ParquetFile(context.path / INTERACTIONS.twin).read() for context in contexts]
+    work.write(INTERACTIONS, pa.concat_tables(tables.declared(INTERACTIONS, each) for each in rows))
+    return {"contexts": [_facts(context, options.fdr) for context in contexts]}
+
+
+def _kept(options: ContextOptions, work: Workspace) -> dict[str, str]:
+    """Take over the contexts that the folder has tested in just this way, and return their keys."""
+    earlier, keys = work.before.finished(CONTEXTS.name), {}
+    for each in earlier["contexts"] if earlier and not work.on_new_ground else ():
+        name = each["name"]
+        stated = next((kind for kind in STATED if name in getattr(options, kind)), None)
+        if (each["reference"], each["stated"]) == ((options.reference or {}).get(name), stated):
+            keys[name] = each["key"]
+    files = earlier["files"] if earlier else ()
+    work.keep(file for file in files if any(key in file for key in keys.values()))
+    return keys
+
+
+def scanned(results: Results) -> Iterator[tuple[Traits, pd.DataFrame]]:
+    """Yield each context and its hits, for the analyses that go on from there."""
+    hits = results.passing(INTERACTIONS)
+    for name, context in Context.all_of(results.scan).items():
+        yield context, hits[hits["context"] == name]
 
 
 def _plan(context: Definition) -> dict[str, Any]:
@@ -85,34 +107,33 @@ def _key(context: Definition) -> str:
     return digest.hexdigest()
 
 
-def _test(definition: Definition, context: Context, inputs: ScanInputs, executor: Executor) -> None:
-    if (context.path / ROWS).exists():
+def _test(definition: Definition, context: Context, donors: Donors, work: Workspace) -> None:
+    if (context.path / INTERACTIONS.twin).exists():
         return
+    scan, options = context.scan, work.folder.require("map")["options"]
     context.path.mkdir(parents=True, exist_ok=True)
-    with atomic(context.path / "values.npy") as temporary, temporary.open("wb") as file:
-        np.save(file, definition.values)
-    with atomic(context.path / "plan.json") as temporary:
-        temporary.write_text(json.dumps(_plan(definition), indent=2), encoding="utf-8")
-    write_traits(context, executor)
-    write_covariates(context, inputs, executor)
-    scan, options = context.scan, inputs.options
-    nominal, leads = (Parts(context.path / name).start() for name in ("nominal", "leads"))
-    test = WindowTest(options.permutations, options.test)
-    scanner = PartScanner(scan, ContextTraits(context), test, options.seed, nominal, leads)
+    write_array(definition.values, context.path / "values.npy")
+    write_json(_plan(definition), context.path / "plan.json")
+    write_traits(context, work.executor)
+    write_covariates(context, donors, options["pcs"], work.executor)
+    scanner = PartScanner(
+        scan,
+        context,
+        WindowTest(options["permutations"], options["test"]),
+        options["seed"],
+        (INTERACTION_NOMINAL, INTERACTIONS),
+        Parts(context.path / "nominal").start(),
+        work.scratch(context.path.name),
+    )
     label = f"Scanning {counted(sum(map(len, scan.parts)), 'gene')} against {definition.name}"
-    tests = small_windows(scan) * len(context.tested) * len(definition.traits) // TESTS_AS_ONE
-    small_tests = tests // sum(group.status is None for group in scan.groups)
-    executor.run(scanner, leads.missing(len(scan.parts)), label, small_tests)
-    nominal.finish()
-    rows = _all_rows(context, tables.read_parts(INTERACTIONS, leads).to_pandas())
-    tables.write_parquet(tables.build(INTERACTIONS, rows), context.path / ROWS)
-    remove(leads.final)
+    rows = _all_rows(context, scanner.run(scan.parts, work.executor, label).to_pandas())
+    tables.write_parquet(tables.build(INTERACTIONS, rows), context.path / INTERACTIONS.twin)
 
 
 def _all_rows(context: Context, leads: pd.DataFrame) -> pd.DataFrame:
     """Return a row for every contrast and for every gene and trait of the scan, with q-values."""
     names = ["group", "gene_id", "symbol", "trait", "method", "status"]
-    main = pd.read_parquet(context.scan.path / "qtls.parquet", columns=names)
+    main = context.scan.qtls(names)
     main = main[main["trait"].isin(context.plan["traits"])].rename(columns={"status": "main"})
     contrasts = pd.DataFrame(context.plan["contrasts"]).rename(columns={"status": "untested"})
     rows = contrasts[["group", "level", "reference", "untested"]].merge(main, on="group")
@@ -128,22 +149,10 @@ def _all_rows(context: Context, leads: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _publish(contexts: list[Context], folder: Path) -> None:
-    nominal = folder / INTERACTION_NOMINAL.file
-    nominal.mkdir(exist_ok=True)
-    for context in contexts:
-        for file in sorted((context.path / "nominal").glob("part-*")):
-            file.replace(nominal / f"{file.stem}-{context.path.name}{file.suffix}")
-    keys = tuple(context.path.name for context in contexts)
-    for file in nominal.glob("part-?????-*.parquet"):
-        if not file.stem.endswith(keys):
-            file.unlink()
-    rows = pq.ParquetDataset([context.path / ROWS for context in contexts]).read()
-    tables.write_both(INTERACTIONS, rows, folder, folder / FOLDER)
-
-
 def _facts(context: Context, fdr: float) -> dict[str, Any]:
-    rows = pd.read_parquet(context.path / ROWS, columns=[*KEY, "status", "n_variants", "qvalue"])
+    rows = pd.read_parquet(
+        context.path / INTERACTIONS.twin, columns=[*KEY, "status", "n_variants", "qvalue"]
+    )
     rows = rows.assign(tested=rows["status"] == "tested", hits=rows["qvalue"] <= fdr)
     tally = (
         rows.fillna({"level": ""}).groupby(["group", "level", "trait"])[["tested", "hits"]].sum()
@@ -153,7 +162,7 @@ def _facts(context: Context, fdr: float) -> dict[str, Any]:
         facts = {k: v for k, v in dataclasses.asdict(each).items() if k not in ("codes", "first")}
         own = tally.loc[each.group, each.level or ""].to_dict()
         contrasts.append(facts | own | (context.counts(index) if each.status is None else {}))
-    main = pd.read_parquet(context.scan.path / "qtls.parquet", columns=[*KEY[2:], "n_variants"])
+    main = context.scan.qtls([*KEY[2:], "n_variants"])
     both = rows.merge(main, on=KEY[2:], suffixes=("", "_main"))
     untested = rows[~rows["tested"]].groupby("trait", sort=False)["status"]
     return context.plan | {

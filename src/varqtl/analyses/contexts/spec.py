@@ -1,15 +1,57 @@
 """The step `contexts`, which `map` and `run` take when they are given --context."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
-from varqtl.analyses.cis.spec import ANSWERS, NOMINAL, QTLS
-from varqtl.folder.analysis import FLOAT, GROUP, TEXT, Column, Table
-from varqtl.options import ContextOptions
-from varqtl.results.steps.kind import Record, StepKind, tally
-from varqtl.wording import aligned, counted, joined
+from varqtl.analyses.cis.spec import ANSWERS, MAP, NOMINAL, QTLS
+from varqtl.errors import InputError
+from varqtl.folder.analysis import Analysis
+from varqtl.folder.columns import FLOAT, GROUP, TEXT, Column, Table
+from varqtl.options import (
+    DEFAULT_FDR,
+    Names,
+    Options,
+    categorical_option,
+    names_of,
+    numeric_option,
+    option,
+    paths_of,
+)
 
-FOLDER = "contexts"
-ROWS = "interactions.parquet"
+
+@dataclass
+class ContextOptions(Options):
+    late = ("fdr",)
+
+    context: Names = option(
+        (), "A,B", "Also test genotype × each of these columns; X_pca:1 is an embedding's."
+    )
+    reference: Any = option(
+        None,
+        "LEVEL",
+        "The level of a context to compare with: one for each context in turn, or CONTEXT=LEVEL.",
+        "the first of two, or all others",
+        repeated=True,
+    )
+    fdr: float = DEFAULT_FDR
+    categorical: Names = categorical_option()
+    numeric: Names = numeric_option()
+
+    def __post_init__(self) -> None:
+        self.context = names_of(self.context)
+        self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
+        if isinstance(self.reference, Mapping):
+            self.reference = {name: str(level) for name, level in self.reference.items()} or None
+        elif self.reference is not None:
+            self.reference = [str(level) for level in paths_of(self.reference)]
+        if self.reference and not self.context:
+            raise InputError("--reference is a level of a context. Give --context too.")
+
+    def columns(self) -> tuple[str, ...]:
+        return names_of(self.context)
+
+
 KEY = ["context", "level", "group", "gene_id", "trait"]
 CELL_NUMBER, CELL_CATEGORY, DONOR_NUMBER, DONOR_CATEGORY, GROUPS = KINDS = (
     "cell_number",
@@ -26,19 +68,6 @@ DESCRIPTIONS = {
     DONOR_CATEGORY: "a category of donors",
     GROUPS: "the column that makes the groups",
 }
-_RESPONSE = "The trait was each donor's {}, and was scanned as the others were."
-_PRODUCT = (
-    "The tested term was dosage × {0}, given {0}, the variant's own effect and the genotype of "
-    "the gene's lead variant."
-)
-_METHODS = {
-    CELL_NUMBER: _RESPONSE.format("slope of ln mean on {}, beyond a curve that all donors share"),
-    CELL_CATEGORY: _RESPONSE.format("proportional difference between levels of {}"),
-    GROUPS: _RESPONSE.format("proportional difference between levels of {}"),
-    DONOR_NUMBER: _PRODUCT,
-    DONOR_CATEGORY: _PRODUCT,
-}
-
 CONTEXT = (
     Column("context", TEXT, "The name given to `--context`."),
     Column("level", TEXT, "The level that is set against the reference; null for a number."),
@@ -76,68 +105,14 @@ INTERACTION_NOMINAL = Table(
 )
 
 
-def _summary(step: Record) -> Iterator[str]:
-    rows = []
-    for context in step["contexts"]:
-        yield f"Context {context['name']} is {DESCRIPTIONS[context['kind']]}. {meaning(context)}"
-        yield from (f"  {note}" for note in context["notes"])
-        for trait, statuses in context["untested"].items():
-            yield f"  Not tested for {trait}: {tally(statuses)}"
-        if context["collinear"]:
-            yield (
-                f"  In {counted(context['collinear'], 'test')} the variant has no interaction to "
-                "test, as where one side has a single genotype."
-            )
-        rows += [(context["name"], each) for each in context["contrasts"]]
-    yield ""
-    yield (
-        f"Interactions at a false discovery rate of {step['options']['fdr']:g}, of the genes "
-        "tested:"
-    )
-    traits = list(dict.fromkeys(t for context in step["contexts"] for t in context["traits"]))
-    cells = [
-        [name, each["level"] or "-", each["group"], f"{each['donors']:,}"]
-        + [_found(each, trait) for trait in traits]
-        for name, each in rows
-    ]
-    yield from aligned(["context", "level", "group", "donors", *traits], cells)
-
-
-def meaning(context: Record) -> str:
-    if context["kind"] in NUMBERS:
-        sds = sorted({each["sd"] for each in context["contrasts"] if each["sd"]})
-        size = f"{sds[0]:.3g}" + (f" to {sds[-1]:.3g}, by group" if len(sds) > 1 else "")
-        return f"Effects are per SD ({size})."
-    reference = context["contrasts"][0]["reference"]
-    if reference is not None:
-        return f"The reference level is {reference}."
-    return f"Each of its {counted(len(context['levels']), 'level')} is set against the others."
-
-
-def _found(contrast: Record, trait: str) -> str:
-    if trait not in contrast["hits"]:
-        return "-"
-    if contrast["status"]:
-        return str(contrast["status"]).replace("_", " ")
-    return f"{contrast['hits'][trait]:,} of {contrast['tested'][trait]:,}"
-
-
-def _methods(step: Record) -> Iterator[str]:
-    for context in step["contexts"]:
-        yield (
-            f"Interactions of genotype with {context['name']} were tested for "
-            f"{joined(context['traits'])}. {_METHODS[context['kind']].format(context['name'])}"
-        )
-
-
-_TABLES = (INTERACTIONS, INTERACTION_NOMINAL)
-CONTEXTS = StepKind(
+CONTEXTS = Analysis(
     "contexts",
+    __package__,
     ContextOptions,
-    _TABLES,
-    (FOLDER,),
-    _summary,
-    _methods,
-    ("map",),
-    inner=("values.npy", "covariates-####.npz"),
+    "contexts",
+    (INTERACTIONS, INTERACTION_NOMINAL),
+    command="map",
+    asked_by="context",
+    needs=(MAP,),
+    follows=MAP,
 )

@@ -8,11 +8,10 @@ import pandas as pd
 
 from varqtl.analyses.contexts import spec as kinds
 from varqtl.analyses.contexts.context import Context, Contrast
-from varqtl.folder.atomic import Parts
+from varqtl.folder.atomic import Parts, write_array
 from varqtl.folder.executors import Executor
 from varqtl.scan.opened import TRAIT_SUFFIX
 from varqtl.scan.store import Group
-from varqtl.scan.trait_files import save
 from varqtl.stats.traits.contexts.donors import DonorContext, on_one_scale
 from varqtl.stats.traits.contexts.levels import differences, level_moments
 from varqtl.stats.traits.contexts.responses import Fields
@@ -31,7 +30,7 @@ def write_traits(context: Context, executor: Executor) -> None:
         partial(_write_partition, context, parts),
         f"Making the traits for {context.plan['name']}",
     )
-    executor.run(task, parts.missing(count, TRAIT_SUFFIX), label)
+    executor.complete(task, range(count), partial(parts.part, suffix=TRAIT_SUFFIX), label)
     parts.finish()
 
 
@@ -41,7 +40,7 @@ def _write_partition(context: Context, parts: Parts, partition: int) -> None:
         records = [
             pack(each, precision) for each in _MAKERS[context.plan["kind"]](context, partition)
         ]
-    save(np.hstack(records), parts.part(partition, TRAIT_SUFFIX))
+    write_array(np.hstack(records), parts.part(partition, TRAIT_SUFFIX))
 
 
 def _groups(context: Context, partition: int) -> Iterator[tuple[Group, Expression, list[Contrast]]]:
@@ -63,7 +62,7 @@ def _slopes(context: Context, partition: int) -> Iterator[Fields]:
 
 
 def _level_differences(context: Context, partition: int) -> Iterator[Fields]:
-    store, share = context.scan.store, context.scan.plan.get("contamination", 0)
+    store, share = context.scan.store, context.scan.plan["contamination"]
     codes, min_cells = range(len(context.plan["levels"])), store.options["min_cells"]
     # Levels may have shared their droplets' soup, or each may have had its own.
     apart: list[list[Foreign]] = [[] for _ in codes]
@@ -108,7 +107,7 @@ def _group_differences(context: Context, partition: int) -> Iterator[Fields]:
 
 def _rescaled(context: Context, partition: int) -> Iterator[Fields]:
     scan, records = context.scan, context.scan.partition(partition)
-    share, soup = scan.plan.get("contamination", 0), None
+    share, soup = scan.plan["contamination"], None
     if share:
         # A droplet of any group holds this many foreign molecules, at the most.
         soup = share * records["molecules"].sum(axis=1, dtype=float) / len(scan.store.size_factors)

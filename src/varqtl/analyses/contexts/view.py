@@ -14,7 +14,7 @@ from varqtl.arrays import BoolArray, FloatArray
 from varqtl.errors import InputError
 from varqtl.plotting.gene_view import GeneView, identify, view_of
 from varqtl.plotting.sources import has_fits, read
-from varqtl.results.opened import Results, while_current
+from varqtl.results import Results, while_current
 from varqtl.scan.opened import ScanGroup
 from varqtl.stats.regression.prepared import prepare_traits, regress_traits
 from varqtl.stats.regression.single_variant import effect_of
@@ -148,9 +148,7 @@ def context_view_of(
 ) -> ContextView:
     """Return a gene at `variant`: by default the lead of its best interaction, or else QTL."""
     by = (has_fits(results) and results.folder.fits_folder().require("fit")["by"]) or "group"
-    tested = [
-        each["name"] for each in (results.folder.finished("contexts") or {}).get("contexts", ())
-    ]
+    tested = Context.all_of(results.scan)
     if context is not None and context not in (by, *tested):
         advice = f" It has {', '.join(tested)}." if tested else ""
         raise InputError(
@@ -168,12 +166,12 @@ def context_view_of(
             f"{results.name}: no variant was tested for {gene}, so there is nothing to draw. Its "
             "status in qtls.tsv says why."
         )
-    return ContextView(view, name, results.context(name) if name in tested else None)
+    return ContextView(view, name, tested.get(name))
 
 
 def _best(results: Results, gene_id: str, context: str, group: str | None) -> Any:
     where = (ds.field("gene_id") == gene_id) & (ds.field("context") == context)
     where &= ds.field("p_beta").is_valid()
-    rows = read(results.path / kinds.FOLDER / kinds.ROWS, None, where)
+    rows = read(results.file(kinds.INTERACTIONS), None, where)
     rows = rows if group is None else rows[rows["group"] == group]
     return next(rows.sort_values("p_beta").itertuples(), None)

@@ -1,28 +1,30 @@
-"""`control`: the negative control on the user's own counts, for every method side by side."""
+"""The negative control on the user's own counts, for every method side by side."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from varqtl.analyses.control.spec import CONTROL, CONTROL_RATES, CONTROL_TESTS
+from varqtl import interrupts
+from varqtl.analyses.control.spec import CONTROL, CONTROL_RATES, CONTROL_TESTS, ControlOptions
 from varqtl.analyses.control.stats import Pool, control_pvalues
 from varqtl.folder import tables
+from varqtl.folder.analysis import Request
 from varqtl.folder.atomic import Parts
-from varqtl.folder.executors import start_executor
 from varqtl.folder.folder import Folder
-from varqtl.options import Arguments, ControlOptions, ScanOptions
-from varqtl.pipeline.report import with_current_report
-from varqtl.pipeline.scan.earlier import recorded_inputs
-from varqtl.results.opened import Results, folder_of
+from varqtl.folder.record import chosen_options
+from varqtl.folder.steps import Facts, Workspace
+from varqtl.options import ScanFiles, ScanOptions
+from varqtl.readers.columns import check_stated
 from varqtl.scan.contamination import settle
-from varqtl.scan.inputs import INPUTS, ScanInputs, locate_fits, subjects_of
-from varqtl.scan.opened import Gene, Scan, ScanGroup
+from varqtl.scan.inputs import ScanInputs, scannable_store
+from varqtl.scan.opened import Scan
 from varqtl.scan.plan import prepare_scan
-from varqtl.scan.walk import panels, small_windows, window_of
+from varqtl.scan.recall import INPUTS, inputs_of, keep_frames, recorded_files
+from varqtl.scan.walk import MainTraits, Neighbours, small_windows, walk
 from varqtl.seeds import generator
 from varqtl.stats.permutation.scan import WindowTest
-from varqtl.stats.regression.variants import Panel
 from varqtl.stats.traits.kinds import DISPERSION
 from varqtl.stats.traits.methods import METHODS
 from varqtl.stats.traits.records import enough_molecules
@@ -32,48 +34,57 @@ from varqtl.wording import counted
 _OF_THE_TEST = ("test", "permutations", "seed", "contamination")
 
 
-def control(given: Arguments) -> Results:
-    store, target, fingerprints = locate_fits(given["folder"], given["out"])
-    source = folder_of(given["folder"])
-    earlier = source.finished("map") or {"options": {}, "inputs": {}}
-    options = ControlOptions.of(earlier["options"] | given)
-
-    inputs = None
-    if _same_scan(earlier, options) and not given.keys() & INPUTS:
-        fingerprints |= {name: each for name, each in earlier["inputs"].items() if name != "fits"}
-    else:
-        files = {n: given[n] for n in INPUTS} | recorded_inputs(source, INPUTS - given.keys())
-        inputs = ScanInputs.for_cells(subjects_of(store), store.genes, files, options)
-        inputs.check(store.options["confounders"])
-        fingerprints = inputs.fingerprints | fingerprints
-
-    with (
-        start_executor(given["threads"], given["scheduler"]) as executor,
-        target.step(CONTROL, options, fingerprints, given["overwrite"]) as step,
-    ):
-        if not step.finished:
-            scan = Scan(source.path / "scan")
-            if inputs is not None:
-                work = (Parts(step.work / name) for name in ("scan", "dropped"))
-                scan = prepare_scan(inputs, store, target, next(work), next(work), executor)
-            step.inputs_read()
-            parts = Parts(step.work / "tests").start()
-            # A scan that allows for less than the cells are likely to hold should fail.
-            likely = settle(store, None, scan.genes).share
-            allowed = likely if options.contamination is None else options.contamination
-            shares = {"planted": max(likely, allowed), "allowed": allowed}
-            job = _Control(scan, options, shares, parts)
-            label = f"Thinning and scanning, {counted(options.shuffles, 'shuffle')} of each gene"
-            small_tests = small_windows(scan) * options.shuffles * len(METHODS)
-            executor.run(job, parts.missing(len(scan.parts)), label, small_tests)
-            step.finish(rates=_write_tables(scan, parts, target), contamination=shares)
-    return with_current_report(target)
+def request(
+    source: Folder, target: Folder, files: ScanFiles, asked: ControlOptions, afresh: bool
+) -> Request:
+    """Return the control of the fits behind `source`. What is not given is as in its scan."""
+    store, scan = scannable_store(source), source.finished("map") or {"options": {}, "inputs": {}}
+    options, link = asked.over(scan["options"]), store.folder.link_from(target)
+    if not files.given and _is_same_scan(scan, options, scan["inputs"]):
+        inputs = {name: each for name, each in scan["inputs"].items() if name != "fits"}
+        return Request(CONTROL, options, inputs | link, Scan.of(source), afresh)
+    files = files.over(recorded_files(source, scan, set(INPUTS) - files.given))
+    opened = ScanInputs.open(store, files, options := asked.over(chosen_options(scan)))
+    columns = [*store.options["confounders"], *opened.covariate_names]
+    check_stated(columns, asked.categorical, asked.numeric)
+    opened.check()
+    return Request(CONTROL, opened.options, opened.fingerprints | link, opened, afresh)
 
 
-def _same_scan(earlier: dict[str, Any], options: ControlOptions) -> bool:
-    before, now = ScanOptions.of(earlier["options"]).as_record(), options.as_record()
+def _is_same_scan(scan: Mapping[str, Any], options: ScanOptions, inputs: Mapping[str, Any]) -> bool:
+    before, now = ScanOptions.of(scan["options"]).as_record(), options.as_record()
+    digests = [{name: each["digest"] for name, each in i.items()} for i in (scan["inputs"], inputs)]
     same = all(before[name] == now[name] for name in before if name not in _OF_THE_TEST)
-    return same and bool(earlier["inputs"])
+    return same and bool(inputs) and digests[0] == digests[1]
+
+
+def run(options: ControlOptions, work: Workspace) -> Facts:
+    scan = _scan(options, work)
+    work.inputs_read()
+    # A scan that allows for less than the cells are likely to hold should fail.
+    likely = settle(scan.store, None, scan.genes).share
+    allowed = likely if options.contamination is None else options.contamination
+    shares, parts = {"planted": max(likely, allowed), "allowed": allowed}, work.scratch("tests")
+    groups = sum(group.status is None for group in scan.groups)
+    work.executor.complete(
+        _Control(scan, options, shares, parts),
+        range(len(scan.parts)),
+        parts.part,
+        f"Thinning and scanning, {counted(options.shuffles, 'shuffle')} of each gene",
+        small_windows(scan) * groups * options.shuffles * len(METHODS),
+    )
+    return {"rates": _write_tables(scan, parts, work), "contamination": shares}
+
+
+def _scan(options: ControlOptions, work: Workspace) -> Scan:
+    """Return the folder's scan if it has the same genes, donors and variants, or else make one."""
+    if isinstance(opened := work.opened.get(CONTROL.name), Scan):
+        return opened
+    main, inputs = work.folder.finished("map"), work.folder.record()[CONTROL.name]["inputs"]
+    if opened is None and main and _is_same_scan(main, options, inputs):
+        return Scan.of(work.folder)
+    keep_frames(opened := inputs_of(CONTROL.name, work), work)
+    return prepare_scan(opened, work, work.scratch("scan"), work.scratch("dropped"))
 
 
 @dataclass(frozen=True)
@@ -84,16 +95,14 @@ class _Control:
     tests: Parts
 
     def __call__(self, part: int) -> None:
-        genes = self.scan.parts[part]
-        stretch = self.scan.stretch(genes)
-        rows = []
-        for group, panel in panels(self.scan, stretch):
-            for gene in genes:
-                rows += self._tests(gene, group, window_of(self.scan, stretch, panel, gene))
+        walked = walk(self.scan, MainTraits(self.scan, (DISPERSION.name,)), self.scan.parts[part])
+        rows = [row for some in walked for one in some.singly() for row in self._tests(one)]
         tables.write_parquet(tables.from_rows(CONTROL_TESTS, rows), self.tests.part(part))
 
-    def _tests(self, gene: Gene, group: ScanGroup, window: Panel) -> list[dict[str, Any]]:
-        records = self.scan.records(gene)[group.units]
+    def _tests(self, one: Neighbours) -> list[dict[str, Any]]:
+        interrupts.check()
+        (gene,), (window,), group = one.phenotypes, one.windows, one.group
+        records = one.records[0][group.units]
         test = WindowTest(self.options.permutations, self.options.test)
         if not len(window.rows) or not enough_molecules(records, DISPERSION):
             return []
@@ -108,10 +117,10 @@ class _Control:
         return rows
 
 
-def _write_tables(scan: Scan, parts: Parts, folder: Folder) -> list[dict[str, Any]]:
+def _write_tables(scan: Scan, parts: Parts, work: Workspace) -> list[dict[str, Any]]:
     """Write every test and each method's rates, and return the rates."""
     tests = tables.read_parts(CONTROL_TESTS, parts)
-    tables.write_parquet(tests, folder.path / CONTROL_TESTS.file)
+    tables.write_parquet(tests, work.root / CONTROL_TESTS.file)
     frame = tests.to_pandas()
     rates = (
         frame.assign(at_05=frame["p_beta"] <= 0.05, at_01=frame["p_beta"] <= 0.01)
@@ -130,5 +139,5 @@ def _write_tables(scan: Scan, parts: Parts, folder: Folder) -> list[dict[str, An
         .fillna({"n_genes": 0, "n_tests": 0})
     )
     rows = tables.build(CONTROL_RATES, rates.reset_index())
-    tables.write_tsv(rows, folder.path / CONTROL_RATES.file)
+    tables.write_tsv(rows, work.root / CONTROL_RATES.file)
     return list(rows.to_pylist())

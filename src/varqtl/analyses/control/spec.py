@@ -1,13 +1,23 @@
 """The step `control`."""
 
-from collections.abc import Iterator
+import dataclasses
+from dataclasses import dataclass
 
-from varqtl.folder.analysis import FLOAT, GENE, GENE_LEVEL, GROUP, INT, METHOD, Column, Table
-from varqtl.options import ControlOptions
-from varqtl.results.steps.contamination import percent
-from varqtl.results.steps.kind import Record, StepKind
-from varqtl.stats.traits.thinning import CONTROL_EFFECT
-from varqtl.wording import aligned, counted
+from varqtl.analyses.cis.spec import MAP
+from varqtl.analyses.fit.spec import FIT
+from varqtl.folder.analysis import Analysis
+from varqtl.folder.columns import FLOAT, GENE, GENE_LEVEL, GROUP, INT, METHOD, Column, Table
+from varqtl.options import ScanFiles, ScanOptions, option, within
+
+
+@dataclass
+class ControlOptions(ScanOptions):
+    shuffles: int = option(1, "N", "Repeats per gene; more give a finer rate.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within("shuffles", self.shuffles, 1, 10_000)
+
 
 CONTROL_RATES = Table(
     "control.tsv",
@@ -28,52 +38,16 @@ CONTROL_TESTS = Table(
 )
 
 
-def _summary(step: Record) -> Iterator[str]:
-    yield "Negative control: the share of dispersion tests with p ≤ 0.05, ideally 5% or less."
-    methods = list(dict.fromkeys(each["method"] for each in step["rates"]))
-    rows: dict[str, list[str]] = {}
-    for each in step["rates"]:
-        rate = (
-            f"{each['false_positive_rate']:.1%} of {each['n_tests']:,}"
-            if each["n_tests"]
-            else "no tests"
-        )
-        rows.setdefault(each["group"], [each["group"]]).append(rate)
-    yield from aligned(["group", *methods], list(rows.values()))
-    if shares := step.get("contamination"):
-        yield f"  Each gene was given a mean effect, and {_planted(shares)}."
-        if shares["allowed"] < shares["planted"]:
-            yield (
-                f"  The test allowed for {percent(shares['allowed'])} of foreign RNA, so "
-                "`weighted` may fail. That matters for droplets, and not for plates."
-            )
-
-
-def _planted(shares: Record) -> str:
-    most = shares["planted"]
-    return f"either {percent(most)} of soup or {percent(most / 2)} of doublets"
-
-
-def _methods(step: Record) -> Iterator[str]:
-    shares = step.get("contamination")
-    mixed = f"the cells were mixed with {_planted(shares)}, " if shares else ""
-    yield (
-        "As a negative control, genotypes were shuffled among donors "
-        f"({counted(step['options']['shuffles'], 'shuffle')} per gene), each molecule was kept "
-        f"with probability exp(−{-CONTROL_EFFECT:g} × dosage) of one variant, {mixed}and "
-        "dispersion was scanned again."
-    )
-
-
-_TABLES = (CONTROL_RATES, CONTROL_TESTS)
-CONTROL = StepKind(
+_OF_THE_SCAN = (*dataclasses.fields(ScanOptions), *dataclasses.fields(ScanFiles))
+CONTROL = Analysis(
     "control",
+    __package__,
     ControlOptions,
-    _TABLES,
-    (),
-    _summary,
-    _methods,
-    ("fit", "map"),
-    links=True,
+    "control",
+    (CONTROL_RATES, CONTROL_TESTS),
+    command="control",
+    needs=(FIT,),
+    follows=MAP,
+    followed=("fits", *(each.name for each in _OF_THE_SCAN)),
     edition=2,
 )

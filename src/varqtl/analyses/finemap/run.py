@@ -7,17 +7,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from varqtl.analyses.cis.spec import KEY, QTLS, SHARED_WITH_MEAN
 from varqtl.analyses.finemap.hits import Hit, Hits
-from varqtl.analyses.finemap.spec import CREDIBLE_SETS, FINEMAP, FINEMAPPED, FOLDER, PIPS
+from varqtl.analyses.finemap.spec import (
+    CREDIBLE_SETS,
+    FINEMAPPED,
+    PIPS,
+    SHARED_WITH_MEAN,
+    FinemapOptions,
+)
 from varqtl.analyses.finemap.stats import FineMap, fine_map
 from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
-from varqtl.folder.executors import Executor
-from varqtl.folder.folder import Folder
-from varqtl.options import FinemapOptions
-from varqtl.results.entries import differences, new_entry
-from varqtl.results.opened import Results
+from varqtl.folder.steps import Facts, Workspace
+from varqtl.results import Results
 from varqtl.scan.walk import small_windows
 from varqtl.stats.colocalisation import LIKELY
 from varqtl.stats.traits.kinds import DISPERSION, MEAN
@@ -26,34 +28,22 @@ from varqtl.wording import counted
 _SHARED = SHARED_WITH_MEAN.name
 
 
-def finemap_step(folder: Folder, executor: Executor) -> None:
-    """Fine-map the hits that the folder has now, in place of any others."""
-    with folder.locked():
-        results = Results(folder)
-        options = FinemapOptions(folder.require("map")["options"]["fdr"])
-        hits, tasks = Hits.of(results)
-        keys = " ".join(each.path.name for each in hits.contexts.values())
-        old, inputs = folder.entry(FINEMAP.name), {"contexts": {"paths": [], "digest": keys}}
-        outdated = bool(old and differences(FINEMAP, old, new_entry(FINEMAP, options, inputs)))
-        with folder.step(FINEMAP, options, inputs, outdated) as step:
-            if not step.finished:
-                pips = Parts(folder.path / PIPS.file).start()
-                sets, done = (Parts(step.work / name).start() for name in ("sets", "done"))
-                executor.run(
-                    _PartMapper(hits, pips, sets, done),
-                    [task for task in tasks if not done.part(task[0]).exists()],
-                    f"Fine-mapping {counted(sum(len(rows) for _, rows in tasks), 'hit')}",
-                    small_windows(hits.scan) // 4,
-                )
-                if not tasks:
-                    tables.write_parquet(PIPS.schema.empty_table(), pips.part(0))
-                pips.finish()
-                for table, parts in ((FINEMAPPED, done), (CREDIBLE_SETS, sets)):
-                    rows = tables.read_parts(table, parts)
-                    tables.write_both(table, rows, folder.path, folder.path / FOLDER)
-                frames = (tables.read_own(t, folder.path / FOLDER) for t in FINEMAP.tables[:2])
-                step.finish(**_facts(*frames))
-        _answer(results)
+def run(options: FinemapOptions, work: Workspace) -> Facts:
+    hits, tasks = Hits.of(Results(work.folder))
+    pips, sets, done = work.parts(PIPS), work.scratch("sets"), work.scratch("done")
+    n_hits = sum(len(rows) for _, rows in tasks)
+    work.executor.complete(
+        _PartMapper(hits, pips, sets, done),
+        tasks,
+        lambda task: done.part(task[0]),
+        f"Fine-mapping {counted(n_hits, 'hit')}",
+        n_hits // len(tasks) if tasks and small_windows(hits.scan) else 0,
+    )
+    tables.finish_parts(PIPS, pips)
+    found = [tables.read_parts(FINEMAPPED, done), tables.read_parts(CREDIBLE_SETS, sets)]
+    for table, rows in zip((FINEMAPPED, CREDIBLE_SETS), found, strict=True):
+        work.write(table, rows)
+    return _facts(*map(tables.to_frame, found))
 
 
 @dataclass(frozen=True)
@@ -114,15 +104,6 @@ def _outcome(found: FineMap) -> dict[str, Any]:
         "n_dropped": found.n_dropped,
         "converged": found.converged,
     }
-
-
-def _answer(results: Results) -> None:
-    """Put `pp_shared_with_mean` in the QTL table, unless it is there."""
-    qtls, mapped = results.qtls, results.finemapped
-    shared = qtls[KEY].merge(mapped[mapped["context"].isna()], on=KEY, how="left")[_SHARED]
-    if not shared.equals(qtls.get(_SHARED)):
-        rows = tables.build(QTLS, qtls.assign(**{_SHARED: shared}))
-        tables.write_both(QTLS, rows, results.path, results.scan.path)
 
 
 def _facts(hits: pd.DataFrame, sets: pd.DataFrame) -> dict[str, Any]:

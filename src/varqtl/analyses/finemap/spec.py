@@ -1,13 +1,15 @@
 """The step `finemap`, which `map` and `run` take when they are given --finemap."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
-import pyarrow as pa
-
-from varqtl.analyses.cis.spec import SHARED_WITH_MEAN
-from varqtl.folder.analysis import (
+from varqtl.analyses.cis.spec import MAP, SHARED_WITH_MEAN
+from varqtl.analyses.contexts.spec import CONTEXTS
+from varqtl.folder.analysis import Analysis
+from varqtl.folder.columns import (
     ASSOCIATION,
+    BOOL,
     FLOAT,
+    FLOATS,
     GENE,
     GROUP,
     INT,
@@ -18,12 +20,15 @@ from varqtl.folder.analysis import (
     Column,
     Table,
 )
-from varqtl.options import FinemapOptions
-from varqtl.results.steps.kind import Record, StepKind, tally
-from varqtl.stats.permutation.scan import MAX_SIGNALS
-from varqtl.wording import aligned, counted
+from varqtl.options import DEFAULT_FDR, Options, switch
 
-FOLDER = "finemap"
+
+@dataclass
+class FinemapOptions(Options):
+    finemap: bool = switch("Also find each hit's credible sets. A finished scan is not repeated.")
+    fdr: float = DEFAULT_FDR  # with the scan, it decides the hits
+
+
 HIT = (
     GROUP,
     GENE,
@@ -51,7 +56,7 @@ FINEMAPPED = Table(
         ),
         Column("n_sets", INT, "Its credible sets."),
         Column("n_dropped", INT, "Sets that foreign RNA or a few extreme donors could have made."),
-        Column("converged", pa.bool_(), "Whether SuSiE settled within 100 rounds."),
+        Column("converged", BOOL, "Whether SuSiE settled within 100 rounds."),
         SHARED_WITH_MEAN,
     ),
 )
@@ -78,52 +83,22 @@ PIPS = Table(
         _PIP,
         Column(
             "log_bfs",
-            pa.list_(FLOAT),
+            FLOATS,
             "The ln Bayes factor that the variant makes the signal of set 1, of set 2, and so on.",
         ),
     ),
 )
 
 
-def _summary(step: Record) -> Iterator[str]:
-    hits = step["hits"]
-    yield (
-        f"Fine-mapped {counted(sum(each['hits'] for each in hits), 'hit')} at a false discovery "
-        f"rate of {step['options']['fdr']:g}, by SuSiE."
-    )
-    names = {"hits": "hits", "mapped": "with a set", "sets": "95% sets"}
-    names |= {"median_size": "median size", "single": "of one variant"}
-    if hits:
-        rows = [
-            [each["trait"] + (f" × {each['context']}" if each["context"] else "")]
-            + ["-" if each[name] is None else f"{each[name]:,g}" for name in names]
-            for each in hits
-        ]
-        yield from aligned(["trait", *names.values()], rows)
-    if step["dropped_sets"]:
-        yield (
-            f"  Dropped {counted(step['dropped_sets'], 'set')} that foreign RNA or a few extreme "
-            "donors could have made."
-        )
-    if step["unconverged"]:
-        yield f"  The fit did not settle for {counted(step['unconverged'], 'hit')}."
-    if shared := tally(step["with_mean"]):
-        yield f"  Dispersion hits whose mean has a set too: {shared}"
-
-
-def _methods(step: Record) -> Iterator[str]:
-    yield (
-        "QTLs were fine-mapped by SuSiE (Wang et al. 2020, J R Stat Soc B 82:1273) with up to "
-        f"{MAX_SIGNALS} signals, on the whitened and adjusted dosages and traits of the scan. A "
-        "95% credible set was kept if its variants had |r| ≥ 0.5, and its lead had p ≤ 0.01 in the "
-        "scan's test given the other leads."
-    )
-    if any(step["with_mean"].values()):
-        yield (
-            "Signals of a gene's mean and dispersion were colocalised from their Bayes factors "
-            "(Wallace 2021, PLoS Genet 17:e1009440)."
-        )
-
-
-_TABLES = (FINEMAPPED, CREDIBLE_SETS, PIPS)
-FINEMAP = StepKind("finemap", FinemapOptions, _TABLES, (FOLDER,), _summary, _methods, ("map",))
+FINEMAP = Analysis(
+    "finemap",
+    __package__,
+    FinemapOptions,
+    "finemap",
+    (FINEMAPPED, CREDIBLE_SETS, PIPS),
+    command="map",
+    asked_by="finemap",
+    needs=(MAP,),
+    uses=(CONTEXTS,),
+    follows=MAP,
+)

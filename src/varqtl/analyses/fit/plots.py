@@ -8,6 +8,15 @@ from varqtl.arrays import FloatArray
 from varqtl.plotting import sources, style
 from varqtl.plotting.sources import Source, opened
 
+__all__ = [
+    "cells_per_donor",
+    "confounder_effects",
+    "depth_per_donor",
+    "dispersion_against_mean",
+    "fit_statuses",
+    "goodness_of_fit",
+]
+
 _STATUS_COLOURS = {
     "converged": style.BLUE,
     "boundary": style.SKY,

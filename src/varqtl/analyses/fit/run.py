@@ -15,12 +15,8 @@ from varqtl.analyses.fit.store import write_store
 from varqtl.arrays import FloatArray
 from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
-from varqtl.folder.executors import Executor, start_executor
-from varqtl.folder.folder import Folder
-from varqtl.options import Arguments
-from varqtl.readers.columns import check_stated
-from varqtl.results.opened import Results
-from varqtl.results.steps import FIT
+from varqtl.folder.steps import Facts, Workspace
+from varqtl.options import FitOptions
 from varqtl.scan.cells import Cells
 from varqtl.scan.store import Group, Store
 from varqtl.seeds import generator
@@ -28,36 +24,19 @@ from varqtl.stats.model import STATUSES, Design, check_fits, fit_genes
 from varqtl.wording import counted
 
 
-def fit(given: Arguments) -> Results:
-    opened = Cells.open(given)
-    check_stated(opened.options.confounders, opened.options.categorical, opened.options.numeric)
-    with start_executor(given["threads"], given["scheduler"]) as executor:
-        fit_step(opened, Folder(given["out"]), executor, given["overwrite"])
-    return Results(given["out"])
-
-
-def fit_step(cells: Cells, folder: Folder, executor: Executor, overwrite: bool = False) -> None:
-    """Write the store and the fits, or whatever of them is still missing."""
-    options = cells.options
-    with folder.step(FIT, options, {"cells": cells.fingerprint()}, overwrite) as step:
-        if step.finished:
-            return
-        write_store(
-            cells.counts, cells.table, options.min_cells, Parts(folder.path / "store"), executor
-        )
-        step.inputs_read()
-        store = Store(folder.path)
-        fits, effects = (Parts(folder.path / table.file).start() for table in (FITS, CONFOUNDERS))
-        if not any(design.terms for design in store.designs.values()):
-            tables.write_parquet(CONFOUNDERS.schema.empty_table(), effects.part(0))
-        label = f"Fitting {counted(len(store.genes), 'gene')}"
-        if cells.table.by:
-            label += f" in {counted(len(store.groups), 'group')} of {cells.table.by}"
-        task = partial(fit_partition, store, fits, effects)
-        executor.run(task, fits.missing(store.n_partitions), label)
-        effects.finish()
-        fits.finish()
-        step.finish(**_facts(cells, store, fits))
+def run(options: FitOptions, work: Workspace) -> Facts:
+    cells: Cells = work.opened[work.analysis.name]
+    write_store(cells.counts, cells.table, options.min_cells, Parts(work.directory), work.executor)
+    work.inputs_read()
+    store, fits, effects = Store(work.folder), work.parts(FITS), work.parts(CONFOUNDERS)
+    label = f"Fitting {counted(len(store.genes), 'gene')}"
+    if cells.table.by:
+        label += f" in {counted(len(store.groups), 'group')} of {cells.table.by}"
+    task = partial(fit_partition, store, fits, effects)
+    work.executor.complete(task, range(store.n_partitions), fits.part, label)
+    tables.finish_parts(CONFOUNDERS, effects)
+    fits.finish()
+    return _facts(cells, store, fits)
 
 
 def fit_partition(store: Store, fits: Parts, effects: Parts, partition: int) -> None:

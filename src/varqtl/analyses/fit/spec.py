@@ -1,13 +1,8 @@
 """The step `fit`."""
 
-from collections.abc import Iterator
-
-from varqtl.folder.analysis import FLOAT, GENE, GROUP, INT, TEXT, Column, Table
+from varqtl.folder.analysis import Analysis
+from varqtl.folder.columns import FLOAT, GENE, GROUP, INT, TEXT, Column, Table
 from varqtl.options import FitOptions
-from varqtl.results.steps.kind import Record, StepKind, dropped_donors, notes, tally
-from varqtl.wording import counted, joined
-
-_MODELS = {"zinb": "zero-inflated negative binomial", "nb": "negative binomial"}
 
 FITS = Table(
     "fits.parquet",
@@ -52,59 +47,4 @@ CONFOUNDERS = Table(
 )
 
 
-def _summary(step: Record) -> Iterator[str]:
-    used = step["used"]
-    groups = f", in {counted(len(used['groups']), 'group')} of {step['by']}" if step["by"] else ""
-    yield (
-        f"Fitted {step['options']['model'].upper()} to {counted(used['genes'], 'gene')} in "
-        f"{counted(used['cells'], 'cell')} of {counted(used['donors'], 'donor')}{groups}."
-    )
-    yield from notes(step)
-    for reason, n in step["dropped"]["cells"].items():
-        yield f"  Left out {counted(n, 'cell')}, {reason}"
-    yield from dropped_donors(step["dropped"]["donors"])
-    yield f"  Fits: {tally(step['statuses'])}"
-
-
-def _methods(step: Record) -> Iterator[str]:
-    options, used = step["options"], step["used"]
-    groups = f" in each of {counted(len(used['groups']), 'group')} of {step['by']}"
-    yield (
-        f"UMI counts of {counted(used['genes'], 'gene')} in {counted(used['cells'], 'cell')} from "
-        f"{counted(used['donors'], 'donor')} were modelled as Poisson samples of a latent "
-        f"expression level (Sarkar et al. 2019, PLoS Genet 15:e1008045). A "
-        f"{_MODELS[options['model']]} model was fitted by maximum likelihood to each gene and "
-        f"donor{groups if step['by'] else ''}, for donors with at least "
-        f"{counted(options['min_cells'], 'cell')}."
-    )
-    size = options["size_factor"]
-    yield f"The size factor was each cell's {'summed counts' if size in (None, 'sum') else size}."
-    if step["sizes_are_totals"]:
-        yield "Weighted moments left each gene out of its own size factor."
-    if "estimated" not in step:  # A record of format 1 may not say which were.
-        names = [f"{name}, if it varied within donors," for name in options["confounders"]]
-    else:
-        some = {
-            n: f" (in {counted(k, 'group')})" * (k < len(used["groups"]))
-            for n, k in step["estimated"].items()
-            if k
-        }
-        names = [name + where for name, where in some.items()]
-        if lost := [name for name in options["confounders"] if name not in some]:
-            yield f"No effect of {joined(lost)} was estimated, as it could not be told from donor."
-    if names:
-        yield f"Effects of {joined(names)} were estimated for each gene, and shared by all donors."
-
-
-_STORED = ("cells", "cell_columns", "donor_columns", "dropped_cells", "genes", "units")
-_INNER = (*(f"{name}.parquet" for name in _STORED), "embedding-###.parquet", "components-###.npz")
-FIT = StepKind(
-    "fit",
-    FitOptions,
-    (FITS, CONFOUNDERS),
-    ("store",),
-    _summary,
-    _methods,
-    inner=_INNER,
-    caches=("traits",),
-)
+FIT = Analysis("fit", __package__, FitOptions, "store", (FITS, CONFOUNDERS), command="fit")

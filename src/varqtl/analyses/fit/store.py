@@ -3,83 +3,26 @@
 import shutil
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.errors import InputError
 from varqtl.folder.atomic import Parts, part_name, remove
 from varqtl.folder.executors import Executor
 from varqtl.folder.tables import write_frame
-from varqtl.readers.cells import CellTable, donor_columns
+from varqtl.readers.cells import CellTable
 from varqtl.readers.counts import Block, Counts
 from varqtl.readers.counts.embeddings import embedding_columns, read_embedding
 from varqtl.scan.cell_columns import write_columns, write_embedding
+from varqtl.scan.cells import Layout, entries_per_task
 from varqtl.scan.store import CONFOUNDER_PREFIX, read_counts, write_counts
 from varqtl.sparse import GeneCounts, merge
 
 # A fit takes about as much time and memory as this many stored counts.
 _ENTRIES_PER_FIT = 20
-
-
-def entries_per_task(total: int, tasks: int = 16) -> int:
-    """Return a share that feeds all threads on small data, and bounds memory on large data."""
-    # Every partition reads from every block, so their number has to stop growing at some point.
-    return int(np.clip(total // tasks, 200_000, max(4_000_000, total // 600)))
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The kept cells in the store's order, and the units that they form."""
-
-    order: IntArray  # rows of the input
-    unit_codes: IntArray  # for each row of the input; −1 if it is dropped
-    units: pd.DataFrame
-
-    @classmethod
-    def of(cls, counts: Counts, table: CellTable, sizes: FloatArray, min_cells: int) -> "Layout":
-        kept = np.flatnonzero(table.dropped.isna() & (sizes > 0))
-        if not len(kept):
-            raise InputError(
-                f"{counts.name}: no cell has both a donor and molecules. Check --donor."
-            )
-        labels = {"group": table.group, "donor": table.donor, "condition": table.condition}
-        keys = {
-            name: each.reorder_categories(sorted(each.categories))[kept]
-            for name, each in labels.items()
-            if each is not None
-        }
-        columns = {name: each.codes for name, each in keys.items()}
-        columns |= {"size": sizes[kept], "barcode": pa.array(counts.cells.index[kept], pa.string())}
-        ascending = [(name, "ascending") for name in columns]
-        order = pc.sort_indices(pa.table(columns), sort_keys=ascending).to_numpy()
-        cells = pd.DataFrame({name: each[order] for name, each in keys.items()})
-        by_unit = cells.assign(size=sizes[kept][order]).groupby(list(keys), observed=True)
-        units = by_unit["size"].agg(n_cells="size", median_depth="median").reset_index()
-        units = units.astype(dict.fromkeys(keys, object)).assign(
-            usable=units["n_cells"] >= min_cells
-        )
-        if not units["usable"].any():
-            raise InputError(
-                f"{counts.name}: no donor has {min_cells:,} cells"
-                + (f" in a group of {table.by}" if table.by else "")
-                + f"; the most is {units['n_cells'].max():,}. Check --donor and --by, or lower "
-                "--min-cells."
-            )
-        codes = np.full(len(sizes), -1)
-        codes[kept[order]] = np.repeat(np.arange(len(units)), units["n_cells"])
-        return cls(kept[order], codes, units)
-
-    def donor_columns(self, counts: Counts) -> pd.DataFrame:
-        """Return the cells' columns that are constant within donors, one row per sorted donor."""
-        donors = pd.factorize(self.units["donor"], sort=True)[0]
-        return donor_columns(counts.cells, np.append(donors, -1)[self.unit_codes])
 
 
 def write_store(

@@ -10,7 +10,7 @@ import numpy as np
 from varqtl.analyses.power.formula import formula_power, paper_power, paper_terms
 from varqtl.analyses.power.study import RANGES, Curves, Study, draw_study, refine, solve, varied
 from varqtl.errors import InputError
-from varqtl.options import MapOptions
+from varqtl.options import ScanOptions
 from varqtl.seeds import generator
 from varqtl.sparse import GeneCounts
 from varqtl.stats.permutation.scan import variant_pvalue
@@ -206,6 +206,6 @@ def _warnings(study: Study) -> list[str]:
             f"dispersion where the median donor has under {MIN_MEDIAN_MOLECULES}."
         )
     # A sample's frequency is mostly within two standard errors of the population's.
-    if study.maf - 2 * np.sqrt(study.maf / (2 * study.donors)) < MapOptions.maf:
-        found.append(f"To test this allele, `map` may need a --maf below {MapOptions.maf}.")
+    if study.maf - 2 * np.sqrt(study.maf / (2 * study.donors)) < ScanOptions.maf:
+        found.append(f"To test this allele, `map` may need a --maf below {ScanOptions.maf}.")
     return found

@@ -1,4 +1,4 @@
-"""`power`: how many donors and cells a QTL needs, from numbers or from a pilot."""
+"""How many donors and cells a QTL needs, from numbers or from a pilot."""
 
 import dataclasses
 from functools import partial
@@ -9,13 +9,15 @@ import numpy as np
 from varqtl.analyses.power import pilot
 from varqtl.analyses.power.pilot import PilotGroup, PilotPlan, plan_from_pilot
 from varqtl.analyses.power.plan import Plan, plan_study
+from varqtl.analyses.power.spec import PowerOptions
 from varqtl.analyses.power.study import RANGES, Study
 from varqtl.arrays import FloatArray
 from varqtl.errors import InputError
 from varqtl.folder.executors import Executor, start_executor
-from varqtl.options import MAX_CONTAMINATION, Arguments, choose, within
+from varqtl.folder.folder import Folder
+from varqtl.options import MAX_CONTAMINATION, choose, within
 from varqtl.scan.contamination import settle
-from varqtl.scan.inputs import locate_fits
+from varqtl.scan.inputs import scannable_store
 from varqtl.scan.store import Store
 from varqtl.scan.trait_files import partition_traits
 from varqtl.stats.traits.contamination import ASSUMED
@@ -39,25 +41,28 @@ _LIMITS = RANGES | {
 }
 
 
-def power(given: Arguments) -> Plan | PilotPlan:
-    asked: dict[str, Any] = {name: given[name] for name in _LIMITS if name in given}
+def plan_power(folder: Folder | None, options: PowerOptions) -> Plan | PilotPlan:
+    asked: dict[str, Any] = {k: v for k, v in options.chosen.items() if k in _LIMITS}
     for name, value in asked.items():
         within(name.replace("_", "-"), value, *_LIMITS[name])
         asked[name] = round(value) if name in ("donors", "cells", "total_cells") else float(value)
-    choose("trait", given["trait"], ("mean", "dispersion"))
-    if given["trait"] == "mean" and given["mean_effect"]:
+    choose("trait", options.trait, ("mean", "dispersion"))
+    if options.trait == "mean" and options.mean_effect:
         raise InputError("--mean-effect goes with a dispersion QTL. For the mean, give --effect.")
     typical = Study(
-        **{f.name: _PLACEHOLDERS.get(f.name, given[f.name]) for f in dataclasses.fields(Study)}
+        **{
+            f.name: _PLACEHOLDERS.get(f.name, getattr(options, f.name))
+            for f in dataclasses.fields(Study)
+        }
     )
     target, total = asked.pop("power", None), asked.pop("total_cells", None)
-    with start_executor(given["threads"]) as executor:
-        if "pilot" in given:
-            store = locate_fits(given["pilot"], None)[0]
+    with start_executor(options.threads) as executor:
+        if folder:
+            store = scannable_store(folder)
             return _from_pilot(store, typical, asked, target or _PILOT_TARGET, total, executor)
         if total is not None:
             raise InputError("--total-cells is split for the genes of a pilot. Name its folder.")
-        return _from_numbers(typical, asked, target, given["seed"])
+        return _from_numbers(typical, asked, target, options.seed)
 
 
 def _from_numbers(typical: Study, asked: dict[str, Any], target: float | None, seed: int) -> Plan:
@@ -112,8 +117,8 @@ def _read_pilot(
         groups.append(PilotGroup(group.name, fraction, sd, genes))
     if not groups:
         raise InputError(
-            f"{store.path}: no donor has enough cells with molecules to describe a gene. Fit the "
-            "pilot again with --by none or a lower --min-cells."
+            f"{store.folder.name}: no donor has enough cells with molecules to describe a gene. "
+            "Fit the pilot again with --by none or a lower --min-cells."
         )
     return groups
 

@@ -1,11 +1,21 @@
 """The map of trans QTLs."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from varqtl.analyses.trans.spec import LOCI
 from varqtl.plotting import style
+from varqtl.plotting.listings import GENE, LEAD, SITE, in_order
+from varqtl.plotting.pictures import draw
+from varqtl.plotting.sections import Section, short_listing
 from varqtl.plotting.sources import Source, opened, scanned_traits
+from varqtl.results import Results
+from varqtl.wording import Record, counted
+
+__all__ = ["trans_map"]
 
 _MARKERS = {"mean": "s", "variance": "^"}
 
@@ -52,3 +62,27 @@ def trans_map(
     corner = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
     style.legend(ax, handles[::-1], traits, ncols=3, columnspacing=0.8, handletextpad=0.2, **corner)
     return style.label(ax, title, "The variant's chromosome", "The gene's chromosome")
+
+
+def sections(results: Results, step: Record) -> Iterator[Section]:
+    rows = results.passing(LOCI)
+    pairs = sum(each["pairs"] for each in step["scans"])
+    sentences = [
+        f"{counted(len(rows), 'trans hit')} among {counted(pairs, 'pair')} of gene and variant."
+    ]
+    if len(rows):
+        sentences.append(
+            "Reads that map to two similar genes turn a cis effect on one into a trans hit for the "
+            "other. Rule that out before you believe a hit."
+        )
+    names = [*LEAD, "qvalue", *GENE, "gene_chromosome", *SITE]
+    yield Section(
+        "trans",
+        "Trans",
+        "Trans QTLs",
+        sentences,
+        short_listing(in_order(rows, ["qvalue", "pvalue"]), names, LOCI),
+        [draw(trans_map, (5.5, 5), results)] if len(rows) else [],
+        "A mark is a hit. A column of marks is one locus that moves many genes.",
+        counted(len(rows), "trans hit"),
+    )

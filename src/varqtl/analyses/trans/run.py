@@ -2,82 +2,51 @@
 
 import json
 from collections import Counter, defaultdict
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from varqtl.analyses.cis.spec import KEY
-from varqtl.analyses.trans.spec import FOLDER, LOCI, TRANS
+from varqtl.analyses.trans.spec import LOCI, TransOptions
 from varqtl.folder import tables
-from varqtl.folder.executors import Executor
-from varqtl.folder.folder import Folder, Step
-from varqtl.options import TransOptions
+from varqtl.folder.columns import KEY
+from varqtl.folder.steps import Facts, Workspace
 from varqtl.readers.genotypes.blocks import EVERYWHERE
-from varqtl.results.opened import Results
-from varqtl.scan.genome import Nulls, PieceScanner, Task, plan_chunks
-from varqtl.scan.inputs import ScanInputs
+from varqtl.scan.genome import Nulls, PieceScanner, plan_chunks
+from varqtl.scan.opened import Scan
+from varqtl.scan.recall import inputs_of
 from varqtl.stats import trans
 
-_FACTS = ("threshold", "variants", "dropped_variants", "scans", "notes")
+
+def run(options: TransOptions, work: Workspace) -> Facts:
+    facts = work.revised or _scan(options, work)
+    loci = pd.read_parquet(work.directory / LOCI.twin)
+    hits = loci[loci["qvalue"] <= options.fdr].value_counts(["group", "trait"])
+    scans = [e | {"hits": int(hits.get((e["group"], e["trait"]), 0))} for e in facts["scans"]]
+    return facts | {"scans": scans}
 
 
-def trans_step(
-    inputs: ScanInputs, options: TransOptions, folder: Folder, executor: Executor
-) -> None:
-    with folder.step(TRANS, options, {"genotypes": inputs.fingerprints["genotypes"]}) as step:
-        if step.finished:
-            return
-        entry = folder.entry(TRANS.name) or {}
-        if "scans" in entry:  # Only the count of hits can differ.
-            facts = {name: entry[name] for name in _FACTS}
-        else:
-            step.unread.append(inputs.fingerprints["genotypes"])
-            facts = _scan(inputs, options, step, executor)
-        loci = tables.read_own(LOCI, folder.path / FOLDER)
-        hits = loci[loci["qvalue"] <= options.fdr].value_counts(["group", "trait"])
-        for each in facts["scans"]:
-            each["hits"] = int(hits.get((each["group"], each["trait"]), 0))
-        step.finish(**facts)
-
-
-def _scan(
-    inputs: ScanInputs, options: TransOptions, step: Step, executor: Executor
-) -> dict[str, Any]:
-    results = Results(step.folder)
-    scan = results.scan
+def _scan(options: TransOptions, work: Workspace) -> Facts:
+    scan, inputs, parts = Scan.of(work.folder), inputs_of("map", work), work.scratch("pieces")
+    work.unread[:] = [inputs.fingerprints["genotypes"]]
     # The genome's variants are counted only as they are read, but are no fewer than the windows'.
-    threshold = trans.threshold_for(step.folder.require("map")["used"]["variants"])
-    nulls, chunks = (
-        Nulls(scan, options.trans_pcs, threshold),
-        plan_chunks(scan, results.qtls, step.work),
-    )
-    step.work.mkdir(exist_ok=True)
-    missing = [chunk for chunk in chunks if not chunk.path.exists()]
-    executor.run(nulls.write, missing, "Preparing the genes for trans")
-
-    pieces = inputs.genotypes.pieces(EVERYWHERE)
-    tasks = [
-        Task(piece, own, step.work / f"counts-{number:03d}-{index:05d}.json")
-        for number, group in enumerate(scan.groups)
-        if (own := [chunk for chunk in chunks if chunk.group == group.name])
-        for index, piece in enumerate(pieces)
-    ]
-    scanner = PieceScanner(nulls, list(inputs.samples.values()))
-    executor.run(scanner, [task for task in tasks if not task.path.exists()], "Scanning in trans")
-
+    threshold = trans.threshold_for(work.folder.require("map")["used"]["variants"])
+    nulls, chunks = Nulls(scan, options.trans_pcs, threshold), plan_chunks(scan, parts.path)
+    work.executor.complete(nulls.write, chunks, lambda c: c.path, "Preparing the genes for trans")
+    pieces = inputs.genotypes.pieces(EVERYWHERE) if chunks else []
+    tasks = [(piece, parts.part(index, ".json")) for index, piece in enumerate(pieces)]
+    scanner = PieceScanner(nulls, list(inputs.samples.values()), chunks, LOCI)
+    work.executor.complete(scanner, tasks, lambda task: task[1], "Scanning in trans")
     variants: dict[str, Counter[str]] = defaultdict(Counter)
     pairs: Counter[tuple[str, str]] = Counter()
-    for task in tasks:
-        counts, group = json.loads(task.path.read_text(encoding="utf-8")), task.chunks[0].group
-        variants[group].update(counts["variants"])
-        pairs.update({(group, trait): n for trait, n in counts["pairs"].items()})
-    found = [pq.ParquetFile(task.path.with_suffix(".parquet")).read() for task in tasks]
+    for _, path in tasks:
+        for group, counts in json.loads(path.read_text(encoding="utf-8")).items():
+            variants[group].update(counts.get("variants"))
+            pairs.update({(group, trait): n for trait, n in counts.get("pairs", {}).items()})
+    found = [pq.ParquetFile(path.with_suffix(".parquet")).read() for _, path in tasks]
     loci = _loci(pa.concat_tables([LOCI.schema.empty_table(), *found]).to_pandas(), pairs)
-    tables.write_both(LOCI, tables.build(LOCI, loci), results.path, results.path / FOLDER)
-
+    work.write(LOCI, tables.build(LOCI, loci))
     genes: Counter[tuple[str, str]] = Counter()
     for chunk in chunks:
         genes[chunk.group, chunk.trait] += int(np.load(chunk.path)[0].any(axis=1).sum())

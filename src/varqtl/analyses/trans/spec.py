@@ -1,8 +1,10 @@
 """The step `trans`, which `map` and `run` take when they are given --trans."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
-from varqtl.folder.analysis import (
+from varqtl.analyses.cis.spec import MAP
+from varqtl.folder.analysis import Analysis
+from varqtl.folder.columns import (
     ASSOCIATION,
     FLOAT,
     GENE,
@@ -15,13 +17,21 @@ from varqtl.folder.analysis import (
     Column,
     Table,
 )
-from varqtl.options import TransOptions
-from varqtl.results.steps.kind import Record, StepKind, notes, tally
-from varqtl.stats.trans import DISTANCE
-from varqtl.wording import aligned, counted
+from varqtl.options import DEFAULT_FDR, Options, switch
 
-FOLDER = "trans"
-_FAR = f"on other chromosomes or over {DISTANCE // 10**6} Mb from the TSS"
+
+@dataclass
+class TransOptions(Options):
+    late = ("fdr",)
+
+    trans: bool = switch("Also test variants on other chromosomes, or over 5 Mb away.")
+    trans_pcs: bool = switch("Adjust the trans tests for the scan's principal components too.")
+    fdr: float = DEFAULT_FDR
+
+    def __post_init__(self) -> None:
+        self.trans = self.trans or self.trans_pcs
+
+
 LOCI = Table(
     "trans.tsv",
     "group, gene, trait and locus whose `pvalue` is under the summary's threshold (`--trans`)",
@@ -47,32 +57,14 @@ LOCI = Table(
 )
 
 
-def _summary(step: Record) -> Iterator[str]:
-    options, scans = step["options"], step["scans"]
-    yield (
-        f"Tested {counted(step['variants'], 'variant')} in trans ({_FAR}), "
-        f"{'with' if options['trans_pcs'] else 'without'} expression components, and kept the loci "
-        f"with p ≤ {step['threshold']:.2g}."
-    )
-    yield from notes(step)
-    if step["dropped_variants"]:
-        yield f"  Variants left out: {tally(step['dropped_variants'])}"
-    yield f"Trans hits at a false discovery rate of {options['fdr']:g}:"
-    names = ("genes", "pairs", "hits")
-    rows = [[each["group"], each["trait"], *(f"{each[n]:,}" for n in names)] for each in scans]
-    yield from aligned(["group", "trait", "genes", "pairs tested", "loci"], rows)
-
-
-def _methods(step: Record) -> Iterator[str]:
-    options = step["options"]
-    yield (
-        f"Trans QTLs were sought among {counted(step['variants'], 'variant')}, {_FAR}, with the "
-        f"same test, {'with' if options['trans_pcs'] else 'but without any'} principal components "
-        "of the trait. Each locus took the largest p-value of that test, of a saddlepoint "
-        "approximation to the residuals' distribution, and of the test given the gene's cis QTL. "
-        f"Loci were called at a false discovery rate of {100 * options['fdr']:g}% "
-        "(Benjamini-Hochberg, counting every pair of variant and gene as a test)."
-    )
-
-
-TRANS = StepKind("trans", TransOptions, (LOCI,), (FOLDER,), _summary, _methods, ("map",))
+TRANS = Analysis(
+    "trans",
+    __package__,
+    TransOptions,
+    "trans",
+    (LOCI,),
+    command="map",
+    asked_by="trans",
+    needs=(MAP,),
+    follows=MAP,
+)

@@ -1,33 +1,42 @@
-"""Save any plot of a results folder by its name."""
+"""Plots of a results folder. Each analysis brings its own.
+
+Each takes a `Results` or the folder's path, draws on `ax` (a new figure by default), and returns
+the axes. `gene_page` and `save_gene_page` put a gene's plots together. `power_curve` takes a plan.
+"""
 
 import inspect
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from varqtl.analyses import ANALYSES
 from varqtl.analyses.contexts.plots import context_page
+from varqtl.analyses.power.plots import power_curve, save_power_curve
 from varqtl.errors import InputError
 from varqtl.options import choose, flag
 from varqtl.plotting.page import gene_page
 from varqtl.plotting.sources import Source
 from varqtl.plotting.style import default_name, picture_format, save
 
+_MODULES = [module for each in ANALYSES if (module := each.module("plots"))]
+_PLOTS = {name: getattr(module, name) for module in _MODULES for name in module.__all__}
+globals().update(_PLOTS)
+__all__ = ["power_curve", "save_power_curve"]
+__all__.extend(_PLOTS)
 _WIDE = {"manhattan": (9.0, 3.4), "negative-control": (7.0, 2.6)}
 
 
 def save_figure(
-    plots: Mapping[str, Any],
     results: Source,
     name: str | None,
     out: str | None,
     choices: dict[str, str],
 ) -> Path:
-    """Save the one of `plots` that has this name, or with none a gene's page."""
+    """Save the plot that has this name, or with none a gene's page."""
     figures = {
         key.replace("_", "-"): each
-        for key, each in sorted(plots.items())
+        for key, each in sorted(_PLOTS.items())
         if inspect.isfunction(each) and {"results", "ax"} <= {*inspect.signature(each).parameters}
     }
     if name is not None:

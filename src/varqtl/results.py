@@ -1,5 +1,6 @@
 """The object that commands return: a results folder, read on request."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
@@ -7,24 +8,25 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from varqtl.analyses.cis.spec import NOMINAL
-from varqtl.analyses.coloc import spec as coloc
-from varqtl.analyses.contexts import spec as contexts
-from varqtl.analyses.contexts.context import Context
+from varqtl.analyses import ANALYSES, TABLES
+from varqtl.analyses.cis.spec import NOMINAL, QTLS
+from varqtl.analyses.coloc.spec import COLOCALISE
+from varqtl.analyses.contexts.spec import CONTEXTS, INTERACTION_NOMINAL
 from varqtl.analyses.control.spec import CONTROL_RATES
-from varqtl.analyses.finemap import spec as finemap
-from varqtl.analyses.fit.spec import CONFOUNDERS, FIT, FITS
-from varqtl.analyses.trans import spec as trans
+from varqtl.analyses.finemap.spec import FINEMAPPED, PIPS, SHARED_WITH_MEAN
+from varqtl.analyses.fit.spec import CONFOUNDERS, FITS
 from varqtl.errors import InputError
 from varqtl.folder import tables
 from varqtl.folder.atomic import part_name
+from varqtl.folder.columns import KEY, Table
+from varqtl.folder.commit import REPORT
 from varqtl.folder.folder import Folder
 from varqtl.folder.record import RECORD
-from varqtl.results.ownership import REPORT
-from varqtl.results.steps import STEPS, TABLES
+from varqtl.options import flag
 from varqtl.scan.opened import Scan
 from varqtl.scan.store import Store
 
@@ -51,13 +53,16 @@ class Results:
     """A results folder. Small tables are data frames; the large ones are read by what is asked.
 
     Wherever a method takes a `gene`, an id or a symbol will do. Each filter takes one name or
-    a list of them. Every table is that of the folder as it is now.
+    a list of them. Each small table is an attribute, named as its file is.
+    Every table is that of the folder as it is now.
     """
 
-    def __init__(self, path: str | Path | Folder) -> None:
+    def __init__(self, path: "str | Path | Folder | Results") -> None:
         self.folder = folder_of(path)
         self.path, self.name = self.folder.path, self.folder.name
-        if not (self.path / RECORD).is_file():
+        if not self.folder.entries():
+            for step in self.folder.waiting():
+                self.folder.require(step)
             raise InputError(
                 f"{self.name}: there is no {RECORD} here. Name a folder that varqtl wrote."
             )
@@ -80,23 +85,23 @@ class Results:
     @property
     def record(self) -> dict[str, Any]:
         """The content of run.json."""
-        return self.folder.record()
+        return copy.deepcopy(self.folder.record())
 
     def check_whole(self) -> None:
         """Refuse results that have lost parts, here or with their fits."""
         self.folder.check_whole()
         for folder in self.folder.linked_folders():
-            folder.check_whole(*FIT.files())
+            folder.check_whole("fit")
 
     def summary(self) -> str:
         """Say what was used, what was dropped and why, what was found, and where the files are."""
         lines: list[str] = []
-        for name, kind in STEPS.items():
-            if step := self.folder.finished(name):
-                lines += [*kind.summary(step), ""]
-            elif name in self.record:
-                lines += [f"`{name}` has not finished. The same command continues it.", ""]
-        names = (REPORT, *(table.file for table in TABLES), RECORD)
+        for each in ANALYSES:
+            if entry := self.folder.finished(each.name):
+                lines += [*each.part("show", "summary")(entry), ""]
+        for name in self.folder.waiting():
+            lines += [f"A run of `{name}` has not finished. The same command continues it.", ""]
+        names = (REPORT, *(table.file for _, table in TABLES.values()), RECORD)
         files = [name for name in names if (self.path / name).exists()]
         return "\n".join([*lines, f"Files in {self.name}: {', '.join(files)}"])
 
@@ -104,101 +109,88 @@ class Results:
     @while_current
     def store(self) -> Store:
         """The counts and cells behind the fits."""
-        return Store(self.folder.fits_folder().path)
+        return Store(self.folder.fits_folder())
 
     @property
     @while_current
     def scan(self) -> Scan:
         """The genes, donors, traits and genotypes behind the QTLs."""
-        self.folder.require("map")
-        return Scan(self.path / "scan")
+        return Scan.of(self.folder)
+
+    def file(self, table: Table) -> Path:
+        """Return a table's Parquet file or folder of parts, or say how to get that table."""
+        analysis = TABLES[table.name][0]
+        entry, asked_by = self.folder.finished(analysis.name), table.when or analysis.asked_by
+        if asked_by and not (entry and entry["options"].get(table.when, True)):
+            raise InputError(
+                f"{self.name}: it has no {table.name.replace('_', ' ')}. Run "
+                f"`varqtl {analysis.command}` with {flag(asked_by)}."
+            )
+        entry = self.folder.require(analysis.name, analysis.command)
+        if table.file != table.twin:
+            name = f"{analysis.directory}/{table.twin}"
+        else:
+            self.folder.check_whole(analysis.name, under=(name := table.file))
+        path = self.folder.home(analysis.name) / name
+        if not path.exists() and name not in entry["files"]:
+            raise InputError(
+                f"{self.name}: it has no table of {table.name}, as varqtl "
+                f"{entry['varqtl_version']} wrote it. Run `varqtl {analysis.command}` again, with "
+                "--out or --overwrite."
+            )
+        return path
+
+    def table(self, table: Table, where: ds.Expression | None = None) -> pd.DataFrame:
+        """Return a small table, or those of its rows that pass a filter."""
+        rows = pq.read_table(self.file(table), filters=where)
+        return tables.to_frame(tables.declared(table, rows))
+
+    def passing(self, table: Table) -> pd.DataFrame:
+        """Return the rows of a table that pass the false discovery rate of its step."""
+        self.file(table)
+        fdr = self.folder.require(TABLES[table.name][0].name)["options"]["fdr"]
+        return self.table(table, ds.field("qvalue") <= fdr)
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in TABLES:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return self.table(TABLES[name][1])
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *TABLES})
 
     @property
     def qtls(self) -> pd.DataFrame:
         """One row per group, gene and trait."""
-        return tables.to_frame(pq.read_table(self.scan.path / "qtls.parquet"))
+        return self._with_sharing(self.table(QTLS))
 
     @property
     def hits(self) -> pd.DataFrame:
         """The rows of `qtls` that pass the false discovery rate, the strongest first."""
-        fdr = self.folder.require("map")["options"]["fdr"]
-        passed = pq.read_table(self.scan.path / "qtls.parquet", filters=ds.field("qvalue") <= fdr)
-        return tables.to_frame(passed).sort_values(
+        return self._with_sharing(self.passing(QTLS)).sort_values(
             ["p_beta", "neg_log_pvalue"], ascending=[True, False], ignore_index=True
         )
 
-    @property
-    def signals(self) -> pd.DataFrame:
-        """The independent signals of each hit."""
-        if not self.folder.require("map")["options"]["conditional"]:
-            raise InputError(
-                f"{self.name}: it has no signals. Run `varqtl map` with --conditional."
-            )
-        return tables.to_frame(pq.read_table(self.scan.path / "signals.parquet"))
-
-    @property
-    def credible_sets(self) -> pd.DataFrame:
-        """The variants of each hit's 95% credible sets."""
-        return tables.read_own(finemap.CREDIBLE_SETS, self._added("finemap") / finemap.FOLDER)
-
-    @property
-    def finemapped(self) -> pd.DataFrame:
-        """How many credible sets each hit has, or why it has none."""
-        return tables.read_own(finemap.FINEMAPPED, self._added("finemap") / finemap.FOLDER)
-
-    @property
-    def coloc(self) -> pd.DataFrame:
-        """Each credible set against each GWAS."""
-        self.folder.require("coloc")
-        return tables.read_own(coloc.COLOC, self.path / coloc.FOLDER)
-
-    @property
-    def trans(self) -> pd.DataFrame:
-        """The loci in trans that pass the scan's threshold. The hits are those of low `qvalue`."""
-        return tables.read_own(trans.LOCI, self._added("trans") / trans.FOLDER)
+    def _with_sharing(self, qtls: pd.DataFrame) -> pd.DataFrame:
+        if not self.folder.finished("finemap"):
+            return qtls.assign(**{SHARED_WITH_MEAN.name: np.nan})
+        mapped = self.table(FINEMAPPED, ds.field("context").is_null())
+        return qtls.merge(mapped[[*KEY, SHARED_WITH_MEAN.name]], on=KEY, how="left")
 
     def gwas(self, name: str) -> pd.DataFrame:
         """Return a GWAS's effects per copy of ALT, in the windows that have a credible set."""
         files = {each["name"]: each["file"] for each in self.folder.require("coloc")["studies"]}
-        return pd.read_parquet(
-            self.path / coloc.FOLDER / files[self.choose("GWAS", name, [*files])]
-        )
+        directory = self.folder.home(COLOCALISE.name) / COLOCALISE.directory
+        return pd.read_parquet(directory / files[self.choose("GWAS", name, [*files])])
 
     def pips(self, group: Choice = None, gene: Choice = None, trait: Choice = None) -> pd.DataFrame:
         """Return every variant of the hits' windows, with its PIP and each set's Bayes factor."""
-        self._check(pd.DataFrame(self.folder.require("map")["hits"]), group=group, trait=trait)
-        path, genes = self._added("finemap") / finemap.PIPS.file, self._find(self.scan.genes, gene)
-        return _read(path, genes, "part", group=group, trait=trait)
+        return self.by_part(PIPS, gene, group=group, trait=trait)
 
     def gene_ids(self, gene: Choice = None) -> list[str]:
         """Return the ids of some of the scan's genes, or of all."""
         genes = self._find(self.scan.genes, gene)
         return list((self.scan.genes if genes is None else genes)["gene_id"])
-
-    def _added(self, step: str) -> Path:
-        """Return the folder, if it has the step that `map` takes for an option of that name."""
-        if step not in self.record:
-            raise InputError(
-                f"{self.name}: it has no such results. Run `varqtl map` with --{step}."
-            )
-        self.folder.require(step)
-        return self.path
-
-    @property
-    def donors(self) -> pd.DataFrame:
-        """One row per donor: their sample, whether they were used, their family, any doubt."""
-        if not (file := self.scan.path / "donors.parquet").is_file():
-            raise InputError(
-                f"{self.name}: its scan is from a version that wrote no table of donors. Run "
-                "`varqtl map` again, with --out or --overwrite."
-            )
-        return tables.to_frame(pq.read_table(file))
-
-    @property
-    def interactions(self) -> pd.DataFrame:
-        """One row per context, level, group, gene and trait."""
-        self._contexts()
-        return tables.read_own(contexts.INTERACTIONS, self.path / contexts.FOLDER)
 
     def interaction_nominal(
         self,
@@ -208,28 +200,10 @@ class Results:
         trait: Choice = None,
     ) -> pd.DataFrame:
         """Return the interactions' statistics for every variant."""
-        self._check(pd.DataFrame({"context": list(self._contexts())}), context=context)
-        self._check(pd.DataFrame(self.folder.require("map")["hits"]), group=group, trait=trait)
-        path, genes = (
-            self.path / contexts.INTERACTION_NOMINAL.file,
-            self._find(self.scan.genes, gene),
-        )
-        return _read(path, genes, "part", context=context, group=group, trait=trait)
-
-    @while_current
-    def context(self, name: str) -> Context:
-        """Return the values, contrasts and traits behind a context's interactions."""
-        keys = self._contexts()
-        return Context.at(self.path, keys[self.choose("context", name, list(keys))])
-
-    def _contexts(self) -> dict[str, str]:
-        if contexts.CONTEXTS.name not in self.record:
-            raise InputError(
-                f"{self.name}: it has no interactions. Run `varqtl map` with --context."
-            )
-        return {
-            e["name"]: e["key"] for e in self.folder.require(contexts.CONTEXTS.name)["contexts"]
-        }
+        self.file(INTERACTION_NOMINAL)
+        tested = self.folder.require(CONTEXTS.name)["options"]["context"]
+        self._check(pd.DataFrame({"context": tested}), context=context)
+        return self.by_part(INTERACTION_NOMINAL, gene, context=context, group=group, trait=trait)
 
     @property
     def control(self) -> pd.DataFrame:
@@ -237,12 +211,6 @@ class Results:
         return tables.to_frame(
             tables.from_rows(CONTROL_RATES, self.folder.require("control")["rates"])
         )
-
-    @property
-    def comparison(self) -> pd.DataFrame:
-        """The tests between conditions."""
-        self.folder.require("compare")
-        return tables.to_frame(pq.read_table(self.path / "comparison" / "comparison.parquet"))
 
     def fits(self, group: Choice = None, gene: Choice = None, donor: Choice = None) -> pd.DataFrame:
         """Return the fits, one row per group, gene and donor."""
@@ -256,16 +224,20 @@ class Results:
         self, group: Choice = None, gene: Choice = None, trait: Choice = None
     ) -> pd.DataFrame:
         """Return the statistics of every variant, one row per group, gene, trait and variant."""
-        self._check(pd.DataFrame(self.folder.require("map")["hits"]), group=group, trait=trait)
-        genes = self._find(self.scan.genes, gene)
-        self.folder.check_whole(NOMINAL.file)
-        return _read(self.path / NOMINAL.file, genes, "part", group=group, trait=trait)
+        return self.by_part(NOMINAL, gene, group=group, trait=trait)
+
+    def by_part(self, table: Table, gene: Choice, **filters: Choice) -> pd.DataFrame:
+        """Return some rows of a large table whose parts are those of the scan."""
+        known = pd.DataFrame(self.folder.require("map")["hits"])
+        self._check(known, **{name: filters.get(name) for name in ("group", "trait")})
+        rows = _read(self.file(table), self._find(self.scan.genes, gene), "part", **filters)
+        return tables.to_frame(tables.declared(table, rows))
 
     def _fitted(self, file: str, gene: Choice, **filters: Choice) -> pd.DataFrame:
         self._check(self.store.units, **filters)
         genes = self._find(self.store.genes, gene)
-        Folder(self.store.path).check_whole(file)
-        return _read(self.store.path / file, genes, "partition", **filters)
+        self.store.folder.check_whole("fit", under=file)
+        return tables.to_frame(_read(self.store.path / file, genes, "partition", **filters))
 
     def _check(self, known: pd.DataFrame, **filters: Choice) -> None:
         for kind, names in filters.items():
@@ -308,7 +280,7 @@ def _listed(names: str | Sequence[str]) -> list[str]:
     return [str(name) for name in ([names] if np.isscalar(names) else names)]
 
 
-def _read(path: Path, genes: pd.DataFrame | None, part: str, **filters: Choice) -> pd.DataFrame:
+def _read(path: Path, genes: pd.DataFrame | None, part: str, **filters: Choice) -> pa.Table:
     """Read the rows that pass the filters, opening only the parts that hold the genes."""
     files = sorted(path.glob("part-*"))
     if genes is not None:
@@ -319,4 +291,4 @@ def _read(path: Path, genes: pd.DataFrame | None, part: str, **filters: Choice) 
     for column, names in filters.items():
         if names is not None:
             condition &= ds.field(column).isin(_listed(names))
-    return tables.to_frame(ds.dataset(files).to_table(filter=condition))
+    return ds.dataset(files).to_table(filter=condition)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
-from varqtl.folder.analysis import VARIANT
+from varqtl.folder.columns import VARIANT
 
 _SITE = [column.name for column in VARIANT]
 _THRESHOLDS = {

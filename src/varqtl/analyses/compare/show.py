@@ -1,0 +1,64 @@
+"""What the summary and the methods say of a comparison."""
+
+from collections.abc import Iterator
+
+from varqtl.analyses.compare.spec import COMPARISON
+from varqtl.scan.summaries import (
+    covariate_names,
+    dropped_donors,
+    foreign_methods,
+    foreign_summary,
+    untested,
+)
+from varqtl.wording import Record, aligned, joined, notes
+
+
+def summary(step: Record) -> Iterator[str]:
+    yield f"Compared each {step['condition']} with {step['reference']}."
+    yield from notes(step)
+    yield from dropped_donors(step["dropped"]["donors"])
+    yield from untested(step, COMPARISON.file)
+    yield from foreign_summary(step)
+    yield ""
+    yield (
+        f"Differences at a false discovery rate of {step['options']['fdr']:g}, of the genes tested:"
+    )
+    traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))
+    rows: dict[tuple[str, str], list[str]] = {}
+    for each in step["hits"]:
+        key = (each["group"], each["level"])
+        rows.setdefault(key, list(key)).append(f"{each['hits']:,} of {each['tested']:,}")
+    yield from aligned(["group", "level", *traits], list(rows.values()))
+
+
+def methods(step: Record) -> Iterator[str]:
+    options = step["options"]
+    yield (
+        f"Each donor was fitted apart in each level of {step['condition']}. The latent "
+        f"{joined(options['traits'])} in each level, estimated by weighted moments, "
+        f"{'were' if len(options['traits']) > 1 else 'was'} compared with {step['reference']} by "
+        "weighted least squares, with donors as replicates."
+    )
+    if list(options["traits"]) != ["mean"]:
+        yield "For variance and dispersion, conditions were subsampled to like numbers of cells."
+    yield from foreign_methods(step)
+    if any(each["paired_donors"] for each in step["comparisons"]):
+        yield "Donors seen in both conditions were paired."
+    yield "Residual variances were moderated across genes, where enough genes were tested."
+    if "mean" in options["traits"] and step["edition"] > 1:
+        yield "Differences in ln mean above 0.5 were sized around each condition's own average."
+    if named := covariate_names(step):
+        paired = [
+            each["paired_donors"] == each["reference_donors"] == each["level_donors"]
+            for each in step["comparisons"]
+            if each["status"] is None
+        ]
+        if all(paired):
+            yield "All donors were paired, so no donor covariates were used."
+        else:
+            where = ", except where all donors were paired" if any(paired) else ""
+            yield f"Tests were adjusted for {joined(named)}{where}."
+    yield (
+        f"Differences were called at a false discovery rate of {100 * options['fdr']:g}% "
+        "(Benjamini-Hochberg, within each group, trait and level)."
+    )

@@ -1,0 +1,44 @@
+"""What the summary and the methods say of the negative control."""
+
+from collections.abc import Iterator
+
+from varqtl.scan.summaries import percent
+from varqtl.stats.traits.thinning import CONTROL_EFFECT
+from varqtl.wording import Record, aligned, counted
+
+
+def summary(step: Record) -> Iterator[str]:
+    yield "Negative control: the share of dispersion tests with p ≤ 0.05, ideally 5% or less."
+    methods = list(dict.fromkeys(each["method"] for each in step["rates"]))
+    rows: dict[str, list[str]] = {}
+    for each in step["rates"]:
+        rate = (
+            f"{each['false_positive_rate']:.1%} of {each['n_tests']:,}"
+            if each["n_tests"]
+            else "no tests"
+        )
+        rows.setdefault(each["group"], [each["group"]]).append(rate)
+    yield from aligned(["group", *methods], list(rows.values()))
+    if shares := step["contamination"]:
+        yield f"  Each gene was given a mean effect, and {_planted(shares)}."
+        if shares["allowed"] < shares["planted"]:
+            yield (
+                f"  The test allowed for {percent(shares['allowed'])} of foreign RNA, so "
+                "`weighted` may fail. That matters for droplets, and not for plates."
+            )
+
+
+def _planted(shares: Record) -> str:
+    most = shares["planted"]
+    return f"either {percent(most)} of soup or {percent(most / 2)} of doublets"
+
+
+def methods(step: Record) -> Iterator[str]:
+    shares = step["contamination"]
+    mixed = f"the cells were mixed with {_planted(shares)}, " if shares else ""
+    yield (
+        "As a negative control, genotypes were shuffled among donors "
+        f"({counted(step['options']['shuffles'], 'shuffle')} per gene), each molecule was kept "
+        f"with probability exp(−{-CONTROL_EFFECT:g} × dosage) of one variant, {mixed}and "
+        "dispersion was scanned again."
+    )

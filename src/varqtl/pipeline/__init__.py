@@ -1,1 +1,0 @@
-"""The order of steps, partitions, resuming and executors. No statistics live here."""
