@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from varqtl.errors import InputError
-from varqtl.readers.donor_map import read_donor_map
+from varqtl.readers.matching import read_donor_map
 
 DONORS, SAMPLES = ["01", "02", "03"], ["s1", "s2", "s3"]
 

@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from varqtl.errors import InputError
-from varqtl.readers.columns import as_labels, as_numbers, find_column, first_column, plain
+from varqtl.readers.columns import MISSING, as_labels, as_numbers, find_column, first_column, plain
 from varqtl.readers.files import local_path, open_text
 from varqtl.readers.genome import build_of_file, normalise_chromosomes
-from varqtl.readers.numbers import MISSING
 from varqtl.readers.tables import open_table
 
 SYMBOL_COLUMNS = [

@@ -10,6 +10,7 @@ import pandas as pd
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.errors import InputError
 from varqtl.readers.columns import (
+    MISSING,
     as_labels,
     as_numbers,
     as_predictor,
@@ -21,7 +22,6 @@ from varqtl.readers.columns import (
 )
 from varqtl.readers.counts import Counts
 from varqtl.readers.files import examples
-from varqtl.readers.numbers import MISSING
 
 MIN_GENES_FOR_SUM = 500
 MAX_DONORS = 100_000

@@ -11,11 +11,10 @@ import pandas as pd
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
-from varqtl.readers.columns import as_ids, first_column, plain, refuse_repeats
+from varqtl.readers.columns import as_ids, first_column, parse_numbers, plain, refuse_repeats
 from varqtl.readers.files import examples, local_path, open_text
 from varqtl.readers.genotypes import Genotypes
 from varqtl.readers.kinship_matrices import beside_ids, read_id_file, read_matrix
-from varqtl.readers.numbers import parse_numbers
 from varqtl.readers.tables import Table, open_table
 from varqtl.stats.kinship.kinship import RELATED, Kinship
 

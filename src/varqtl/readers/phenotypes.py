@@ -9,11 +9,10 @@ import pandas as pd
 from varqtl.arrays import FloatArray
 from varqtl.errors import InputError
 from varqtl.readers.annotation import find_tss
-from varqtl.readers.columns import plain, refuse_repeats
+from varqtl.readers.columns import parse_numbers, plain, refuse_repeats
 from varqtl.readers.files import examples
 from varqtl.readers.genes import extents_of
 from varqtl.readers.genome import build_of_file
-from varqtl.readers.numbers import parse_numbers
 from varqtl.readers.tables import Table, open_table
 
 

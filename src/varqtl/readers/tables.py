@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from varqtl.errors import InputError
+from varqtl.readers.columns import MISSING, with_decimal_points
 from varqtl.readers.files import local_path, open_text
-from varqtl.readers.numbers import MISSING, with_decimal_points
 
 _HEAD_LINES = 200
 _BATCH_FIELDS = 500_000

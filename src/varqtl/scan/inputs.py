@@ -21,17 +21,21 @@ from varqtl.readers.covariates import (
     list_tables,
     read_covariates,
 )
-from varqtl.readers.donor_map import DonorMap, map_from_column, names_a_file, read_donor_map
 from varqtl.readers.files import expand
 from varqtl.readers.genes import GeneLocations, locate_genes
 from varqtl.readers.genotypes import Genotypes, open_genotypes
-from varqtl.readers.genotypes.overlaps import refuse_overlaps
-from varqtl.readers.genotypes.ploidy import with_men_doubled
-from varqtl.readers.genotypes.reference_calls import refuse_lost_reference_calls
+from varqtl.readers.genotypes.checks import refuse_lost_reference_calls, refuse_overlaps
+from varqtl.readers.genotypes.sexes import stated_sexes, with_men_doubled
 from varqtl.readers.kinship import read_kinship
-from varqtl.readers.matching import check_builds, match_donors
+from varqtl.readers.matching import (
+    DonorMap,
+    check_builds,
+    map_from_column,
+    match_donors,
+    names_a_file,
+    read_donor_map,
+)
 from varqtl.readers.phenotypes import Phenotypes
-from varqtl.readers.sexes import stated_sexes
 from varqtl.results.opened import Results, folder_of
 from varqtl.scan.cohorts import Cohort, choose_cohorts
 from varqtl.scan.gene_list import select_genes

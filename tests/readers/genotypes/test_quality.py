@@ -5,8 +5,8 @@ from tests.readers import writers
 from tests.readers.writers import make_genotypes, read_genotypes, vcf_text
 from varqtl.errors import InputError
 from varqtl.readers.genotypes import open_genotypes
-from varqtl.readers.genotypes.quality import highest_r2
-from varqtl.readers.genotypes.reference_calls import refuse_lost_reference_calls
+from varqtl.readers.genotypes.blocks import highest_r2
+from varqtl.readers.genotypes.checks import refuse_lost_reference_calls
 
 # ALT, FILTER, INFO, and the reason to drop the variant.
 RECORDS = [

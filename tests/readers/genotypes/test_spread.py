@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.readers.writers import GENOTYPE_WRITERS, make_genotypes
-from varqtl.readers.genotypes import bcf, open_genotypes, vcf_spread
+from varqtl.readers.genotypes import bcf, lines, open_genotypes
 
 
 @pytest.mark.parametrize("form", ["vcf", "gzip", "tbi", "bcf", "large bcf", "bed", "pgen", "bgen"])
@@ -16,7 +16,7 @@ def test_records_come_from_all_over_the_file_and_a_small_file_gives_all(
         variants, samples, dosages, folder=tmp_path
     )
     if form == "gzip":
-        monkeypatch.setattr(vcf_spread, "_CHUNK", 1 << 20)
+        monkeypatch.setattr(lines, "_CHUNK", 1 << 20)
         path.write_bytes(gzip.compress(path.read_bytes(), 1))
     if form == "large bcf":
         monkeypatch.setattr(bcf, "_MIN_INDEXED_BYTES", 0)

@@ -11,8 +11,9 @@ import pytest
 from tests.readers import writers
 from tests.readers.writers import GENOTYPE_WRITERS, make_genotypes, mutate, read_genotypes, vcf_text
 from varqtl.errors import InputError
-from varqtl.readers.files import reading
-from varqtl.readers.genotypes import bcf, bgzf, open_genotypes
+from varqtl.readers.files import BGZF_END, reading
+from varqtl.readers.genotypes import bcf, open_genotypes
+from varqtl.readers.genotypes.lines import LineRange
 
 nan = np.nan
 CASES = [
@@ -89,7 +90,7 @@ def test_a_useless_file_is_refused(samples, records, message, tmp_path):
 
 @pytest.fixture
 def many_pieces(monkeypatch):
-    monkeypatch.setattr(bgzf, "_MIN_RANGE", 1000)
+    monkeypatch.setattr("varqtl.readers.genotypes.lines._MIN_RANGE", 1000)
     monkeypatch.setattr(bcf, "_MIN_INDEXED_BYTES", 0)
     variants, samples, dosages = make_genotypes(2000, 100)
     return variants.assign(position=variants["position"] * 100), samples, dosages
@@ -189,9 +190,9 @@ def test_a_cut_shows_in_records_longer_than_a_block(compressed, tmp_path):
 
 def test_data_that_cannot_be_inflated_is_bad_input(tmp_path):
     path = tmp_path / "damaged.gz"
-    path.write_bytes(bgzf.BGZF_END[:18] + b"\xff" * 100)
+    path.write_bytes(BGZF_END[:18] + b"\xff" * 100)
     with pytest.raises(InputError, match="truncated, corrupt"), reading(path, "VCF"):
-        list(bgzf.LineRange(path, True, 0, path.stat().st_size).chunks(100))
+        list(LineRange(path, True, 0, path.stat().st_size).chunks(100))
 
 
 def test_ranges_of_any_size_give_each_line_once(tmp_path):
@@ -200,7 +201,7 @@ def test_ranges_of_any_size_give_each_line_once(tmp_path):
         text = bytes(rng.choice(list(b"abc\n"), 40).tolist()) + b"end"
         path.write_bytes(text)
         cuts = [0, *sorted(set(rng.integers(1, len(text), 8).tolist())), len(text)]
-        ranges = [bgzf.LineRange(path, False, *cuts[i : i + 2]) for i in range(len(cuts) - 1)]
+        ranges = [LineRange(path, False, *cuts[i : i + 2]) for i in range(len(cuts) - 1)]
         chunks = [bytes(c) for lines in ranges for c in lines.chunks(int(rng.integers(1, 9)))]
         assert b"".join(chunks) == text + b"\n"
         assert all(chunk.endswith(b"\n") for chunk in chunks if chunk)

@@ -13,13 +13,11 @@ import pandas as pd
 from varqtl.arrays import IntArray
 from varqtl.errors import InputError
 from varqtl.readers.columns import first_column
-from varqtl.readers.counts import annotated, cellranger, delimited, loom
+from varqtl.readers.counts import annotated, cellranger, delimited
 from varqtl.readers.counts.blocks import NotCountsError, Part, Pool, Sparse, fault_of, not_counts
-from varqtl.readers.counts.copies import refuse_copies
-from varqtl.readers.counts.features import is_gene, share_genes
 from varqtl.readers.counts.hierarchy import open_node
 from varqtl.readers.counts.metadata import join_metadata
-from varqtl.readers.counts.pools import stack_cells
+from varqtl.readers.counts.pools import is_gene, refuse_copies, share_genes, stack_cells
 from varqtl.readers.files import expand, local_path, read_bytes, reading, refuse_repeated_files
 
 if TYPE_CHECKING:
@@ -151,7 +149,7 @@ def _open_path(path: Path, layer: str | None) -> Pool:
         if {"obs", "var"} <= entries:
             return annotated.from_store(path, layer)
         if {"matrix", "row_attrs"} <= entries:
-            return loom.from_loom(path, layer)
+            return annotated.from_loom(path, layer)
         pool = cellranger.from_h5(path)
     else:
         pool = delimited.from_table(path)

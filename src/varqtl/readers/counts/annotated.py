@@ -1,7 +1,7 @@
-"""AnnData: in memory, in an .h5ad file of any age, or in a Zarr folder."""
+"""Matrices with layers and annotations: AnnData in memory, in .h5ad or in Zarr, and Loom."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,19 +12,25 @@ import pandas as pd
 
 from varqtl.errors import InputError
 from varqtl.readers.annotation import SYMBOL_COLUMNS
-from varqtl.readers.columns import first_column
+from varqtl.readers.columns import as_labels, first_column
 from varqtl.readers.counts.blocks import (
     CompressedMatrix,
     DenseMatrix,
     Matrix,
     Pool,
+    fault_of,
     gene_table,
     in_memory,
+    not_counts,
 )
-from varqtl.readers.counts.chunks import refuse_lost_chunks, refuse_lost_rows
 from varqtl.readers.counts.embeddings import embeddings_of_object, embeddings_of_store
-from varqtl.readers.counts.hierarchy import open_node, read_column
-from varqtl.readers.counts.layers import choose_layer
+from varqtl.readers.counts.hierarchy import (
+    open_node,
+    read_column,
+    refuse_lost_chunks,
+    refuse_lost_rows,
+)
+from varqtl.readers.files import examples
 from varqtl.readers.genes import count_ensembl
 
 _ID_COLUMNS = [
@@ -166,3 +172,67 @@ def _pool(name: str, files: list[Path], obs: Any, var: pd.DataFrame, matrix: Mat
     cells = obs.copy(deep=False)
     cells.index, cells.columns = cells.index.astype(str), cells.columns.astype(str)
     return Pool(name, files, cells, genes, matrix, notes)
+
+
+def from_loom(path: Path, layer: str | None) -> Pool:
+    with open_node(path) as root:
+        n_genes, n_cells = root["matrix"].shape
+        cells = _attributes(root["col_attrs"], n_cells)
+        rows = _attributes(root["row_attrs"], n_genes)
+        keys = {None: "matrix"} | {name: f"layers/{name}" for name in root.get("layers", ())}
+    matrices: dict[str | None, Callable[[], Matrix]] = {
+        name: partial(DenseMatrix, partial(open_node, path, key), (n_cells, n_genes), True)
+        for name, key in keys.items()
+    }
+    _, matrix = choose_layer(str(path), matrices, layer)
+
+    symbols = first_column(rows, [*SYMBOL_COLUMNS, "Gene"])
+    ids = first_column(
+        rows, ["Accession", "gene_ids", "gene_id", "ensembl_id", "var_names", "Gene"]
+    )
+    if not (ids or symbols):
+        raise InputError(f"{path}: does not name its genes. Add the row attribute Gene.")
+    genes = gene_table(as_labels(rows[ids or symbols]), rows[symbols] if symbols else None)
+    barcodes = first_column(cells, ["CellID", "obs_names", "barcode", "cell_names"])
+    cells.index = pd.Index(cells.pop(barcodes) if barcodes else cells.index).astype(str)
+    return Pool(str(path), [path], cells, genes, matrix)
+
+
+def _attributes(group: Any, length: int) -> pd.DataFrame:
+    """Read the attributes that have one value for each row or column."""
+    columns = {
+        name: read_column(node)
+        for name, node in group.items()
+        if getattr(node, "shape", None) in ((length,), (length, 1)) and node.dtype.kind != "V"
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(length))
+
+
+def choose_layer(
+    name: str, matrices: Mapping[str | None, Callable[[], Matrix]], layer: str | None
+) -> tuple[str | None, Matrix]:
+    """Open the matrix that --layer names. The main one has the key None."""
+    if layer == "X" and layer not in matrices:
+        layer = None
+    if layer not in matrices:
+        others = [key for key in matrices if key is not None]
+        lack = "has no matrix X" if layer is None else f"has no layer {layer!r}"
+        listed = f"Its layers are {examples(others, 10)}." if others else "It has no layers."
+        remedy = _point_to_counts(matrices, layer) or "Give a file that holds raw counts."
+        raise InputError(f"{name}: {lack}. {listed} {remedy}")
+    matrix = matrices[layer]()
+    if fault := fault_of(matrix.sample()):
+        where = name if layer is None else f"{name} (--layer {layer})"
+        raise not_counts(where, fault, _point_to_counts(matrices, layer))
+    return layer, matrix
+
+
+def _point_to_counts(matrices: Mapping[str | None, Callable[[], Matrix]], tried: str | None) -> str:
+    raw = [key for key in matrices if key != tried and not fault_of(matrices[key]().sample())]
+    if not raw:
+        return ""
+    if None in raw:
+        return "The main matrix does look raw: leave out --layer."
+    raw.sort(key=lambda key: "count" not in str(key).lower())
+    options = " or ".join(f"--layer {key}" for key in raw)
+    return f"Give {options}, which does look raw."

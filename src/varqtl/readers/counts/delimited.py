@@ -8,11 +8,10 @@ from scipy import sparse
 
 from varqtl.errors import InputError
 from varqtl.readers.annotation import SYMBOL_COLUMNS
-from varqtl.readers.columns import first_column, plain
+from varqtl.readers.columns import first_column, parse_numbers, plain
 from varqtl.readers.counts.blocks import Pool, fault_of, gene_table, in_memory, not_counts
 from varqtl.readers.files import examples
 from varqtl.readers.genes import count_ensembl
-from varqtl.readers.numbers import parse_numbers
 from varqtl.readers.tables import open_table
 
 

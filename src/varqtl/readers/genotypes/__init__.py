@@ -15,8 +15,14 @@ from varqtl.readers.files import (
     reading,
     refuse_repeated_files,
 )
-from varqtl.readers.genotypes.blocks import GenotypeFile, Piece, Regions, VariantBlock
-from varqtl.readers.genotypes.quality import MIN_R2, Screened
+from varqtl.readers.genotypes.blocks import (
+    MIN_R2,
+    GenotypeFile,
+    Piece,
+    Regions,
+    Screened,
+    VariantBlock,
+)
 from varqtl.readers.genotypes.vcf import open_vcf
 
 __all__ = ["Genotypes", "Piece", "Regions", "VariantBlock", "open_genotypes"]

@@ -12,7 +12,6 @@ import numpy as np
 import pysam
 
 from varqtl.readers.files import reading
-from varqtl.readers.genotypes.bgzf import current_index
 from varqtl.readers.genotypes.blocks import (
     GenotypeFile,
     Piece,
@@ -21,9 +20,9 @@ from varqtl.readers.genotypes.blocks import (
     evenly,
     sample_columns,
 )
+from varqtl.readers.genotypes.lines import RECORDS_PER_SPOT, current_index
 from varqtl.readers.genotypes.vcf import SpreadPiece, chunks_of
 from varqtl.readers.genotypes.vcf_header import Header, describe_header
-from varqtl.readers.genotypes.vcf_spread import RECORDS_PER_SPOT
 
 _PIECES = 32
 # Below this size the index saves nothing.

@@ -30,8 +30,8 @@ from varqtl.readers.genotypes.blocks import (
     name_samples,
     one_row_per_alt,
     sample_columns,
+    stated_quality,
 )
-from varqtl.readers.genotypes.quality import stated_quality
 from varqtl.readers.genotypes.vcf_header import read_genome
 
 _BIM = ["CHROM", "ID", "CM", "POS", "ALT", "REF"]

@@ -19,8 +19,8 @@ from varqtl.readers.genotypes.blocks import (
     in_regions,
     make_blocks,
     one_row_per_alt,
+    stated_quality,
 )
-from varqtl.readers.genotypes.quality import stated_quality
 from varqtl.readers.genotypes.vcf_header import Header
 
 _CHROM, _POS, _ID, _REF, _ALT, _QUAL, _FILTER, _INFO, _FORMAT = range(9)

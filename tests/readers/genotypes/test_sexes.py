@@ -4,7 +4,7 @@ import pytest
 
 from tests.readers.writers import read_genotypes, vcf_text
 from varqtl.readers.genotypes import open_genotypes
-from varqtl.readers.genotypes.ploidy import with_men_doubled
+from varqtl.readers.genotypes.sexes import with_men_doubled
 
 SAMPLES = [f"s{i}" for i in range(30)]
 MEN = np.arange(30) % 2 == 0

@@ -1,6 +1,6 @@
-"""Doubling men's dosages on X, where a file gives them from 0 to 1 and shows no ploidy."""
+"""The donors' sex, as the inputs state it; and men's dosages on X, where these run from 0 to 1."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,6 +17,26 @@ _ONE_COPY = 1.02
 _LINKED_BASES = 250_000
 _DOUBT = 1e-6
 _MALE = ["m", "male", "man", "xy"]
+
+
+def stated_sexes(
+    samples: Mapping[str, str], genotypes: Genotypes, tables: Iterable[pd.DataFrame]
+) -> dict[str, FloatArray]:
+    """Return, by source, 0, 1 or NaN for each donor of `samples`. Tables are indexed by donor."""
+    found = {}
+    if sexes := genotypes.parts[0].sexes:
+        found["the list of samples"] = _two_codes(pd.Series(sexes)[list(samples.values())])
+    for table in tables:
+        if column := sex_column(table):
+            found[f"the column {column}"] = _two_codes(table[column].reindex(list(samples)))
+    return found
+
+
+def _two_codes(values: pd.Series) -> FloatArray:
+    """Number the two commonest labels. Any other, such as PLINK's 0, is unknown."""
+    labels = as_ids(values)
+    common = labels[labels != ""].value_counts().index[:2]
+    return np.where(labels.isin(common), common.get_indexer(labels), np.nan)
 
 
 def with_men_doubled(

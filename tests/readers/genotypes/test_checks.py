@@ -5,7 +5,7 @@ import pytest
 from tests.readers.writers import EVERYWHERE, GENOTYPE_WRITERS, make_genotypes
 from varqtl.errors import InputError
 from varqtl.readers.genotypes import open_genotypes
-from varqtl.readers.genotypes.overlaps import refuse_overlaps
+from varqtl.readers.genotypes.checks import refuse_overlaps
 
 
 def open_parts(tmp_path, form, *selections):
