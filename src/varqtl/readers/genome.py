@@ -1,8 +1,10 @@
-"""The names of chromosomes, and the build that a file declares or that their lengths show."""
+"""The names and numbers of chromosomes, and the genome build that a file shows."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,33 +32,96 @@ _NAMES = {
     "GRCm38": "grcm38|mm10",
     "GRCm39": "grcm39|mm39",
 }
-_ALIASES = {"23": "X", "24": "Y", "M": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}
+_HUMAN_BUILDS = ("NCBI36", "GRCh37", "GRCh38", "T2T-CHM13")
+_ALIASES = {"M": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}
 # The first and last base of X between its pseudoautosomal regions.
 _SINGLE_X = {"GRCh37": (2_699_521, 154_931_043), "GRCh38": (2_781_480, 155_701_382)}
+# A mammal's X is longer than this, and no autosome from the 19th on is.
+_LONG_AS_X, _FEWEST_AUTOSOMES = 100_000_000, 18
+_MITOCHONDRION = 20_000
+_NO_PAR = range(4_000_000, 85_000_000)  # Nothing in this stretch of X is pseudoautosomal.
+
+# Each chromosome of a file, by its plain name, with the last position that is known on it, or 0.
+Extents = dict[str, int]
 
 
-def normalise_chromosome(name: object) -> str:
-    """Return the name without "chr" or leading zeros, with X for 23, Y for 24 and MT for M."""
+def plain_chromosome(name: object) -> str:
+    """Return the name without "chr" or leading zeros. A number stays a number."""
     text = re.sub(r"^chr", "", str(name).strip(), flags=re.IGNORECASE)
     if re.fullmatch(r"\d{1,4}(\.\d+)?([eE]\+?0[01])?", text) and float(text).is_integer():
         text = str(int(float(text)))
-    elif number := re.fullmatch(r"NC_00000?([12]?\d)\.\d+", text):
-        text = number[1]
+    elif number := re.fullmatch(r"NC_00000?([12]?\d)\.\d+", text):  # These are all human.
+        text = {"23": "X", "24": "Y"}.get(number[1], number[1])
     if text.upper() in ("X", "Y", "MT", *_ALIASES):
         return _ALIASES.get(text.upper(), text.upper())
     return text
 
 
-def plink_chromosome(name: object) -> str:
-    """PLINK also numbers the pseudoautosomal region and the mitochondrion."""
-    text = normalise_chromosome(name)
-    return {"25": "X", "26": "MT"}.get(text, text)
+@dataclass(frozen=True)
+class Numbering:
+    """Gives a chromosome the name that it has in a study. `x` is the number of X, if it has one."""
+
+    x: int | None = 23
+
+    def __call__(self, name: object, plink: bool = False) -> str:
+        """Y follows X. PLINK goes on with the pseudoautosomal region and the mitochondrion."""
+        text = plain_chromosome(name)
+        names = ("X", "Y", "X", "MT")[: 4 if plink else 2] if self.x else ()
+        return {str(number): each for number, each in enumerate(names, self.x or 0)}.get(text, text)
+
+    def extents(self, extents: Extents) -> Extents:
+        return last_positions((self(name), end) for name, end in extents.items())
+
+    def notes(self, names: Collection[str]) -> list[str]:
+        """Say how the numbers among these plain names are read, where it could be otherwise."""
+        if self.x is None:
+            return ["Every chromosome with a number is read as an autosome, 23 and 24 too."]
+        read = ", ".join(f"{n} as {self(n)}" for n in (self.x, self.x + 1) if str(n) in names)
+        return [f"Chromosome numbers are read as PLINK writes them: {read}."] if read else []
 
 
-def normalise_chromosomes(
-    names: pd.Series, normalise: Callable[[object], str] = normalise_chromosome
-) -> pd.Series:
-    return names.map({name: normalise(name) for name in names.unique()}).astype(object)
+HUMAN = Numbering()
+
+
+def find_numbering(genes: Extents, variants: Extents, build: str | None = None) -> Numbering:
+    """Take 23 for X, as most programs do in any species, unless the files show otherwise."""
+    if build in _HUMAN_BUILDS:
+        return HUMAN
+    own = _numbers(genes)
+    last = max(own, default=0)
+    # PLINK, if it is told the species, gives X the number after the last autosome.
+    whole = len(own) == last >= _FEWEST_AUTOSOMES and "X" in genes
+    if whole and variants.get(str(last + 1), 0) > _LONG_AS_X:
+        return Numbering(last + 1)
+    both = last_positions([*genes.items(), *variants.items()])
+    if max(_numbers(both), default=0) > 26:
+        return Numbering(None)
+    autosomal = (
+        any({"23", "X"} <= names.keys() for names in (genes, variants))
+        or (own >= set(range(1, 24)) and "X" not in both)
+        or max(genes.get("25", 0), both.get("26", 0)) > _MITOCHONDRION
+        or variants.get("25", 0) in _NO_PAR
+    )
+    return Numbering(None) if autosomal and both.get("23", 0) <= _LONG_AS_X else HUMAN
+
+
+def recorded_numbering(scan: Mapping[str, Any]) -> Numbering:
+    """Return the numbering of a scan, from its record."""
+    return Numbering(scan["inputs"]["genotypes"].get("x_number", HUMAN.x))
+
+
+def _numbers(names: Iterable[str]) -> set[int]:
+    """0 is for unplaced variants, and large numbers are for scaffolds."""
+    return {int(name) for name in names if re.fullmatch(r"[1-9]\d?", name)}
+
+
+def last_positions(places: Iterable[tuple[Any, int]]) -> Extents:
+    """Take pairs of a chromosome, however it is spelt, and a position."""
+    return {plain_chromosome(name): int(end) for name, end in sorted(places, key=lambda p: p[1])}
+
+
+def rename_chromosomes(names: pd.Series, rename: Callable[[object], str]) -> pd.Series:
+    return names.map({name: rename(name) for name in names.dropna().unique()}).astype(object)
 
 
 def single_x(build: str | None) -> tuple[int, int]:
@@ -90,3 +155,14 @@ def build_from_lengths(lengths: Mapping[str, int]) -> str | None:
         if any(lengths.get(chromosome) == length for chromosome, length in known.items()):
             return build
     return None
+
+
+normalise_chromosome = HUMAN
+
+
+def plink_chromosome(name: object) -> str:
+    return HUMAN(name, plink=True)
+
+
+def normalise_chromosomes(names: pd.Series, rename: Callable[[object], str] = HUMAN) -> pd.Series:
+    return rename_chromosomes(names, rename)
