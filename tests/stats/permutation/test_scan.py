@@ -21,6 +21,7 @@ from varqtl.stats.regression.variants import Panel, centre, tally
 
 KINDS = "bulk", "weighted", "foreign", "batches", "relatives", "context", "context in relatives"
 KINDS += "context in bulk", "bulk with more covariates"
+KINDS += "factors", "factors in bulk", "factors in context", "factors in relatives"
 UNMIXED = [kind for kind in KINDS if kind != "batches" and "relatives" not in kind]
 
 
@@ -37,6 +38,10 @@ def trait_of(kind, basis, used, rng):
         siblings = scipy.sparse.csr_array(np.kron(np.eye(n), 0.5 + 0.5 * np.eye(4))[:n, :n])
         options["covariance"] = DonorCovariance(families=Families.of(siblings))
         values += 2 * rng.normal(size=n)[np.arange(n) // 4]
+    if "factors" in kind:
+        factors, covariance = rng.normal(size=(n, 7)), options.get("covariance", DonorCovariance())
+        options["covariance"] = dataclasses.replace(covariance, factors=factors)
+        values += factors.sum(axis=1) / 3
     null = fit_null(np.where(used, values, np.nan), basis, noise, **options)
     assert null.whitening.mixes == (kind == "batches" or "relatives" in kind)
     if "context" in kind:

@@ -34,7 +34,7 @@ def test_whitening_is_a_root_of_the_inverse_covariance_with_its_adjoint_and_its_
     assert whitening.transposed(identity) == pytest.approx(matrix.T)
     assert whitening.undo(matrix) == pytest.approx(identity, abs=1e-9)
     assert whitening(identity[3]) == pytest.approx(matrix[3])
-    assert not whitening.is_identity
+    assert not whitening.only_damps
 
 
 @pytest.mark.parametrize("form", [scipy.sparse.csr_array, np.asarray])

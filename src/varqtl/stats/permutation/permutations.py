@@ -67,7 +67,7 @@ def judge_tile(
         _multiply(scores.units, 0, n_variants, n, z, r2)
     scales = 1 / (squares + 1e-6)
     for variant in range(n_variants):
-        factor = 1 / scores.lengths[test.first_variant + variant] if test.linked else 1.0
+        factor = 1 / scores.undamped[variant] if test.linked else 1.0
         score = load(r2, variant, 0) * factor
         store(r2, variant, 0, min(score * score * scales, _BELOW_ONE))
     if test.guarded:

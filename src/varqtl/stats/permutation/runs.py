@@ -1,7 +1,7 @@
 """Many tests of one panel's windows, laid out as arrays for the kernel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,14 @@ from varqtl.stats.regression.null_model import clip
 from varqtl.stats.regression.prepared import PreparedTrait
 from varqtl.stats.regression.variants import Panel, centre
 
-# A test's rows are these, then those of its interval and of its basis, and a spare one.
+# A test's rows are these, then those of its interval and of its basis, a spare one, and dampers.
 ROOTS, MODIFIER, PERMUTED, RESIDUALS, INTERVAL = range(5)
 
 _WHOLE = (
     "n",  # the donors used
     "dof",
     "rank",  # of the basis
+    "n_dampers",
     "n_interval",
     "is_open",  # of the interval
     "guarded",
@@ -74,11 +75,12 @@ class SharedWork:
 
     def serves(self, trait: PreparedTrait) -> bool:
         null = trait.null
-        equal = null.unweighted and null.whitening.is_identity and trait.used.all()
+        equal = null.unweighted and null.whitening.only_damps and trait.used.all()
         if not equal or null.modifier is not None:
             return False
         if self.basis is None:
-            free = null.regressors(centre(self.panel.dosages, trait.used))
+            plain = replace(null, whitening=null.whitening.undamped)
+            free = plain.regressors(centre(self.panel.dosages, trait.used))
             self.basis, self.rows = null.basis, free.units
             self.rows *= np.where(free.testable, free.lengths, 0)[:, None]
         return self.basis.shape == null.basis.shape and np.allclose(
@@ -152,6 +154,7 @@ def _tests(
             len(null.residuals),
             null.dof,
             null.basis.shape[1],
+            0 if null.whitening.dampers is None else len(null.whitening.dampers),
             len(null.interval.rows) if null.interval else 0,
             null.interval is not None and null.interval.is_open,
             null.guarded,
@@ -165,7 +168,7 @@ def _tests(
     ]
     tests["scale"] = [null.scale for null in nulls]
     tests["window"] = np.cumsum([own is not windows[i - 1] for i, own in enumerate(windows)])
-    n_rows = INTERVAL + tests["n_interval"] + tests["rank"] + 1
+    n_rows = INTERVAL + tests["n_interval"] + tests["rank"] + 1 + tests["n_dampers"]
     tests["first_row"] = n_rows.cumsum() - n_rows
     tests["first_basis"] = tests["first_row"] + INTERVAL + tests["n_interval"]
     tests["first_variant"] = tests["n_variants"].cumsum() - tests["n_variants"]
@@ -175,7 +178,7 @@ def _tests(
 
 
 def _rows(traits: Sequence[PreparedTrait], tests: Any) -> FloatArray:
-    n_rows = tests["first_basis"][-1] + tests["rank"][-1] + 1
+    n_rows = tests["first_basis"][-1] + tests["rank"][-1] + 1 + tests["n_dampers"][-1]
     rows = matrix(n_rows, padded(len(traits[0].used)), np.float64)
     rows.fill(0)
     places = tests[["first_row", "first_basis", "clipped"]].tolist()
@@ -184,6 +187,8 @@ def _rows(traits: Sequence[PreparedTrait], tests: Any) -> FloatArray:
         own = rows[first : basis + rank, :n]
         own[ROOTS], own[PERMUTED:INTERVAL] = null.whitening.roots, null.residuals
         own[basis - first :] = null.basis.T
+        if (dampers := null.whitening.dampers) is not None:
+            rows[basis + rank + 1 :][: len(dampers), :n] = dampers
         if null.modifier is not None:
             own[MODIFIER] = null.modifier * null.whitening.roots
         if null.interval:
@@ -204,7 +209,7 @@ def _mixed(
         centred = centre(windows[index].dosages, traits[index].used)
         first, step = firsts[test["first_variant"]], 1 + test["modified"]
         own = rows[first : first + step * len(centred), : test["n"]]
-        own[::step] = null.whitening(centred)
+        own[::step] = null.whitening.undamped(centred)
         if null.modifier is not None:
-            own[1::step] = null.whitening(centred * null.modifier)
+            own[1::step] = null.whitening.undamped(centred * null.modifier)
     return rows, firsts

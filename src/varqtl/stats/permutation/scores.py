@@ -23,7 +23,9 @@ class Scores(NamedTuple):
     se: FloatArray
     r2: FloatArray
     # These hold only the test in hand, and so stay in the processor's cache.
+    # Permutations need only the linkage among the regressors, so they take them undamped.
     units: FloatArray  # (variants, donors) the regressors at unit length, or 0
+    undamped: FloatArray  # their lengths
     judged: FloatArray  # the r² that counts as evidence
     weights: FloatArray  # of that evidence
     own: FloatArray  # room for one variant's dosages, and for its regressor
@@ -31,11 +33,11 @@ class Scores(NamedTuple):
     @classmethod
     def room(cls, run: Run) -> "Scores":
         n, most, width = len(run.held), run.tests["n_variants"].max(), run.rows.shape[1]
-        (frequencies, lengths, beta, se, r2), (judged, weights) = (
+        (frequencies, lengths, beta, se, r2), (undamped, judged, weights) = (
             np.empty((5, n)),
-            np.empty((2, most)),
+            np.empty((3, most)),
         )
-        rooms = matrix(most, width), judged, weights, matrix(2, width + WIDTH, np.float64)
+        rooms = matrix(most, width), undamped, judged, weights, matrix(2, width + WIDTH, np.float64)
         return cls(frequencies, np.empty(n, np.int32), lengths, beta, se, r2, *rooms)
 
 
@@ -56,6 +58,8 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
             for block in range(blocks):
                 roots = load(rows, test.first_row + ROOTS + turn, block * WIDTH)
                 store(own, 1, block * WIDTH, (load(own, 0, block * WIDTH) - mean) * roots)
+        if test.modified and test.n_dampers:
+            _damp(own, 1, rows, spare + 1, test.n_dampers, blocks)
         # Each pass takes out one direction, and meanwhile finds the share of the next.
         first, removed, share = spare if test.shared else test.first_basis, 0.0, 0.0
         following = _product(own, 1, rows, first, blocks)
@@ -75,6 +79,12 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
             unit = load(own, 1, block * WIDTH) * (1 / length)
             store(rows, spare, block * WIDTH, unit)
             store(scores.units, place, block * WIDTH, unit)
+    scores.undamped[place] = length
+    if test.n_dampers and not test.modified and length < np.inf:
+        _damp(own, 1, rows, spare + 1, test.n_dampers, blocks)
+        scores.lengths[variant] = length = np.sqrt(_product(own, 1, own, 1, blocks))
+        for block in range(blocks):
+            store(rows, spare, block * WIDTH, load(own, 1, block * WIDTH) * (1 / length))
 
     low = high = opening = 0.0
     for kind in range(INTERVAL + test.n_interval - 1, RESIDUALS - test.clipped - 1, -1):
@@ -99,6 +109,29 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
                 size = 1 / (length * test.scale)
                 scores.beta[variant], scores.r2[variant] = score * size, r2
                 scores.se[variant] = size * np.sqrt(guard * (1 - r2) * squared / test.dof)
+
+
+@subroutine
+def _damp(own: FloatArray, i: int, rows: FloatArray, first: int, count: int, blocks: int) -> None:
+    """Do to `own[i]` as `Whitening.damp` does, with some `rows`, three at a time."""
+    last = first + count - 1
+    for group in range((count + 2) // 3):
+        j = first + 3 * group
+        k, m = smaller(j + 1, last), smaller(j + 2, last)
+        a = b = c = zeros(own)
+        for block in range(blocks):
+            at = block * WIDTH
+            x = load(own, i, at)
+            a, b, c = (
+                a + x * load(rows, j, at),
+                b + x * load(rows, k, at),
+                c + x * load(rows, m, at),
+            )
+        p, q, r = total(a), total(b) * (k > j), total(c) * (m > k)
+        for block in range(blocks):
+            at = block * WIDTH
+            part = p * load(rows, j, at) + q * load(rows, k, at) + r * load(rows, m, at)
+            store(own, i, at, load(own, i, at) - part)
 
 
 @subroutine

@@ -1,6 +1,6 @@
 """How donors' values vary together, and the whitening that makes them exchangeable."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,13 +23,16 @@ _NEGLIGIBLE_HERITABLE = 0.005
 class Whitening:
     """Multiplication by a root of the inverse of the donors' covariance.
 
-    That is their correlation as relatives, over √w on both sides, plus F F'.
+    That is their correlation as relatives, over √w on both sides, plus F F'. Last come the
+    factors of expression, whose directions are free of the covariates, and leave those alone.
     """
 
     roots: FloatArray  # √w. Permutations exchange only donors of like weight.
     directions: FloatArray
     shrinkage: FloatArray
     relatives: Unmixing | None = None
+    # (k, donors) orthogonal rows, each of which takes its squared length off its own direction.
+    dampers: FloatArray | None = None
 
     @classmethod
     def of(
@@ -47,12 +50,19 @@ class Whitening:
 
     @property
     def mixes(self) -> bool:
-        """Whether it does more than weight each donor."""
+        """Whether it does more than weight each donor, before it damps the factors."""
         return bool(self.shrinkage.size or self.relatives)
 
     @property
-    def is_identity(self) -> bool:
+    def only_damps(self) -> bool:
         return not self.mixes and bool((self.roots == 1).all())
+
+    @property
+    def undamped(self) -> "Whitening":
+        return replace(self, dampers=None)
+
+    def damp(self, rows: FloatArray) -> FloatArray:
+        return rows if self.dampers is None else rows - rows @ self.dampers.T @ self.dampers
 
     def __call__(self, rows: FloatArray) -> FloatArray:
         return self.mixed(rows * self.roots)
@@ -63,14 +73,26 @@ class Whitening:
             weighted = self.relatives.apply(weighted)
         if self.shrinkage.size:
             weighted -= (weighted @ self.directions * self.shrinkage) @ self.directions.T
-        return weighted
+        return self.damp(weighted)
 
     def transposed(self, rows: FloatArray) -> FloatArray:
         """The adjoint: `self(x) @ e` equals `x @ self.transposed(e)`."""
+        rows = self.damp(rows)
         rows = rows - (rows @ self.directions * self.shrinkage) @ self.directions.T
         return (self.relatives.transposed(rows) if self.relatives else rows) * self.roots
 
-    def undo(self, rows: FloatArray) -> FloatArray:
+    def undo(self, residuals: FloatArray) -> FloatArray:
+        """Return whitened residuals in the trait's units, less what the factors predict."""
+        return self._unmixed(self.damp(residuals))
+
+    def predicted(self, residuals: FloatArray) -> FloatArray:
+        """Return what `undo` leaves out, as a column for each donor; none without factors."""
+        if self.dampers is None:
+            return np.empty((len(residuals), 0))
+        gains = 1 + 1 / (1 - np.vecdot(self.dampers, self.dampers))
+        return self._unmixed(self.dampers @ residuals * gains @ self.dampers)[:, None]
+
+    def _unmixed(self, rows: FloatArray) -> FloatArray:
         growth = self.shrinkage / (1 - self.shrinkage)
         rows = rows + (rows @ self.directions * growth) @ self.directions.T
         return (self.relatives.undo(rows) if self.relatives else rows) / self.roots
@@ -86,6 +108,8 @@ class DonorCovariance:
     n_cells: FloatArray | None = None
     families: Families | None = None
     prior: FloatArray | None = None  # of the heritability, over genes; flat if there is none
+    # (donors, k) the factors of expression in genes far from those in hand, at their strengths.
+    factors: FloatArray | None = None
 
     @classmethod
     def of_batches(cls, loadings: FloatArray, n_cells: FloatArray) -> "DonorCovariance":
@@ -105,7 +129,9 @@ class DonorCovariance:
         """Return √w (genes, donors), and each gene's whitening of the donors that it has `used`.
 
         w is 1 / (sampling variance + τ²), or 1 with no `noise`. Other donors have `values` of 0.
+        τ² and the heritability are of what the factors leave. Those are still to be damped.
         """
+        covariates = self._with_factors(covariates)
         roots, tau2 = _roots(values, noise, covariates, used)
         if self.families is None and self.shared_errors is None:
             return roots, [
@@ -134,9 +160,15 @@ class DonorCovariance:
         self, values: FloatArray, noise: FloatArray | None, covariates: FloatArray
     ) -> FloatArray:
         """Return what each gene (genes, donors) says of its heritability, in its finite values."""
-        used = np.isfinite(values)
+        used, covariates = np.isfinite(values), self._with_factors(covariates)
         values = np.where(used, values - values.mean(axis=1, where=used, keepdims=True), 0)
         return self._likelihoods(values, *_roots(values, noise, covariates, used), covariates)
+
+    def _with_factors(self, covariates: FloatArray) -> FloatArray:
+        if self.factors is None:
+            return covariates
+        factors = np.broadcast_to(self.factors.T, (*covariates.shape[:-2], *self.factors.T.shape))
+        return np.concatenate([covariates.mT, factors], axis=-2).mT
 
     def _likelihoods(
         self, values: FloatArray, roots: FloatArray, tau2: FloatArray, covariates: FloatArray

@@ -15,7 +15,8 @@ from varqtl.stats.regression.least_squares import (
     orthonormal_basis,
     project_out,
 )
-from varqtl.stats.traits.records import Records
+from varqtl.stats.traits.kinds import MEAN
+from varqtl.stats.traits.records import Records, levelled
 
 # One slope serves a smaller effect, and one with a smaller t is mostly noise.
 _LEAST_EFFECT = 0.3
@@ -94,10 +95,11 @@ def rescaling(
     basis = orthonormal_basis(covariates * roots[:, None])
     own = project_out(dosage * roots, basis)
     design = np.column_stack([basis, own]) / roots[:, None]
-    start = np.append(basis.T @ (values * roots), own @ (values * roots) / (own @ own))
+    tested, _, slopes = levelled(records, MEAN)
+    start = np.append(basis.T @ (values * roots), own @ (tested * roots) / (own @ own))
     effect, error = _match_expectation(Curve.of(records), values, weights, design, start)
     # A ratio to this function's own straight line carries over to a scan with other weights.
-    factor = effect / start[-1] * np.average(records["mean_slope"], weights=weights)
+    factor = effect / start[-1] * np.average(np.asarray(slopes), weights=weights)
     if not 0 < factor < np.inf:
         return 1.0, 1.0
     return float(factor), float(covering_se(factor * se, error) / se)

@@ -1,6 +1,6 @@
 """Weighted least squares of one trait on covariates, and then on one variant at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray
 from varqtl.stats.regression.covariance import INDEPENDENT, DonorCovariance, Whitening
+from varqtl.stats.regression.damping import dampers
 from varqtl.stats.regression.interval import Interval
 from varqtl.stats.regression.least_squares import COLLINEAR, orthonormal_basis, project_out
 
@@ -125,9 +126,7 @@ def fit_nulls(
 
     roots, whitenings = covariance.whitenings(centred, sampling_variances, rows[:, :k].mT, used)
     rows *= roots[:, None]
-    for own, donors, whitening in zip(rows, used, whitenings, strict=True):
-        if whitening.mixes:
-            own[:, donors] = whitening.mixed(own.compress(donors, axis=1))
+    _mix(rows, used, whitenings)
     before, basis = np.vecdot(centred, centred), orthonormal_basis(rows[:, :k].mT)
     free = rows[:, k:] - rows[:, k:] @ basis @ basis.mT
     lengths = np.sqrt(np.vecdot(free[:, 1], free[:, 1]))
@@ -135,6 +134,15 @@ def fit_nulls(
         bias = (free[:, 1] / np.where(biased, lengths, np.inf)[:, None])[:, None]
         free -= np.vecdot(free, bias)[..., None] * bias
         basis = np.concatenate([basis.mT, bias], axis=1).mT
+    if covariance.factors is not None:
+        factors = np.multiply(covariance.factors.T, roots[:, None], order="C")
+        _mix(factors, used, whitenings)
+        damping = dampers(factors, free[:, 0], basis, counts)
+        free -= free @ damping.mT @ damping
+        whitenings = [
+            replace(whitening, dampers=own if donors.all() else own.compress(donors, axis=1))
+            for whitening, own, donors in zip(whitenings, damping, used, strict=True)
+        ]
     residuals: FloatArray = free[:, 0]
     kept = np.asarray(basis.any(axis=1))
     varies &= np.vecdot(residuals, residuals) > COLLINEAR**2 * before
@@ -157,6 +165,13 @@ def fit_nulls(
         )
 
     return [null_model(gene) if varies[gene] else None for gene in range(len(values))]
+
+
+def _mix(rows: FloatArray, used: BoolArray, whitenings: list[Whitening]) -> None:
+    """Finish the whitening of each gene's weighted rows (genes, any, donors), in place."""
+    for own, donors, whitening in zip(rows, used, whitenings, strict=True):
+        if whitening.mixes:
+            own[:, donors] = whitening.mixed(own.compress(donors, axis=1))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from varqtl.stats.regression.covariates import MIN_DOF, MIN_DONORS
 from varqtl.stats.regression.large_effects import is_large, rescaling
 from varqtl.stats.regression.null_model import NullModel, estimate_effects, fit_nulls
 from varqtl.stats.traits.kinds import Trait
-from varqtl.stats.traits.records import Records, enough_molecules, field, foreign_rows
+from varqtl.stats.traits.records import Records, enough_molecules, field, foreign_rows, levelled
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,13 @@ class PreparedTrait:
         if self.flattened is None or not is_large(beta, se):
             return 1.0, 1.0
         (records, covariates), used = self.flattened, self.used
-        return rescaling(records[used], covariates[used], dosage[used], se)
+        predicted = self.null.whitening.predicted(self.null.residuals)
+        return rescaling(records[used], np.hstack([covariates[used], predicted]), dosage[used], se)
 
     def as_tested(self, dosage: FloatArray) -> FloatArray:
         """Return the values that a variant's test sees, in the units of its `beta`.
 
-        They are free of the covariates and clipped, and their weighted slope on `dosage` is beta.
+        They are free of covariates and factors, and clipped. Their weighted slope is beta.
         """
         null, centred = self.null, dosage[self.used] - dosage[self.used].mean(dtype=float)
         regressors = null.regressors(centred[None])
@@ -101,8 +102,7 @@ def regress_traits(
     if not (genes := [gene for gene in range(len(records)) if gene not in found]):
         return [found[gene] for gene in range(len(records))]
     own = records.take(genes, axis=0) if found else records
-    values, noise = own[trait.name].astype(np.float64), field(own, f"{trait.name}_noise")
-    slopes = field(own, f"{trait.name}_slope")
+    values, noise, slopes = levelled(own, trait)
     nulls = fit_nulls(
         values,
         _with_own(adjustment.basis, [given[gene] for gene in genes]) if given else adjustment.basis,
@@ -115,7 +115,7 @@ def regress_traits(
         guarded=noise is not None and trait.guarded,
     )
     flattens = trait.flattens and slopes is not None and not given
-    for gene, null, its_values in zip(genes, nulls, values, strict=True):
+    for gene, null, its_values in zip(genes, nulls, own[trait.name].astype(float), strict=True):
         if null is None or null.dof < MIN_DOF:
             found[gene] = "constant_trait" if null is None else "too_few_donors"
         else:

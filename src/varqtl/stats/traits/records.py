@@ -3,7 +3,8 @@
 A trait has a field of its name, NaN where a unit lacks it. `<name>_noise` is its sampling
 variance, and a trait without one is tested with equal weights. `<name>_slope` is how far its value
 moves per unit of the quantity that effects are reported in. `<name>_bias` is roughly how far too
-low it is for want of cells. `molecules` is the unit's total count.
+low it is for want of cells. `molecules` is the unit's total count. Where a value flattens
+as molecules get few, `<name>_expected` and `<name>_gain` are what makes it alike in all units.
 
 Fields that begin with `<name>_soup` or `<name>_doublets` are courses that foreign RNA could give
 the trait. They count at variants that change `<name>_gate`, or without that field `mean`.
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varqtl.arrays import BoolArray, FloatArray
-from varqtl.stats.traits.kinds import Trait
+from varqtl.stats.traits.kinds import VARIANCE, Trait
 
 MIN_MEDIAN_MOLECULES = 5
 MIN_EXPRESSING_DONORS = 10
@@ -37,6 +38,26 @@ def field(records: Records, name: str) -> NDArray[np.float64] | None:
     return records[name].astype(np.float64) if name in (records.dtype.names or ()) else None
 
 
+def levelled(
+    records: Records, trait: Trait
+) -> tuple[FloatArray, FloatArray | None, FloatArray | None]:
+    """Return the values to test, their sampling variances and their slopes.
+
+    Each unit's value is put on the scale of a typical unit (equation "Levelling").
+    """
+    values = records[trait.name].astype(np.float64)
+    noise, slopes, expected, gains = (
+        field(records, f"{trait.name}_{part}") for part in ("noise", "slope", "expected", "gain")
+    )
+    if noise is None or slopes is None or expected is None or gains is None:
+        return values, noise, slopes
+    weights = np.where(np.isfinite(values), 1 / noise, 0)
+    weights /= np.maximum(weights.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
+    level, gain = (np.nansum(each * weights, -1, keepdims=True) for each in (expected, gains))
+    gains /= gain
+    return level + (values - expected) * gains, noise / gain**2, slopes * gains
+
+
 def foreign_rows(records: Records, trait: Trait) -> FloatArray | None:
     """Return the gate and then the curves of foreign RNA, or None if the trait has none."""
     names, gate = records.dtype.names or (), f"{trait.name}_gate"
@@ -53,6 +74,8 @@ def enough_molecules(records: Records, trait: Trait) -> BoolArray:
         return np.ones(records.shape[:-1], bool)
     if not trait.of_spread:
         return np.asarray((molecules > 0).sum(axis=-1) >= MIN_EXPRESSING_DONORS)
+    if VARIANCE.name in (records.dtype.names or ()):  # Donors with few cells have only a mean.
+        molecules[np.isnan(records[VARIANCE.name])] = np.nan
     # A count nearly always tells where the median is, in a tenth of its time.
     above, below = molecules >= MIN_MEDIAN_MOLECULES, molecules < MIN_MEDIAN_MOLECULES
     excess = above.sum(axis=-1) - below.sum(axis=-1)
