@@ -3,129 +3,88 @@
 import gc
 import hashlib
 import inspect
+import re
+import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import llvmlite.binding as llvm
 import numba
-from numba.core import cgutils
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
-from numba.core.types import unliteral
-from numba.extending import intrinsic
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic, is_jitted, overload
 
 from varqtl import interrupts
+from varqtl.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets loops use vector instructions. NaN and infinity keep their
 # meaning, since kernels use them for what cannot be estimated.
-_FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS: Any = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
 
 
 @cache
-def _source_digest(folder: Path) -> str:
-    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:10]
-
-
-class _Deferred(JITCodeLibrary):
-    """Code that is optimised and turned into machine code only as part of a kernel.
-
-    numba would do both for every function, with all that it calls, so that a loop six calls deep
-    is compiled six times. That takes longer than everything else together.
-    """
-
-    def _optimize_final_module(self) -> None:
-        self._finalized = True
-        self._get_module_for_linking()  # keeps a copy for the callers
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_global_dead_code_eliminate_pass()
-        tuning = llvm.create_pipeline_tuning_options()
-        passes.run(self._final_module, llvm.create_pass_builder(self._codegen._tm, tuning))
-
-
-class _Compact(JITCodeLibrary):
-    """Code whose loops are vectorised, but not unrolled."""
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == llvm.Linkage.linkonce_odr:
-                # The optimiser may then change its arguments, so no other code must find it.
-                function.linkage = "private"
-        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-        tuning.loop_vectorization, tuning.slp_vectorization = True, False
-        tuning.loop_unrolling = tuning.loop_interleaving = False
-        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
-        builder.getModulePassManager().run(self._final_module, builder)
-
-
-def _compiler(library: type[JITCodeLibrary]) -> type[Compiler]:
-    class WithLibrary(Compiler):
-        def compile_extra(self, func: Any) -> Any:
-            interrupts.check()
-            self.state.library = library(self.state.targetctx.codegen(), func.__qualname__)
-            self.state.library.enable_object_caching()
-            # The compiler makes millions of objects, and searching them for cycles frees few.
-            collecting = gc.isenabled()
-            gc.disable()
-            try:
-                return super().compile_extra(func)
-            finally:
-                if collecting:
-                    gc.enable()
-
-    return WithLibrary
-
-
-def _jit(function: Function, library: type[JITCodeLibrary], **options: Any) -> Function:
-    options = {"fastmath": _FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-    return cast(Function, numba.njit(pipeline_class=_compiler(library), **options)(function))
-
-
-def _cached(function: Function, library: type[JITCodeLibrary], **options: Any) -> Function:
-    # numba's cache misses edits in the files that a kernel calls into. Its key holds the
-    # function's name, so a digest of the whole folder goes there.
-    function.__qualname__ += "_" + _source_digest(Path(inspect.getfile(function)).parent)
-    try:
-        return _jit(function, library, nogil=True, cache=True, **options)
-    except RuntimeError:  # No folder is writable, as in a read-only container.
-        return _jit(function, library, nogil=True, **options)
+def _sources(module: str) -> frozenset[str]:
+    """Return the text of a module, and of those of varqtl that it imports from at any remove."""
+    text = Path(inspect.getfile(sys.modules[module])).read_text(encoding="utf-8")
+    imported = re.findall(r"^from (varqtl\.[\w.]+) import", text, re.MULTILINE)
+    return frozenset({text}).union(*(_sources(name) for name in imported if name in sys.modules))
 
 
 def kernel(function: Function) -> Function:
     """Compile a serial function that releases the GIL, and keep the machine code between runs.
 
-    A kernel may call only the subroutines of its own folder.
+    Only Python may call a kernel.
     """
-    return _cached(function, JITCodeLibrary)
+    # numba's cache misses edits in the files that a kernel calls into. Its key holds the
+    # function's name, so a digest of those files goes there.
+    sources = "".join(sorted(_sources(function.__module__)))
+    function.__qualname__ += "_" + hashlib.sha256(sources.encode()).hexdigest()[:10]
+    try:
+        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No folder is writable, as in a read-only container.
+        compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    ready = False
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal ready
+        if ready:
+            return compiled(*arguments)
+        if not is_jitted(compiled):
+            raise InputError(
+                "NUMBA_DISABLE_JIT is set, but varqtl's kernels use vector instructions and run "
+                "only when compiled. Unset that environment variable."
+            )
+        interrupts.check()
+        # The compiler makes millions of objects, and searching them for cycles frees few.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            result, ready = compiled(*arguments), True
+            return result
+        finally:
+            if collecting:
+                gc.enable()
+
+    return cast(Function, call)
 
 
-def compact_kernel(function: Function) -> Function:
-    """Compile a kernel that allocates nothing and has no loop that gains from unrolling.
+def _callable_when_compiled(function: Function, **options: Any) -> Function:
+    # Unlike `njit`, an overload makes no entry for Python, and no copy for each constant.
+    @overload(function, jit_options=_OPTIONS | options, strict=False)
+    def implementation(*_: Any) -> Function:
+        interrupts.check()
+        return function
 
-    Its machine code is half as long, and is made in half the time.
-    """
-    return _cached(function, _Compact, _nrt=False)
-
-
-def _internal(function: Function, **options: Any) -> Function:
-    # Without reference counting, passing an array costs no atomic operations.
-    compiled: Any = _jit(function, _Deferred, _nrt=False, no_cpython_wrapper=True, **options)
-    # numba would compile it once more for each integer constant that it is called with.
-    resolve = compiled.get_call_template
-    compiled.get_call_template = lambda given, named: resolve(tuple(map(unliteral, given)), named)
-    return cast(Function, compiled)
+    return function
 
 
 def subroutine(function: Function) -> Function:
-    """Compile a function that allocates nothing and that only compiled code may call."""
-    return _internal(function)
+    """Let compiled code call a function."""
+    return _callable_when_compiled(function, forceinline=False)
 
 
 def inline(function: Function) -> Function:
@@ -133,7 +92,7 @@ def inline(function: Function) -> Function:
 
     Its arithmetic keeps the order in which it is written.
     """
-    return _internal(function, fastmath={"contract"}, forceinline=True)
+    return _callable_when_compiled(function, fastmath={"contract"}, forceinline=True)
 
 
 def instruction(declare: Callable[..., Any]) -> Callable[..., Any]:
@@ -142,8 +101,8 @@ def instruction(declare: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _choice(comparison: str) -> Any:
-    def declare(typing_context: Any, first: Any, second: Any) -> Any:
-        common = typing_context.unify_types(*map(unliteral, (first, second)))
+    def declare(_: Any, first: Any, second: Any) -> Any:
+        common = numba.from_dtype(np.promote_types(first.name, second.name))
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             if isinstance(common, numba.types.Float):
@@ -165,4 +124,29 @@ larger, smaller = _choice(">"), _choice("<")
 @instruction
 def lowest_bit(_: Any, bits: Any) -> Any:
     """Return the place of the lowest bit that is set."""
-    return bits(bits), lambda _, builder, __, given: builder.cttz(given[0], cgutils.true_bit)
+    return bits(bits), lambda _, builder, __, given: builder.cttz(given[0], ir.IntType(1)(1))
+
+
+@instruction
+def borrowed(_: Any, arguments: Any) -> Any:
+    """Return a kernel's arrays, or tuples of them, as views that count no references.
+
+    Otherwise each slice, and each array passed to a subroutine, costs two atomic operations. The
+    views are safe because Python holds the kernel's arguments until it returns.
+    """
+
+    def view(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()  # as numba's guide to extending ends a structure
+        members: Any = kind if isinstance(kind, numba.types.BaseTuple) else ()
+        for place, inner in enumerate(members):
+            own = view(context, builder, inner, builder.extract_value(value, place))
+            value = builder.insert_value(value, own, place)
+        return value
+
+    def generate(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        return view(context, builder, arguments, given[0])
+
+    return arguments(arguments), generate

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from varqtl.arrays import BoolArray, IntArray
-from varqtl.jit import compact_kernel
+from varqtl.jit import kernel
 
 
 class GeneCounts(NamedTuple):
@@ -74,7 +74,7 @@ def merge(blocks: list[GeneCounts], rank: IntArray, n_cells: int) -> GeneCounts:
     return GeneCounts(indptr, new_cells[: indptr[-1]], new_counts[: indptr[-1]])
 
 
-@compact_kernel
+@kernel
 def _find_edges(indptr: IntArray, cells: IntArray, limits: IntArray, edges: IntArray) -> None:
     """Fill `edges` (genes, limits) with the first entry whose cell is not below the limit."""
     for gene in range(len(edges)):
@@ -89,7 +89,7 @@ def _find_edges(indptr: IntArray, cells: IntArray, limits: IntArray, edges: IntA
             edges[gene, k] = low
 
 
-@compact_kernel
+@kernel
 def _copy_runs(source: IntArray, edges: IntArray, out: IntArray) -> None:
     end = 0
     for gene in range(len(edges)):
@@ -98,7 +98,7 @@ def _copy_runs(source: IntArray, edges: IntArray, out: IntArray) -> None:
             end += 1
 
 
-@compact_kernel
+@kernel
 def _renumber(
     bounds: IntArray,
     cells: IntArray,
@@ -117,7 +117,7 @@ def _renumber(
         indptr[gene + 1] = end
 
 
-@compact_kernel
+@kernel
 def _merge(
     bounds: IntArray,
     cells: IntArray,

@@ -10,7 +10,7 @@ from numba import types
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.calls import MISSING
-from varqtl.jit import compact_kernel, kernel
+from varqtl.jit import borrowed, kernel, subroutine
 
 TAB, LINE_FEED, RETURN, COLON, COMMA, DOT, SLASH, BAR, ZERO, PLUS, MINUS = b"\t\n\r:,./|0+-"
 LOWER_A, LOWER_E, LOWER_N = b"aen"
@@ -25,7 +25,7 @@ SLACK = 0.02
 _memchr: Any = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
 
 
-@compact_kernel
+@kernel
 def find_line_feeds(text: IntArray, places: IntArray) -> int:
     """Count the line feeds, and note the places of as many as there is room for."""
     address, count, at = np.intp(text.ctypes.data), 0, 0
@@ -39,7 +39,7 @@ def find_line_feeds(text: IntArray, places: IntArray) -> int:
         count += 1
 
 
-@compact_kernel
+@kernel
 def find_fields(text: IntArray, starts: IntArray, bounds: IntArray) -> int:
     """Fill `bounds` (records, 18) with the start and end of each record's first nine fields.
 
@@ -58,7 +58,7 @@ def find_fields(text: IntArray, starts: IntArray, bounds: IntArray) -> int:
     return -1
 
 
-@kernel
+@subroutine
 def _read_number(text: IntArray, at: int) -> tuple[float, int]:
     """Return the decimal number that starts here, or NaN, and where it ends."""
     sign = -1.0 if text[at] == MINUS else 1.0
@@ -88,7 +88,7 @@ def _read_number(text: IntArray, at: int) -> tuple[float, int]:
     return sign * value / scale, at
 
 
-@compact_kernel
+@kernel
 def decode_plain_records(
     text: IntArray,
     records: IntArray,
@@ -102,6 +102,7 @@ def decode_plain_records(
     The arrays are those of `decode_records`, but `out` takes calls, as does `calls` for all the
     samples of the file.
     """
+    text, out = borrowed((text, out))
     for record in range(len(records)):
         start, end = records[record, START], records[record, END]
         only_calls = records[record, CALL_FIELD] == 0 and records[record, DOSAGE_FIELD] < 0
@@ -123,7 +124,7 @@ def decode_plain_records(
             row[column] = calls[columns[column]]
 
 
-@kernel
+@subroutine
 def _read_samples(
     text: IntArray,
     at: int,
@@ -201,7 +202,7 @@ def _read_samples(
     return DECODED if at > end else WRONG_SAMPLE_COUNT
 
 
-@kernel
+@subroutine
 def _prefer_dosages(
     calls: FloatArray, dosages: FloatArray, ploidy: IntArray, any_haploid: bool, doubled: bool
 ) -> None:
@@ -232,6 +233,7 @@ def decode_records(
     `scratch` is (2, most ALTs, samples of the file). Return a status, and the record that it is
     about.
     """
+    text, scratch, ploidy, out = borrowed((text, scratch, ploidy, out))
     for record in range(len(records)):
         start, end, n_alts = records[record, START], records[record, END], records[record, N_ALTS]
         call_field, dosage_field = records[record, CALL_FIELD], records[record, DOSAGE_FIELD]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import compact_kernel, larger, smaller
+from varqtl.jit import kernel, larger, smaller
 from varqtl.stats.model.elementary import exp
 from varqtl.stats.model.likelihood import Point
 from varqtl.stats.model.newton import advance, safe_length
@@ -30,7 +30,7 @@ class Slots(NamedTuple):
     column: IntArray
 
 
-@compact_kernel
+@kernel
 def fill_factors(genes: IntArray, rows: Rows, betas: FloatArray, factors: FloatArray) -> None:
     """Fill `factors` (genes, strata) with exp(x'β)."""
     position, value = rows
@@ -45,7 +45,7 @@ def fill_factors(genes: IntArray, rows: Rows, betas: FloatArray, factors: FloatA
             out[j] = exp(larger(-_LARGEST_EFFECT, smaller(_LARGEST_EFFECT, out[j])))
 
 
-@compact_kernel
+@kernel
 def eliminate_donors(
     genes: IntArray,
     active: BoolArray,
@@ -112,7 +112,7 @@ def eliminate_donors(
                     )
 
 
-@compact_kernel
+@kernel
 def follow(
     genes: IntArray,
     slots: Slots,
@@ -137,7 +137,7 @@ def follow(
             fit.a, fit.c, fit.b = advance(origin, step, safe_length(step))
 
 
-@compact_kernel
+@kernel
 def add_shared_errors(
     slots: Slots,
     place: IntArray,

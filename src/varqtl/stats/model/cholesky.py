@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import compact_kernel
+from varqtl.jit import kernel
 
 # LAPACK is the faster once this many variables are left and each meets this share of them.
 _SMALLEST_CORE = 64
@@ -103,7 +103,7 @@ class Pattern:
         _invert(self.starts, self.variables, self.place, factors, rows, np.empty(len(self.place)))
 
 
-@compact_kernel
+@kernel
 def _eliminate(
     starts: IntArray,
     variables: IntArray,
@@ -142,7 +142,7 @@ def _eliminate(
             not_positive[j] += not tile[start, j] > 0.0
 
 
-@compact_kernel
+@kernel
 def _reduce_core(
     starts: IntArray, variables: IntArray, place: IntArray, matrix: FloatArray
 ) -> None:
@@ -164,7 +164,7 @@ def _reduce_core(
                     matrix[place[variable, variables[q]]] -= factor * matrix[q]
 
 
-@compact_kernel
+@kernel
 def _substitute(
     starts: IntArray,
     variables: IntArray,
@@ -189,7 +189,7 @@ def _substitute(
             vectors[row, variables[start]] = value / own[start] if forward else value
 
 
-@compact_kernel
+@kernel
 def _invert(
     starts: IntArray,
     variables: IntArray,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import compact_kernel
+from varqtl.jit import kernel
 
 # Rows of `Strata.moments`, after the sums of the size factors' powers 0 to 3.
 LEAST, GREATEST = 4, 5
@@ -91,7 +91,7 @@ def split_counts(
     return Counts(bounds, cells, counts, molecules, fitted & (molecules > 0))
 
 
-@compact_kernel
+@kernel
 def _split(
     offsets: IntArray,
     indptr: IntArray,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.jit import compact_kernel, larger, subroutine
+from varqtl.jit import borrowed, kernel, larger, subroutine
 from varqtl.stats.model.counts import Counts, Strata
 from varqtl.stats.model.donor import (
     COUNT,
@@ -133,7 +133,7 @@ def _differentiate(
     _add_spare(scratch, strata, ZERO_SIZE, donor.n_zero, sums)
 
 
-@compact_kernel
+@kernel
 def fit_donors(
     genes: IntArray,
     group: Strata,
@@ -153,8 +153,9 @@ def fit_donors(
     Nodes lead a first search to its start. A `rough` one ends on them. `factors` are all 1 unless
     `scaled`.
     """
-    offsets, sizes, firsts, labels, moments = group
-    bounds, all_cells, all_counts, _, active = sparse
+    offsets, sizes, firsts, labels, moments = borrowed(group)
+    bounds, all_cells, all_counts, _, active = borrowed(sparse)
+    factors, scratch, strata, sums = borrowed((factors, scratch, strata, sums))
     for gene in genes:
         own_factors, tolerance = factors[gene], tolerances[gene]
         for i in range(len(offsets) - 1):

@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from varqtl.jit import instruction
 
 WIDTH = 32
 TRANSPOSED = 8  # the rows that `transpose` takes at once
 _CACHE_LINE = 64
+_INT32, _INTP = ir.IntType(32), ir.IntType(np.iinfo(np.intp).bits)
 
 
 def padded(n: int) -> int:
@@ -48,7 +47,7 @@ class _Model(models.PrimitiveModel):
 
 
 def _pick(builder: Any, first: Any, second: Any, places: Any) -> Any:
-    mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(places)), list(places))
+    mask = ir.Constant(ir.VectorType(_INT32, len(places)), list(places))
     return builder.shuffle_vector(first, second, mask)
 
 
@@ -58,7 +57,7 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, lanes: _Lanes) -
     if isinstance(given, _Lanes):
         return builder.fptrunc(value, vector)
     number = context.cast(builder, value, given, lanes.dtype)
-    one = builder.insert_element(vector(None), number, cgutils.int32_t(0))
+    one = builder.insert_element(vector(None), number, _INT32(0))
     return _pick(builder, one, one, [0] * WIDTH)
 
 
@@ -113,7 +112,7 @@ def total(_: Any, lanes: Any) -> Any:
         while n := n // 2:
             halves = (_pick(builder, left, left, range(start, start + n)) for start in (0, n))
             left = builder.fadd(*halves)
-        return builder.extract_element(left, cgutils.int32_t(0))
+        return builder.extract_element(left, _INT32(0))
 
     return lanes.dtype(lanes), generate
 
@@ -123,7 +122,7 @@ def transpose(_: Any, source: Any, first: Any, target: Any) -> Any:
     """Copy `TRANSPOSED` rows of lanes, from the row `first` on, to those columns of `target`."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        (given, start, out), index = values, cgutils.intp_t
+        (given, start, out), index = values, _INTP
         vector, half = context.get_value_type(_Lanes(source.dtype)), TRANSPOSED // 2
         at = _address(context, builder, source, given, start, index(0))
         rows = [
@@ -143,17 +142,16 @@ def transpose(_: Any, source: Any, first: Any, target: Any) -> Any:
 def _define(function: Any, instruction: Any, result: Any = None) -> None:
     """Let a function take two lanes, or lanes and a number."""
 
-    class Typing(AbstractTemplate):
-        def generic(self, given: Any, _: Any) -> Any:
-            lanes = [each for each in given if isinstance(each, _Lanes)]
-            return (result or lanes[0])(*given) if lanes else None
+    def result_type(first: Any, second: Any) -> Any:
+        lanes = [each for each in (first, second) if isinstance(each, _Lanes)]
+        return (result or lanes[0]) if lanes else None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = next(each for each in signature.args if isinstance(each, _Lanes))
         pairs = zip(values, signature.args, strict=True)
         return instruction(builder, *(_spread(context, builder, *pair, lanes) for pair in pairs))
 
-    infer_global(function)(Typing)
+    type_callable(function)(lambda _: result_type)
     for pair in ((_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes)):
         lower_builtin(function, *pair)(generate)
 
@@ -171,7 +169,7 @@ _define(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b
 _define(
     operator.gt,
     lambda builder, a, b: builder.zext(
-        builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(WIDTH)), cgutils.intp_t
+        builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(WIDTH)), _INTP
     ),
     types.intp,
 )

@@ -7,7 +7,7 @@ from scipy import special
 
 from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.jit import compact_kernel, larger, smaller
+from varqtl.jit import borrowed, kernel, larger, smaller
 from varqtl.stats.permutation.evidence import observed_statistic, statistic, weigh
 from varqtl.stats.permutation.lanes import WIDTH
 from varqtl.stats.permutation.linkage import Steps, find_steps
@@ -49,7 +49,7 @@ def _enough(most: int) -> IntArray:
     return np.ceil(special.bdtrik(1 - 1e-3, done, CLEARLY_NULL)).astype(int) + 1
 
 
-@compact_kernel
+@kernel
 def _advance(
     run: Run,
     scores: Scores,
@@ -62,6 +62,7 @@ def _advance(
     permuted: FloatArray,
 ) -> None:
     """Go on from the last pause. `known` is the window that `steps` are of, and if it has any."""
+    run, scores, strata, steps, tile = borrowed((run, scores, strata, steps, tile))
     for index in range(len(run.tests)):
         test = run.tests[index]
         n, first, n_variants, row = test.n, test.first_variant, test.n_variants, test.first_row

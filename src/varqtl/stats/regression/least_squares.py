@@ -3,7 +3,7 @@
 import numpy as np
 
 from varqtl.arrays import FloatArray
-from varqtl.jit import compact_kernel, larger, smaller
+from varqtl.jit import kernel, larger, smaller
 
 # A direction with less than this share of its sum of squares left counts as explained in full.
 COLLINEAR = 1e-10
@@ -26,7 +26,7 @@ def orthonormal_basis(columns: FloatArray, least: FloatArray | None = None) -> F
     return ((turn[:rank] if columns.ndim == 2 else turn) @ rows).mT
 
 
-@compact_kernel
+@kernel
 def _factor(
     grams: FloatArray, floors: FloatArray, relative: float, left: FloatArray, turn: FloatArray
 ) -> int:
@@ -104,7 +104,7 @@ def between_donor_variance(
     return found
 
 
-@compact_kernel
+@kernel
 def _moment_estimates(
     weighted: FloatArray,
     roots: FloatArray,

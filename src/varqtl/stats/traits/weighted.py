@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import compact_kernel, larger, subroutine
+from varqtl.jit import borrowed, kernel, larger, subroutine
 from varqtl.sparse import GeneCounts
 from varqtl.stats.model.counts import read_only
 from varqtl.stats.traits.expression import Expression
@@ -90,7 +90,7 @@ def _log_means(
     return {"mean": values, "mean_slope": slopes, "mean_bias": biases}
 
 
-@compact_kernel
+@kernel
 def _estimate(
     cells: IntArray,
     counts: IntArray,
@@ -105,6 +105,7 @@ def _estimate(
 
     The units are first copied to `scratch`, and padded to whole vectors with cells of size 0.
     """
+    scratch, starts, out = borrowed((scratch, starts, out))
     molecules, exposure, entry = 0.0, 0.0, 0
     for unit in range(len(usable)):
         first, last = offsets[unit], offsets[unit + 1]

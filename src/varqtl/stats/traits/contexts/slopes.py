@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.jit import compact_kernel
+from varqtl.jit import kernel
 from varqtl.sparse import GeneCounts
 from varqtl.stats.traits.contexts.responses import (
     Fields,
@@ -137,7 +137,7 @@ def shared_curves(
     return curves * (by_unit.sum(axis=1) / total)[:, None]
 
 
-@compact_kernel
+@kernel
 def _tabulate(
     indptr: IntArray,
     cells: IntArray,
@@ -164,7 +164,7 @@ def _tabulate(
                 entry += 1
 
 
-@compact_kernel
+@kernel
 def _slopes(
     cells: IntArray,
     counts: IntArray,
@@ -217,7 +217,7 @@ def _slopes(
         out[_PER_TOTAL, unit] = (deep_c - centre * deep) / (a * spread)
 
 
-@compact_kernel
+@kernel
 def _dispersion(
     cells: IntArray,
     counts: IntArray,
