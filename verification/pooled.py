@@ -96,7 +96,9 @@ def _draw(design, cohort, rng):
         obs=pd.DataFrame(obs, index=np.arange(len(units)).astype(str)),
         var=pd.DataFrame(index=names),
     )
-    truth = pd.DataFrame(plan, columns=["mean", "dispersion"]).assign(gene_id=names[: len(plan)])
+    truth = pd.DataFrame(plan, columns=["mean", "dispersion"]).join(
+        cohort.truth[["gene_id", "variant"]]
+    )
     return dataclasses.replace(cohort, dosages=dosages, truth=truth), cells
 
 

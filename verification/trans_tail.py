@@ -17,19 +17,24 @@ TILTS = np.array([3, 4.5, 6, 8, 11, 15])[:, None] * [[1, -1]]
 LIMIT = 1.5
 
 
-def _ratios(prepared, n_donors, rng):
-    """Return how often null variants get `pvalue` and `p_robust` under each level, over the level.
+def tilted_variants(prepared, rng):
+    """Return a panel of null variants that often reach the far tail, and the weight of each row.
 
     Alleles are drawn more often for donors of high, or of low, score, and then weighted back.
     """
-    frequency, scores = np.exp(rng.uniform(np.log(0.05), np.log(0.5))), np.zeros(n_donors)
+    frequency, scores = np.exp(rng.uniform(np.log(0.05), np.log(0.5))), np.zeros(len(prepared.used))
     scores[prepared.used] = prepared.null.whitening.transposed(prepared.null.residuals)
     scores /= np.sqrt(2 * frequency * (1 - frequency) * scores @ scores)
     tilts = np.repeat(TILTS.ravel(), 2)[:, None] * scores
     calls = rng.binomial(2, special.expit(special.logit(frequency) + tilts)).astype(np.float32)
     cumulants = 2 * np.logaddexp(np.log1p(-frequency), np.log(frequency) + tilts).sum(axis=1)
     weights = np.exp(-special.logsumexp(calls @ tilts.T - cumulants, axis=1))
-    panel, found = Panel.of(calls, np.arange(n_donors), 0.05), np.zeros((2, len(LEVELS)))
+    return Panel.of(calls, np.arange(len(scores)), 0.05), weights
+
+
+def _ratios(prepared, rng):
+    """Return how often `pvalue` and `p_robust` are under each level, over the level."""
+    (panel, weights), found = tilted_variants(prepared, rng), np.zeros((2, len(LEVELS)))
     apart = np.arange(len(panel.held)) * 2 * trans.DISTANCE
     for row, each in trans.find_loci(prepared, panel, apart, LEVELS[0]):
         under = np.array([[each["pvalue"]], [each["p_robust"]]]) <= LEVELS
@@ -64,7 +69,7 @@ def check(settings):
         rng = np.random.default_rng(donors)
         for name, trait, records, adjustment in _cases(settings, donors, rng):
             prepared = (prepare_trait(each, trait, adjustment) for each in records)
-            found = [_ratios(each, donors, rng) for each in prepared if not isinstance(each, str)]
+            found = [_ratios(each, rng) for each in prepared if not isinstance(each, str)]
             ratios = np.mean(found, axis=0)
             worst = max(worst, ratios[1].max())
             rows.append({"donors": donors, "trait": name})

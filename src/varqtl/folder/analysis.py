@@ -45,10 +45,20 @@ ASSOCIATION = (
         "beta",
         FLOAT,
         "The effect per copy of ALT: in ln mean, in variance over the gene's squared average mean, "
-        "or in dispersion, less what foreign RNA could explain of the last two. Methods other "
-        "than `weighted` keep their own units.",
+        "or in dispersion. It is the plain estimate. Methods other than `weighted` keep their own "
+        "units.",
     ),
-    Column("se", FLOAT, "The standard error of `beta`; `beta / se` is the t statistic."),
+    Column(
+        "se",
+        FLOAT,
+        "The standard error of `beta`, widened where `beta / se` would claim more than `pvalue`.",
+    ),
+    Column(
+        "beta_low",
+        FLOAT,
+        "The lower end of a 95% interval, widened by what foreign RNA and leakage could do.",
+    ),
+    Column("beta_high", FLOAT, "The upper end of that interval."),
     Column("pvalue", FLOAT, "The nominal, two-sided p-value. It stops at 2.2e-308."),
     Column("neg_log_pvalue", FLOAT, "−log10 of the nominal p-value, with no such limit."),
 )

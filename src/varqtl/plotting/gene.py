@@ -120,7 +120,7 @@ def _test(view: GeneView, trait: str) -> str:
     else:
         return ""
     for row in rows[rows["trait"] == trait].dropna(subset="pvalue").itertuples():
-        return f"β = {row.beta:.2g} ± {row.se:.2g},  p = {row.pvalue:.2g}"
+        return style.estimate(row)
     return "not tested"
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -55,6 +56,13 @@ def label(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
     ax.set_xlabel(x, fontsize=NORMAL, color=INK)
     ax.set_ylabel(y, fontsize=NORMAL, color=INK)
     return ax
+
+
+def estimate(row: Any) -> str:
+    """Describe a test: with its 95% interval, or with its standard error where it has none."""
+    bounded = np.isfinite(getattr(row, "beta_low", np.nan))
+    spread = f"({row.beta_low:.2g} to {row.beta_high:.2g})" if bounded else f"± {row.se:.2g}"
+    return f"β = {row.beta:.2g} {spread},  p = {row.pvalue:.2g}"
 
 
 def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[str], **options: Any) -> None:

@@ -7,6 +7,8 @@ import pandas as pd
 
 from varqtl.scan.store import Store
 from varqtl.stats.traits.contamination import WITNESSES, Y_GENES, Contamination, measure
+from varqtl.stats.traits.leakage import leak_fields
+from varqtl.stats.traits.records import Records, pack
 
 
 def settle(store: Store, given: float | None, placed: pd.DataFrame | None = None) -> Contamination:
@@ -29,6 +31,17 @@ def settle(store: Store, given: float | None, placed: pd.DataFrame | None = None
             _, cells, counts = store.counts(gene.partition, gene.row)
             molecules[name] += np.bincount(donors[cells], counts, len(exposures))
     return measure(molecules, exposures)
+
+
+def with_leaks(records: Records, store: Store, share: float) -> Records:
+    """Add to the traits (genes, all units) what each group could have from the others."""
+    if not share or len(store.groups) == 1:
+        return records
+    donors, groups = (pd.factorize(store.units[name])[0] for name in ("donor", "group"))
+    n_cells = store.units["n_cells"].to_numpy()
+    exposures = np.add.reduceat(store.size_factors, n_cells.cumsum() - n_cells)
+    leaks = leak_fields(records["molecules"], exposures, donors, groups, share)
+    return pack({name: records[name] for name in records.dtype.names or ()} | leaks)
 
 
 def entry_of(store: Store, found: Contamination) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from varqtl.folder.atomic import Parts, atomic
 from varqtl.folder.executors import Executor
 from varqtl.folder.fingerprints import describe_files
 from varqtl.folder.folder import Folder
+from varqtl.scan.contamination import with_leaks
 from varqtl.scan.opened import TRAIT_SUFFIX
 from varqtl.scan.store import Store
 from varqtl.stats.regression.components import Components, principal_components
@@ -35,7 +36,8 @@ def partition_traits(store: Store, method: str, partition: int, share: float = 0
     groups = store.expression(partition, contamination=share)
     parts = [METHODS[method](cells) for cells in groups]
     # As records, they would be copied field by field.
-    return np.hstack([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    records = np.hstack([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    return with_leaks(records, store, share)
 
 
 def write_cell_traits(

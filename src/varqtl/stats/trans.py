@@ -14,8 +14,7 @@ from varqtl.arrays import FloatArray, IntArray
 from varqtl.stats.regression.least_squares import project_out
 from varqtl.stats.regression.null_model import estimate_effects
 from varqtl.stats.regression.prepared import PreparedTrait
-from varqtl.stats.regression.pvalues import SMALLEST, neg_log_pvalues, nominal_pvalues
-from varqtl.stats.regression.tails import tail_log_pvalue
+from varqtl.stats.regression.pvalues import SMALLEST, nominal_pvalues
 from varqtl.stats.regression.variants import Panel, centre, cis_windows, tally
 
 # A variant is in trans beyond this distance from the TSS, and one locus reaches as far.
@@ -97,26 +96,13 @@ def find_loci(
     regressors = null.regressors(centred)
     effects = estimate_effects(null, regressors)
     pvalues = nominal_pvalues(effects.r2, null.dof)
-    # Scores follow the donors of high weight, whose residuals may vary more than the others'.
-    spread = np.average(null.residuals**2, weights=null.whitening.roots**2) * len(null.residuals)
     for row in leads(np.where(pvalues <= threshold, effects.r2, 0), positions):
-        plain = (regressors.units[row] @ null.residuals) ** 2 / spread
-        r2 = np.array([effects.r2[row], min(plain, 1 - 1e-15)])
-        tested, unguarded = neg_log_pvalues(nominal_pvalues(r2, null.dof), r2, null.dof)
-        weights = null.whitening(centred[[row]])[0]
-        tail = tail_log_pvalue(weights, null.residuals, -unguarded * np.log(10))
-        stretch, widening = prepared.factors(dosages[row], effects.beta[row], effects.se[row])
-        statistics = {
-            "af": frequencies[row],
-            "ma_samples": carriers[row],
-            "n": len(null.residuals),
-            "beta": effects.beta[row] * stretch,
-            "se": effects.se[row] * widening,
-            "pvalue": pvalues[row],
-            "neg_log_pvalue": tested,
-            "p_robust": max(pvalues[row], np.exp(tail)),
-        }
-        yield row, statistics
+        plain = regressors.units[[row]] @ null.residuals / np.linalg.norm(null.residuals)
+        r2 = np.minimum(null.tail_correlations(centred[[row]], plain), effects.r2[row])
+        factors = prepared.factors(dosages[row], effects.beta[row], effects.plain_se[row])
+        statistics = {"af": frequencies[row], "ma_samples": carriers[row], "n": len(null.residuals)}
+        statistics |= effects.resized(*factors).row(row)
+        yield row, statistics | {"p_robust": nominal_pvalues(r2, null.dof)[0]}
 
 
 def leads(strengths: FloatArray, positions: IntArray) -> Iterator[int]:

@@ -20,18 +20,21 @@ from varqtl.stats.regression.prepared import PreparedTrait
 from varqtl.stats.regression.variants import Panel, centre, tally
 
 KINDS = "bulk", "weighted", "foreign", "batches", "relatives", "context", "context in relatives"
-KINDS += "context in bulk", "bulk with more covariates"
+KINDS += "context in bulk", "bulk with more covariates", "mean", "leaks", "leaks into the mean"
 KINDS += "factors", "factors in bulk", "factors in context", "factors in relatives"
 UNMIXED = [kind for kind in KINDS if kind != "batches" and "relatives" not in kind]
 
 
 def trait_of(kind, basis, used, rng):
-    n, options = len(used), {"guarded": "bulk" not in kind}
+    n, options = len(used), {"guarded": "bulk" not in kind and "mean" not in kind}
     values, noise = rng.standard_t(4, n), None if "bulk" in kind else rng.uniform(0.1, 1, n)
     if "more" in kind:
         basis = np.column_stack([basis, rng.normal(size=n)])
     if kind in ("foreign", "context"):
         options["foreign"] = np.array([basis[:, 1] + rng.normal(size=n), values / 2, -values / 9])
+    if "leaks" in kind:
+        curves = [basis[:, 1] + rng.normal(size=n), values / 5, values / 2, -values / 9]
+        options |= {"foreign": np.array(curves), "n_leaks": 2}
     if kind == "batches":
         options["covariance"] = DonorCovariance(rng.normal(0, 0.3, (n, 3)), 1 / noise)
     if "relatives" in kind:
@@ -80,6 +83,9 @@ def answers(test, jobs, shared=None):
 
 def assert_same(one, other):
     for name, values in one.items():
+        if name == "possible_artefact":
+            assert values == other[name]
+            continue
         rtol = 1e-3 if name == "p_beta" else 1e-8
         np.testing.assert_allclose(values, other[name], rtol=rtol, atol=1e-12)
 
@@ -97,7 +103,7 @@ def test_every_kind_of_trait_gets_the_statistics_of_the_plain_formulas(n, kinds)
             regressors.testable[window.patterns],
         )
         af, carriers = tally(window.dosages, trait.used, window.called)
-        distinct = {"af": af, "ma_samples": carriers, "beta": effects.beta, "se": effects.se}
+        distinct = {"af": af, "ma_samples": carriers} | effects.columns()
         expected = {name: values[window.patterns[kept]] for name, values in distinct.items()}
         expected |= {"rows": window.rows[kept], "collinear": window.rows[~kept]}
         expected["lead"] = window.rows[effects.r2[window.patterns].round(12).argmax()]

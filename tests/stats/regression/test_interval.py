@@ -23,5 +23,16 @@ def test_the_interval_opens_with_the_evidence_of_a_mean_effect(effect):
     fit = stats.linregress(x, means)
     x = (x - x.mean()) / np.linalg.norm(x - x.mean())
     interval = Interval.of(np.array([means - means.mean(), x]))
-    moved = interval.move(np.array([5.0]), interval.rows @ x[:, None], 198)
-    assert moved == pytest.approx(5 - max(0, 1 - 4 * (fit.stderr / fit.slope) ** 2))
+    opening = max(0, 1 - 4 * (fit.stderr / fit.slope) ** 2)
+    assert interval.span(x[None], 1.0, 198).ravel() == pytest.approx([0, opening])
+
+
+@pytest.mark.parametrize(
+    ("link", "size", "kept"), [(1.5, 100, 0), (20, 0.02, 0), (20, 0.05, 0.75), (4, 1, 0.75)]
+)
+def test_a_leak_counts_once_it_is_neither_chance_nor_harmless(link, size, kept):
+    x, rest, means = np.eye(3)
+    # With e'e at its 100 degrees of freedom, a score is in standard errors.
+    leak = -size * (link * x + 10 * rest)
+    span = Interval.of(np.array([means, leak]), n_leaks=1).span(x[None], 100.0, 100)
+    assert span.ravel() == pytest.approx([-kept * size * link, 0])

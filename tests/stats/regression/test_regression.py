@@ -52,8 +52,13 @@ def test_effects_equal_those_of_statsmodels(seed, kind):
         peer = sm.GLS(
             values, design(covariates, dosage), None if kind == "equal" else covariance
         ).fit()
-        ours = effects.beta[index], effects.se[index], nominal_pvalues(effects.r2, null.dof)[index]
-        assert ours == pytest.approx((peer.params[0], peer.bse[0], peer.pvalues[0]), rel=1e-6)
+        ours, theirs = effects.row(index), (peer.params[0], peer.bse[0], *peer.conf_int()[0])
+        plain = ours["beta"], effects.plain_se[index], ours["beta_low"], ours["beta_high"]
+        assert plain == pytest.approx(theirs, rel=1e-6)
+        # With sampling variances, the far tail's correction can raise a small p-value.
+        assert ours["pvalue"] >= peer.pvalues[0] * (1 - 1e-6)
+        if kind == "equal" or peer.pvalues[0] > 0.05:
+            assert (ours["se"], ours["pvalue"]) == pytest.approx((peer.bse[0], peer.pvalues[0]))
 
 
 def test_between_donor_variance_is_dersimonian_laird():

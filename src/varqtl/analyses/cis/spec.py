@@ -84,6 +84,13 @@ QTLS = Table(
         Column("n_permutations", INT, "Fewer than asked for where the gene was clearly null."),
         *GENE_LEVEL,
         Column("qvalue", FLOAT, "Benjamini-Hochberg on `p_beta`, within the group and trait."),
+        Column(
+            "possible_artefact",
+            TEXT,
+            "Set where the window's strongest plain effect has |t| ≥ 3.3, but RNA of other cells "
+            "could explain half of it or more: `leakage` of another group's eQTL into the mean, "
+            "or `foreign_rna` otherwise. The p-values allow for it already.",
+        ),
         *ANSWERS,
     ),
 )
@@ -143,7 +150,7 @@ MAP = StepKind(
     methods,
     ("fit",),
     links=True,
-    edition=2,
+    edition=3,
     inner=_INNER,
     optional={SIGNALS.file: "conditional"},
 )

@@ -91,17 +91,18 @@ def mean_matched(hit: Hit) -> dict[str, Any]:
     keep = mean_matching(hit.records["molecules"], cells.exposures()[0, units], hit.dosage)
     cells = dataclasses.replace(cells, foreign=None)
     thinned = (hit.method(cells.thinned(units, keep, rng))[0, units] for _ in range(THINNINGS))
-    records = np.array([_with_dispersion(hit.records, each) for each in thinned])
+    # Thinning leaves foreign RNA and leaks their share, and so their curves.
+    records = np.array([_replaced(hit.records, each, DISPERSION.name) for each in thinned])
     # With equal means, few molecules cost power but cannot make a false hit.
     repeats = regress_traits(records, DISPERSION, hit.adjustments[DISPERSION.name])
     return {"p_mean_matched": hit.pvalue(*repeats)}
 
 
-def _with_dispersion(records: Records, source: Records) -> Records:
-    """Replace the dispersion alone. Thinning leaves foreign RNA its share, and so its curves."""
+def _replaced(records: Records, source: Records, prefix: str = "") -> Records:
+    """Take those fields from the `source` whose names begin with `prefix`."""
     records = records.copy()
     for name in source.dtype.names or ():
-        if name.startswith(DISPERSION.name):
+        if name.startswith(prefix):
             records[name] = source[name]
     return records
 
@@ -125,15 +126,16 @@ def given_states(hit: Hit) -> dict[str, Any]:
     common = max(float(np.average(plain.values, weights=plain.null.whitening.roots**2)), 0)
     sizes = next(cells.size_factors())
     effects = StateEffects.of(cells.counts, sizes, cells.offsets, scores, dosages, common)
-    records = hit.method(dataclasses.replace(cells, factors=effects.factors(scores, dosages)))
-    (given,) = regress_traits(records[:, units], DISPERSION, hit.adjustments[DISPERSION.name])
+    adjusted = hit.method(dataclasses.replace(cells, factors=effects.factors(scores, dosages)))
+    records = _replaced(hit.records, adjusted[0, units])
+    (given,) = regress_traits(records[None], DISPERSION, hit.adjustments[DISPERSION.name])
     before, after = effect_of(plain, hit.dosage), effect_of(given, hit.dosage)
-    if before is None or after is None or before.beta == 0:
+    if before is None or after is None or before.unexplained == 0:
         return {"driver": "dispersion"}
     # States are known with error, so a strong hit keeps a significant remnant; and a weak hit
     # can miss the level with nothing explained.
     most = _LEFT_BY_STATES[after.pvalue <= DRIVER_LEVEL]
-    if after.beta / before.beta > most:
+    if after.unexplained / before.unexplained > most:
         return {"p_given_state": after.pvalue, "driver": "dispersion"}
     column = states.column_along(effects.direction)
     return {"p_given_state": after.pvalue, "driver": "state", "state_follows": column}

@@ -109,10 +109,10 @@ def effect_by_level(
     view = context_view_of(opened(results), gene, context, group, variant)
     trait = view.gene.results.choose("trait", trait or view.traits[0], view.traits)
     ax, parts, colour = style.styled(ax), view.parts(3), style.TRAIT_COLOURS[trait]
-    beta, se, n = np.array([view.effect(part, trait) for part in parts]).T
+    beta, low, high, n = np.array([view.effect(part, trait) for part in parts]).T
     rows = np.arange(len(parts))
     ax.axvline(0, color=style.GREY, lw=0.8, zorder=0)
-    ax.hlines(rows, beta - 1.96 * se, beta + 1.96 * se, color=colour, lw=1.6, gid="intervals")
+    ax.hlines(rows, low, high, color=colour, lw=1.6, gid="intervals")
     ax.plot(beta, rows, "o", ms=5.5, color=colour, gid="effects")
     names = [
         f"{style.literal(part.name)} ({f'n = {count:,.0f}' if np.isfinite(size) else 'not tested'})"
@@ -139,7 +139,7 @@ def _test(view: ContextView, trait: str) -> str:
     rows = view.tests[view.tests["trait"] == trait]
     for row in rows.sort_values("pvalue").itertuples() if len(rows) else ():
         what = "per SD" if view.kind in NUMBERS else f"of {style.literal(row.level)}"
-        return f"Interaction {what}: β = {row.beta:.2g} ± {row.se:.2g},  p = {row.pvalue:.2g}"
+        return f"Interaction {what}: {style.estimate(row)}"
     return ""
 
 

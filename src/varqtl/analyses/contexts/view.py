@@ -122,20 +122,26 @@ class ContextView:
             1 if part.donors is None else part.donors
         )
 
-    def effect(self, part: Part, trait: str) -> tuple[float, float, int]:
-        """Return the variant's beta and se within a part, and its donors; NaN if it has too few.
+    def effect(self, part: Part, trait: str) -> tuple[float, float, float, int]:
+        """Return the variant's beta in a part, its bounds, and the donors; NaN if they are few.
 
         That on dispersion is over the part's average, which is what an interaction compares.
         """
         prepare = prepare_traits if part.cells is None else regress_traits
         (tested,) = prepare(self.records(part)[None], KINDS[trait], part.group.adjustments[trait])
         if isinstance(tested, str) or not (effect := effect_of(tested, self.dosage(part))):
-            return np.nan, np.nan, 0
-        beta, se, _ = effect
+            return np.nan, np.nan, np.nan, 0
         scale = 1.0
         if trait == DISPERSION.name:
             scale = float(np.average(tested.values, weights=tested.null.whitening.roots**2))
-        return (beta / scale, se / scale, len(tested.values)) if scale > 0 else (np.nan, np.nan, 0)
+        if scale <= 0:
+            return np.nan, np.nan, np.nan, 0
+        return (
+            effect.beta / scale,
+            effect.beta_low / scale,
+            effect.beta_high / scale,
+            len(tested.values),
+        )
 
 
 def _span(values: FloatArray) -> str:

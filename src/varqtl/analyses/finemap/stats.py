@@ -10,7 +10,6 @@ from varqtl.stats.colocalisation import hypotheses
 from varqtl.stats.permutation.scan import variant_pvalue
 from varqtl.stats.regression.null_model import estimate_effects
 from varqtl.stats.regression.prepared import PreparedTrait
-from varqtl.stats.regression.pvalues import neg_log_pvalues, nominal_pvalues
 from varqtl.stats.regression.variants import Panel, centre
 from varqtl.stats.susie import CredibleSet, credible_sets, fit_single_effects
 
@@ -39,13 +38,13 @@ class Whitened:
         testable = regressors.testable[window.patterns]
         patterns, effects = window.patterns[testable], estimate_effects(trait.null, regressors)
         lead = int(np.argmax(effects.r2))
-        stretch, widening = trait.factors(
-            window.pool[window.held[lead]], effects.beta[lead], effects.se[lead]
+        dosage = window.pool[window.held[lead]]
+        effects = effects.resized(
+            *trait.factors(dosage, effects.beta[lead], effects.plain_se[lead])
         )
+        reported = effects.columns()
         columns = {"af": window.dosages.mean(axis=1, dtype=float, where=trait.used) / 2}
-        columns |= {"beta": effects.beta * stretch, "se": effects.se * widening}
-        pvalues = nominal_pvalues(effects.r2, trait.null.dof)
-        columns["neg_log_pvalue"] = neg_log_pvalues(pvalues, effects.r2, trait.null.dof)
+        columns |= {name: reported[name] for name in ("beta", "se", "neg_log_pvalue")}
         return cls(
             window.rows[testable],
             patterns,

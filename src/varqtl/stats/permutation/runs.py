@@ -22,7 +22,9 @@ _WHOLE = (
     "rank",  # of the basis
     "n_dampers",
     "n_interval",
+    "n_leaks",  # among those
     "is_open",  # of the interval
+    "tailed",
     "guarded",
     "mixes",  # of the whitening
     "modified",
@@ -156,7 +158,9 @@ def _tests(
             null.basis.shape[1],
             0 if null.whitening.dampers is None else len(null.whitening.dampers),
             len(null.interval.rows) if null.interval else 0,
+            null.interval.n_leaks if null.interval else 0,
             null.interval is not None and null.interval.is_open,
+            null.tailed,
             null.guarded,
             null.whitening.mixes,
             null.modifier is not None,

@@ -8,20 +8,22 @@ import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.stats.permutation.run_kernel import scan_run
-from varqtl.stats.permutation.runs import Job, Run, SharedWork, lay_out
-from varqtl.stats.regression.large_effects import is_large
+from varqtl.stats.permutation.runs import RESIDUALS, ROOTS, Job, Run, SharedWork, lay_out
+from varqtl.stats.permutation.scores import Scores
+from varqtl.stats.regression.effects import Effects
 from varqtl.stats.regression.null_model import NullModel, estimate_effects
 from varqtl.stats.regression.prepared import PreparedTrait
 from varqtl.stats.regression.pvalues import (
     best_pvalues,
-    neg_log_pvalues,
     nominal_pvalues,
     summed_pvalues,
 )
+from varqtl.stats.regression.tails import Tests, tail_correlations
 from varqtl.stats.regression.variants import Panel, centre
 
 # A run ends once its permutations, variants and whitened dosages take about this many numbers.
 _NUMBERS_AT_ONCE = 1_000_000
+_ARTEFACTS = np.array([None, "foreign_rna", "leakage"])
 
 
 class Scans(NamedTuple):
@@ -84,39 +86,28 @@ class WindowTest:
         """Take the `rows` of all the windows, and the number of each test's job."""
         (scores, permuted), tests = scan_run(run, self.permutations), run.tests
         owners = np.arange(len(tests)).repeat(tests["n_variants"])
-        pvalues = nominal_pvalues(scores.r2, dof := tests["dof"].astype(float)[owners])
-        distinct: dict[str, Any] = {
-            "af": scores.frequencies,
-            "ma_samples": scores.carriers,
-            "n": tests["n"][owners],
-            "beta": scores.beta,
-            "se": scores.se,
-            "pvalue": pvalues,
-            "neg_log_pvalue": neg_log_pvalues(pvalues, scores.r2, dof),
-        }
+        effects = _effects(run, scores, owners)
         testable = scores.lengths[run.patterns] < np.inf
         patterns, lost = run.patterns[testable], owners[run.patterns[~testable]]
-        statistics = {name: values[patterns] for name, values in distinct.items()}
         counts = np.bincount(owners[patterns], minlength=len(tests))
-        (tested,), stops = counts.nonzero(), counts.cumsum()
-        leads, outcomes = (
-            _leaders(scores.r2[patterns], counts[tested]),
-            tests[["observed", "done"]].tolist(),
-        )
-        beta, se, found = statistics["beta"], statistics["se"], np.empty((3, len(tested)))
-        for place, (index, lead) in enumerate(zip(tested.tolist(), leads.tolist(), strict=True)):
-            trait, stretch = traits[index], 1.0
+        (tested,), outcomes = counts.nonzero(), tests[["observed", "done"]].tolist()
+        leads = _leaders(effects.r2[patterns], counts[tested])
+        factors, found = np.ones((2, len(tests))), np.empty((3, len(tested)))
+        for place, (index, lead) in enumerate(zip(tested.tolist(), patterns[leads], strict=True)):
+            trait, (observed, done) = traits[index], outcomes[index]
             # A large effect gets its true size. No p-value changes.
-            if trait.flattened is not None and is_large(beta[lead], se[lead]):
-                dosage = run.pool[run.held[patterns[lead]]]
-                stretch, widening = trait.factors(dosage, beta[lead], se[lead])
-                own = slice(stops[index] - counts[index], stops[index])
-                beta[own], se[own] = beta[own] * stretch, se[own] * widening
-            observed, done = outcomes[index]
+            dosage = run.pool[run.held[lead]]
+            factors[:, index] = trait.factors(dosage, scores.beta[lead], scores.se[lead])
             gene_level = self._pvalues(observed, permuted[index, :done], trait.null)
-            found[:, place] = *gene_level, trait.sd * stretch
+            found[:, place] = *gene_level, trait.sd * factors[0, index]
+        distinct = {"af": scores.frequencies, "ma_samples": scores.carriers}
+        distinct |= {"n": tests["n"][owners]} | effects.resized(*factors[:, owners]).columns()
+        statistics = {name: values[patterns] for name, values in distinct.items()}
         genes: dict[str, Any] = dict(zip(("p_perm", "p_beta", "sd_y"), found, strict=True))
         genes["p_beta"] = np.maximum(genes["p_beta"], statistics["pvalue"][leads])
+        strongest = patterns[_leaders(effects.plain_t2[patterns], counts[tested])]
+        only_leaks = tests["n_interval"][tested] == 1 + tests["n_leaks"][tested]
+        genes["possible_artefact"] = _ARTEFACTS[effects.doubted[strongest] * (1 + only_leaks)]
         collinear = np.column_stack([jobs[lost], rows[~testable]])[counts[lost] > 0].tolist()
         genes |= {"n_variants": counts[tested], "n_permutations": tests["done"][tested]}
         return Scans(jobs[owners[patterns]], rows[testable], statistics, leads, genes, collinear)
@@ -127,6 +118,17 @@ class WindowTest:
         if self.name == "summed":
             return summed_pvalues(observed, permuted, null.dof, null.guarded)
         return best_pvalues(observed, permuted, null.dof)
+
+
+def _effects(run: Run, scores: Scores, owners: IntArray) -> Effects:
+    """Finish what the kernel found, as `estimate_effects` does."""
+    tests, r2 = run.tests, scores.r2
+    if (own := tests["tailed"][owners] > 0).any():
+        roots, residuals = (run.rows[tests["first_row"] + row] for row in (ROOTS, RESIDUALS))
+        models = Tests(run.used, roots, residuals, tests["dof"])
+        signed, r2 = np.copysign(np.sqrt(r2[own]), scores.beta[own]), r2.copy()
+        r2[own] = tail_correlations(models, owners[own], run.pool, run.held[own], signed)
+    return Effects(scores.beta, scores.se, scores.low, scores.high, r2, tests["dof"][owners])
 
 
 def _leaders(r2: FloatArray, counts: IntArray) -> IntArray:
@@ -148,8 +150,7 @@ def variant_t(null: NullModel, dosage: FloatArray, used: BoolArray) -> float:
     regressors = null.regressors(centre(dosage[None, :], used))
     if not regressors.testable[0]:
         return np.nan
-    effects = estimate_effects(null, regressors)
-    return float(effects.beta[0] / effects.se[0])
+    return float(estimate_effects(null, regressors).t[0])
 
 
 def variant_pvalue(trait: PreparedTrait | str, dosage: FloatArray) -> float:

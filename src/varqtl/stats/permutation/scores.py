@@ -8,7 +8,7 @@ from varqtl.arrays import FloatArray, IntArray
 from varqtl.jit import larger, smaller, subroutine
 from varqtl.stats.permutation.lanes import WIDTH, load, matrix, store, total, zeros
 from varqtl.stats.permutation.runs import INTERVAL, PERMUTED, RESIDUALS, ROOTS, Run
-from varqtl.stats.regression.interval import CHANCE
+from varqtl.stats.regression.interval import CHANCE, HARMLESS
 from varqtl.stats.regression.least_squares import COLLINEAR
 from varqtl.stats.regression.null_model import LARGEST_R2, LEFT_BY_VARIANT
 
@@ -20,7 +20,9 @@ class Scores(NamedTuple):
     carriers: IntArray
     lengths: FloatArray  # of its regressor; infinite if it is collinear
     beta: FloatArray
-    se: FloatArray
+    se: FloatArray  # the plain one
+    low: FloatArray  # the span of the interval null, in the units of `beta`
+    high: FloatArray
     r2: FloatArray
     # These hold only the test in hand, and so stay in the processor's cache.
     # Permutations need only the linkage among the regressors, so they take them undamped.
@@ -33,12 +35,12 @@ class Scores(NamedTuple):
     @classmethod
     def room(cls, run: Run) -> "Scores":
         n, most, width = len(run.held), run.tests["n_variants"].max(), run.rows.shape[1]
-        (frequencies, lengths, beta, se, r2), (undamped, judged, weights) = (
-            np.empty((5, n)),
+        (frequencies, lengths, beta, se, low, high, r2), (undamped, judged, weights) = (
+            np.empty((7, n)),
             np.empty((3, most)),
         )
         rooms = matrix(most, width), undamped, judged, weights, matrix(2, width + WIDTH, np.float64)
-        return cls(frequencies, np.empty(n, np.int32), lengths, beta, se, r2, *rooms)
+        return cls(frequencies, np.empty(n, np.int32), lengths, beta, se, low, high, r2, *rooms)
 
 
 @subroutine
@@ -86,29 +88,39 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
         for block in range(blocks):
             store(rows, spare, block * WIDTH, load(own, 1, block * WIDTH) * (1 / length))
 
-    low = high = opening = 0.0
+    # The rows come last to first: leaks, foreign curves, their gate, and then the residuals.
+    low = high = lowest = highest = 0.0
+    first_leak = INTERVAL + test.n_interval - test.n_leaks
     for kind in range(INTERVAL + test.n_interval - 1, RESIDUALS - test.clipped - 1, -1):
         score = _product(rows, spare, rows, test.first_row + kind, blocks)
-        if kind > INTERVAL:
+        squared = run.squares[test.first_row + kind]
+        if kind >= first_leak:
+            harmless = HARMLESS * run.squares[test.first_row + RESIDUALS]
+            ignored = larger(CHANCE * (squared - score * score), harmless) / test.dof
+            score *= 1 - ignored / larger(score * score, ignored)
             low, high = smaller(low, score), larger(high, score)
+        elif kind > INTERVAL:
+            lowest, highest = smaller(lowest, score), larger(highest, score)
         elif kind == INTERVAL:
             t2 = test.dof * score * score / larger(1 - score * score, 1e-12)
             opening = 1.0 if test.is_open else 1 - CHANCE / larger(t2, CHANCE)
+            low, high = low + opening * lowest, high + opening * highest
         else:
-            score -= smaller(larger(score, opening * low), opening * high)
-            squared = run.squares[test.first_row + kind]
+            moved = score - smaller(larger(score, low), high)
             overlaps = zeros(rows)
             for block in range(blocks * test.guarded):
                 term = load(rows, spare, block * WIDTH)
                 term *= load(rows, test.first_row + kind, block * WIDTH)
                 overlaps += term * term
             guard = larger(n * total(overlaps) / squared, 1.0)
-            r2 = smaller(score * score / (guard * squared), LARGEST_R2)
+            r2 = smaller(moved * moved / (guard * squared), LARGEST_R2)
             scores.judged[place] = larger(r2, smaller(r2 * guard, test.guard_from))
             if kind != PERMUTED:
                 size = 1 / (length * test.scale)
                 scores.beta[variant], scores.r2[variant] = score * size, r2
-                scores.se[variant] = size * np.sqrt(guard * (1 - r2) * squared / test.dof)
+                scores.low[variant], scores.high[variant] = low * size, high * size
+                plain = smaller(score * score / (guard * squared), LARGEST_R2)
+                scores.se[variant] = size * np.sqrt(guard * (1 - plain) * squared / test.dof)
 
 
 @subroutine

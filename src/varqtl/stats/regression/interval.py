@@ -1,4 +1,4 @@
-"""The interval null: a score counts only beyond what foreign RNA and a mean effect could give."""
+"""The interval null: a score counts only beyond what RNA of other cells could give."""
 
 import math
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ import numpy as np
 
 from varqtl.arrays import FloatArray
 
-# Up to this t², a variant's link with the mean is chance, which the null allows for already.
+# Up to this t², a variant's link with a mean is chance, which the null allows for already.
 CHANCE = 4.0
+# A leak that moves t² from 0 to this is ignored. Allowing for it would cost every shared eQTL.
+HARMLESS = 0.25
 
 
 def move_scores(scores: FloatArray, bounds: FloatArray, t2: FloatArray) -> FloatArray:
@@ -16,31 +18,38 @@ def move_scores(scores: FloatArray, bounds: FloatArray, t2: FloatArray) -> Float
 
     The interval opens with `t2`, the squared t of an effect on the mean (equation "Interval null").
     """
-    opening = 1 - CHANCE / np.maximum(t2, CHANCE)
-    low, high = bounds.min(axis=0, initial=0), bounds.max(axis=0, initial=0)
-    return scores - np.minimum(np.maximum(scores, opening * low), opening * high)
+    return scores - np.clip(scores, *_span(bounds * (1 - CHANCE / np.maximum(t2, CHANCE))))
+
+
+def _span(bounds: FloatArray) -> FloatArray:
+    return np.array([bounds.min(axis=0, initial=0), bounds.max(axis=0, initial=0)])
 
 
 @dataclass(frozen=True)
 class Interval:
-    """What a null model knows of foreign RNA. Its rows are whitened and free of the covariates."""
+    """What a null model knows of RNA from other cells. Its rows are whitened like the residuals."""
 
-    # (1 + curves, donors). First the ln means, at unit length. Then each course that the trait
-    # would take, at the most, if only the means differed; these are on the residuals' scale.
+    # First the ln means, at unit length. Then each course that foreign RNA would give the trait, at
+    # the most, if only those differed. Last the courses that other groups' leaks would give it.
     rows: FloatArray
-    is_open: bool = False  # at every variant, whatever its effect on the mean
+    n_leaks: int = 0
+    is_open: bool = False  # to foreign RNA at every variant, whatever its effect on the mean
 
     @classmethod
-    def of(cls, rows: FloatArray) -> "Interval | None":
+    def of(cls, rows: FloatArray, n_leaks: int = 0) -> "Interval | None":
         """Take the rows at any length of the first; None if the means do not differ."""
         if not (length := math.sqrt(rows[0] @ rows[0])):
             return None
         rows = rows.copy()
         rows[0] /= length
-        return cls(rows)
+        return cls(rows, n_leaks)
 
-    def move(self, scores: FloatArray, products: FloatArray, dof: float) -> FloatArray:
-        """Move the scores x'e of unit-length x, given their `products` with the rows."""
-        shared = products[0] ** 2
+    def span(self, units: FloatArray, squared: float, dof: float) -> FloatArray:
+        """Return the lowest and highest x'e that the null allows, for unit-length x and e'e."""
+        products, first_leak = self.rows @ units.T, len(self.rows) - self.n_leaks
+        shared, leaks = products[0] ** 2, products[first_leak:]
         t2 = np.where(self.is_open, np.inf, dof * shared / np.maximum(1 - shared, 1e-12))
-        return move_scores(scores, products[1:], t2)
+        foreign = products[1:first_leak] * (1 - CHANCE / np.maximum(t2, CHANCE))
+        left = np.vecdot(self.rows, self.rows)[first_leak:, None] - leaks**2
+        ignored = np.maximum(CHANCE * left, HARMLESS * squared) / dof
+        return _span(foreign) + _span(leaks * (1 - ignored / np.maximum(leaks**2, ignored)))

@@ -9,8 +9,10 @@ from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray
 from varqtl.stats.regression.covariance import INDEPENDENT, DonorCovariance, Whitening
 from varqtl.stats.regression.damping import dampers
+from varqtl.stats.regression.effects import Effects
 from varqtl.stats.regression.interval import Interval
 from varqtl.stats.regression.least_squares import COLLINEAR, orthonormal_basis, project_out
+from varqtl.stats.regression.tails import Tests, tail_correlations
 
 # A bias is ignored if it could move no variant's t statistic by more than this.
 _HARMLESS_BIAS = 0.25
@@ -26,6 +28,7 @@ class Regressors:
     units: FloatArray
     lengths: FloatArray
     testable: BoolArray
+    dosages: FloatArray  # as they were given
 
 
 @dataclass(frozen=True)
@@ -56,23 +59,38 @@ class NullModel:
             return own
         products = self._freed(dosages * self.modifier)
         shares = np.vecdot(products.units, own.units)
-        left = _scaled(products.units - shares[:, None] * own.units, shares**2, LEFT_BY_VARIANT)
-        return Regressors(left.units, left.lengths * products.lengths, left.testable)
+        left = products.units - shares[:, None] * own.units
+        units, lengths, testable = _scaled(left, shares**2, LEFT_BY_VARIANT)
+        return Regressors(units, lengths * products.lengths, testable, dosages)
 
     def _freed(self, dosages: FloatArray) -> Regressors:
         rows = self.whitening(dosages)
         explained = rows @ self.basis
         rows -= explained @ self.basis.T
-        return _scaled(rows, np.vecdot(explained, explained), COLLINEAR)
+        return Regressors(*_scaled(rows, np.vecdot(explained, explained), COLLINEAR), dosages)
+
+    @property
+    def tailed(self) -> bool:
+        """Whether its far tail is corrected. The guard has that job, and a bulk file is plain."""
+        return not (self.guarded or self.unweighted)
+
+    def tail_correlations(self, dosages: FloatArray, correlations: FloatArray) -> FloatArray:
+        """Return the r² that is left of some variants' signed correlations in the far tail."""
+        rows, given = np.arange(len(dosages)), np.array([[self.whitening.roots], [self.residuals]])
+        tests = Tests(np.ones(given[0].shape, bool), given[0], given[1], np.array([self.dof]))
+        calls = (dosages - dosages.min(axis=1, keepdims=True)).astype(np.float32, "C")
+        return tail_correlations(tests, 0 * rows, calls, rows, correlations)
 
 
-def _scaled(rows: FloatArray, removed: FloatArray, least: float) -> Regressors:
+def _scaled(
+    rows: FloatArray, removed: FloatArray, least: float
+) -> tuple[FloatArray, FloatArray, BoolArray]:
     """Scale rows that have lost some squares, and must have kept the share `least` of them."""
     left = np.vecdot(rows, rows)
     testable = left > least * (left + removed)
     lengths = np.where(testable, np.sqrt(left), np.inf)
     rows *= 1 / lengths[:, None]
-    return Regressors(rows, lengths, testable)
+    return rows, lengths, testable
 
 
 def clipping_limit(n_donors: ArrayLike) -> FloatArray:
@@ -100,6 +118,7 @@ def fit_nulls(
     slopes: FloatArray | None = None,
     biases: FloatArray | None = None,
     foreign: FloatArray | None = None,
+    n_leaks: int = 0,
     clipped: bool = False,
     guarded: bool = False,
 ) -> list[NullModel | None]:
@@ -110,6 +129,7 @@ def fit_nulls(
     `slopes` says how far each donor's value moves per unit of the quantity that effects are in.
     `biases` become one more covariate, if they differ enough between donors to matter.
     `foreign` holds the rows of an `Interval` (rows, genes, donors), before they are whitened.
+    The last `n_leaks` of them are leaks.
     """
     interrupts.check()
     used, k = np.isfinite(values), covariates.shape[-1]
@@ -160,7 +180,7 @@ def fit_nulls(
             residuals[gene, donors],
             guarded,
             float(scales[gene]),
-            Interval.of(free[gene, 2:][:, donors]) if has_curves[gene] else None,
+            Interval.of(free[gene, 2:][:, donors], n_leaks) if has_curves[gene] else None,
             sampling_variances is None,
         )
 
@@ -174,15 +194,6 @@ def _mix(rows: FloatArray, used: BoolArray, whitenings: list[Whitening]) -> None
             own[:, donors] = whitening.mixed(own.compress(donors, axis=1))
 
 
-@dataclass(frozen=True)
-class Effects:
-    """Per variant: the effect, its standard error, and the squared correlation that is tested."""
-
-    beta: FloatArray
-    se: FloatArray
-    r2: FloatArray
-
-
 def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
     """Test some variants (equation "Guarded correlation"). `scores.py` does so for a scan."""
     units, residuals, interval = regressors.units, null.residuals, null.interval
@@ -191,8 +202,13 @@ def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
     if null.guarded:
         overlaps = np.einsum("vi,vi,i->v", units, units, residuals**2)
         guard = np.maximum(len(residuals) * overlaps / squared, 1)
-    if interval is not None:
-        scores = interval.move(scores, interval.rows @ units.T, null.dof)
-    r2 = np.minimum(scores**2 / (guard * squared), LARGEST_R2)
+    span = interval.span(units, squared, null.dof) if interval else np.zeros((2, len(units)))
+    plain, r2 = (
+        np.minimum(each**2 / (guard * squared), LARGEST_R2)
+        for each in (scores, scores - np.clip(scores, *span))
+    )
+    if null.tailed:
+        r2 = null.tail_correlations(regressors.dosages, np.copysign(np.sqrt(r2), scores))
     unit = 1 / null.scale / regressors.lengths
-    return Effects(scores * unit, unit * np.sqrt(guard * (1 - r2) * (squared / null.dof)), r2)
+    se = unit * np.sqrt(guard * (1 - plain) * (squared / null.dof))
+    return Effects(scores * unit, se, span[0] * unit, span[1] * unit, r2, null.dof)

@@ -11,7 +11,8 @@ from varqtl.stats.regression.covariance import INDEPENDENT, DonorCovariance
 from varqtl.stats.regression.covariates import MIN_DOF, MIN_DONORS
 from varqtl.stats.regression.large_effects import is_large, rescaling
 from varqtl.stats.regression.null_model import NullModel, estimate_effects, fit_nulls
-from varqtl.stats.traits.kinds import Trait
+from varqtl.stats.traits.kinds import MEAN, Trait
+from varqtl.stats.traits.leakage import leak_rows
 from varqtl.stats.traits.records import Records, enough_molecules, field, foreign_rows, levelled
 
 
@@ -62,7 +63,7 @@ class PreparedTrait:
         (unit,), effects = regressors.units, estimate_effects(null, regressors)
         left = null.whitening.undo(null.residuals - unit * (unit @ null.residuals))
         values = left / null.scale + effects.beta[0] * centred
-        values *= self.factors(dosage, effects.beta[0], effects.se[0])[0]
+        values *= self.factors(dosage, effects.beta[0], effects.plain_se[0])[0]
         level = np.average(self.values / null.scale - values, weights=null.whitening.roots**2)
         return values + level
 
@@ -103,6 +104,9 @@ def regress_traits(
         return [found[gene] for gene in range(len(records))]
     own = records.take(genes, axis=0) if found else records
     values, noise, slopes = levelled(own, trait)
+    foreign, leaks = foreign_rows(own, trait), leak_rows(own, trait)
+    if leaks:
+        foreign = np.array([*([own[MEAN.name]] if foreign is None else foreign), *leaks])
     nulls = fit_nulls(
         values,
         _with_own(adjustment.basis, [given[gene] for gene in genes]) if given else adjustment.basis,
@@ -110,7 +114,8 @@ def regress_traits(
         covariance=adjustment.covariance,
         slopes=slopes,
         biases=field(own, f"{trait.name}_bias"),
-        foreign=foreign_rows(own, trait),
+        foreign=foreign,
+        n_leaks=len(leaks),
         clipped=noise is not None and trait.clipped,
         guarded=noise is not None and trait.guarded,
     )

@@ -7,13 +7,16 @@ import numpy as np
 from varqtl.arrays import FloatArray
 from varqtl.stats.regression.null_model import estimate_effects
 from varqtl.stats.regression.prepared import PreparedTrait
-from varqtl.stats.regression.pvalues import nominal_pvalues
 
 
 class Effect(NamedTuple):
     beta: float
     se: float
+    beta_low: float
+    beta_high: float
     pvalue: float
+    neg_log_pvalue: float
+    unexplained: float  # the part of `beta` that RNA of other cells cannot explain
 
 
 def filled(dosage: FloatArray) -> FloatArray:
@@ -32,8 +35,5 @@ def effect_of(trait: PreparedTrait | str, dosage: FloatArray) -> Effect | None:
     if not regressors.testable[0]:
         return None
     effects = estimate_effects(trait.null, regressors)
-    beta, se = float(effects.beta[0]), float(effects.se[0])
-    stretch, widening = trait.factors(dosage, beta, se)
-    return Effect(
-        beta * stretch, se * widening, float(nominal_pvalues(effects.r2, trait.null.dof)[0])
-    )
+    effects = effects.resized(*trait.factors(dosage, effects.beta[0], effects.plain_se[0]))
+    return Effect(**effects.row(0), unexplained=float(effects.unexplained[0]))
