@@ -230,14 +230,14 @@ class Results:
         """Return some rows of a large table whose parts are those of the scan."""
         known = pd.DataFrame(self.folder.require("map")["hits"])
         self._check(known, **{name: filters.get(name) for name in ("group", "trait")})
-        rows = _read(self.file(table), self._find(self.scan.genes, gene), "part", **filters)
-        return tables.to_frame(tables.declared(table, rows))
+        path, genes = self.file(table), self._find(self.scan.genes, gene)
+        return _read(path, table.schema, genes, "part", filters)
 
     def _fitted(self, file: str, gene: Choice, **filters: Choice) -> pd.DataFrame:
         self._check(self.store.units, **filters)
         genes = self._find(self.store.genes, gene)
         self.store.folder.check_whole("fit", under=file)
-        return tables.to_frame(_read(self.store.path / file, genes, "partition", **filters))
+        return _read(self.store.path / file, None, genes, "partition", filters)
 
     def _check(self, known: pd.DataFrame, **filters: Choice) -> None:
         for kind, names in filters.items():
@@ -280,7 +280,13 @@ def _listed(names: str | Sequence[str]) -> list[str]:
     return [str(name) for name in ([names] if np.isscalar(names) else names)]
 
 
-def _read(path: Path, genes: pd.DataFrame | None, part: str, **filters: Choice) -> pa.Table:
+def _read(
+    path: Path,
+    schema: pa.Schema | None,
+    genes: pd.DataFrame | None,
+    part: str,
+    filters: dict[str, Choice],
+) -> pd.DataFrame:
     """Read the rows that pass the filters, opening only the parts that hold the genes."""
     files = sorted(path.glob("part-*"))
     if genes is not None:
@@ -291,4 +297,4 @@ def _read(path: Path, genes: pd.DataFrame | None, part: str, **filters: Choice) 
     for column, names in filters.items():
         if names is not None:
             condition &= ds.field(column).isin(_listed(names))
-    return ds.dataset(files).to_table(filter=condition)
+    return tables.to_frame(ds.dataset(files, schema).to_table(filter=condition))

@@ -12,7 +12,6 @@ from varqtl.scan.opened import Key, Phenotype, Scan
 from varqtl.scan.walk import Traits, walk
 from varqtl.stats.regression.null_model import estimate_effects
 from varqtl.stats.regression.prepared import PreparedTrait
-from varqtl.stats.regression.pvalues import neg_log_pvalues, nominal_pvalues
 from varqtl.stats.regression.variants import Panel, centre
 
 
@@ -53,7 +52,7 @@ def scores_of(scan: Scan, traits: Traits, phenotypes: Sequence[Phenotype]) -> It
 def _statistics(trait: PreparedTrait, window: Panel) -> FloatArray:
     null = trait.null
     regressors = null.regressors(centre(window.dosages, trait.used))
-    effects = estimate_effects(null, regressors)
-    logs = neg_log_pvalues(nominal_pvalues(effects.r2, null.dof), effects.r2, null.dof)
-    z = -special.ndtri_exp(-logs * np.log(10) - np.log(2)) * np.sign(effects.beta)
-    return np.where(regressors.testable, [z, effects.beta, effects.se], np.nan)[:, window.patterns]
+    columns = estimate_effects(null, regressors).columns()
+    logs, beta = columns["neg_log_pvalue"], columns["beta"]
+    z = np.copysign(special.ndtri_exp(-logs * np.log(10) - np.log(2)), beta)
+    return np.where(regressors.testable, [z, beta, columns["se"]], np.nan)[:, window.patterns]

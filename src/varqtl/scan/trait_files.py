@@ -10,6 +10,7 @@ from varqtl.arrays import FloatArray, IntArray
 from varqtl.folder.atomic import Parts, write_array, write_arrays
 from varqtl.folder.executors import Executor
 from varqtl.folder.fingerprints import describe_files
+from varqtl.scan.contamination import with_leaks
 from varqtl.scan.opened import TRAIT_SUFFIX
 from varqtl.scan.store import Store
 from varqtl.stats.regression.components import Components, principal_components
@@ -34,7 +35,8 @@ def partition_traits(store: Store, method: str, partition: int, share: float = 0
     groups = store.expression(partition, contamination=share)
     parts = [METHODS[method](cells) for cells in groups]
     # As records, they would be copied field by field.
-    return np.hstack([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    records = np.hstack([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    return with_leaks(records, store, share)
 
 
 def write_cell_traits(

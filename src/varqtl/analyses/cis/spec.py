@@ -100,6 +100,13 @@ QTLS = Table(
         Column("n_permutations", INT, "Fewer than asked for where the gene was clearly null."),
         *GENE_LEVEL,
         Column("qvalue", FLOAT, "Benjamini-Hochberg on `p_beta`, within the group and trait."),
+        Column(
+            "possible_artefact",
+            TEXT,
+            "Set where the window's strongest plain effect has |t| ≥ 3.3, but RNA of other cells "
+            "could explain half of it or more: `leakage` of another group's eQTL into the mean, "
+            "or `foreign_rna` otherwise. The p-values allow for it already.",
+        ),
         *ANSWERS,
     ),
 )
@@ -148,6 +155,6 @@ MAP = Analysis(
     (QTLS, NOMINAL, SIGNALS, DROPPED_VARIANTS, DONORS),
     command="map",
     needs=(FIT,),
-    edition=2,
+    edition=3,
     oldest=2,
 )
