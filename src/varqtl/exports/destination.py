@@ -32,6 +32,7 @@ _LISTED = ["file", "format", "group", "trait", "note", "individual_level"]
 # The formats that have a value for each donor.
 _INDIVIDUAL_LEVEL = ("h5ad", "tensorqtl", "qtltools", "covariates")
 _BLOCK = 0xFF00
+_TBI_REACH = 2**29  # Longer chromosomes, such as wheat's, need a CSI index.
 _PLAIN = pa.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
 
 
@@ -163,7 +164,11 @@ def _digest(file: Path) -> str:
 def indexed_text(
     path: Path, header: Sequence[str], **index: Any
 ) -> Iterator[Callable[[pa.Table], None]]:
-    """Yield a function that appends sorted rows; `index` is how tabix finds their positions."""
+    """Yield a function that appends sorted rows; `index` is how tabix finds their positions.
+
+    The third column has the last position of a row.
+    """
+    last = 0
     with path.open("wb") as file:
 
         def write(rows: pa.Table) -> None:
@@ -172,9 +177,15 @@ def indexed_text(
             file.writelines(_bgzf_blocks(memoryview(sink.getvalue())))
 
         write(pa.Table.from_arrays([pa.array([name]) for name in header], names=list(header)))
-        yield write
+
+        def append(rows: pa.Table) -> None:
+            nonlocal last
+            last = max(last, pc.max(rows[2]).as_py() or 0)
+            write(rows)
+
+        yield append
         file.write(BGZF_END)
-    pysam.tabix_index(str(path), force=True, **index)
+    pysam.tabix_index(str(path), force=True, csi=last >= _TBI_REACH, **index)
 
 
 def _bgzf_blocks(data: memoryview) -> Iterator[bytes]:
