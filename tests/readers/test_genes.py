@@ -3,6 +3,7 @@ import pytest
 
 from varqtl.errors import InputError
 from varqtl.readers.genes import locate_genes, unversioned
+from varqtl.readers.genome import HUMAN
 
 HEADER = "gene_id,symbol,chrom,start,end,strand\n"
 FORMS = {
@@ -49,6 +50,7 @@ def test_every_form_gives_the_same_starts(name, tmp_path):
     ids = ["ENSG02.3", "ERCC-1", "ENSG01"]
     table = locate(FORMS[name], tmp_path, ids, ["B", None, "A"], name)
     assert list(table["gene_id"]) == ids
+    table = HUMAN.applied(table)
     assert table.loc[[0, 2], ["chromosome", "tss"]].to_numpy().tolist() == [["X", 400], ["1", 100]]
     assert table["problem"].fillna("").tolist() == ["", "not_in_annotation", ""]
     assert table["tss"].dtype == "Int64"

@@ -31,6 +31,10 @@ def labelled(**options):
 
 
 ID_FILE, PLINK_IDS = text(("fam", name) for name in IDS), "#IID\n" + "\n".join(IDS)
+MARKET = "%%MatrixMarket matrix coordinate real symmetric\n8 8 12\n"
+MARKET += text(((i + 1, j + 1, G[i, j]) for i, j in LOWER if G[i, j]), " ")
+RVTESTS = text([("FID", "IID", *IDS), *(("fam", IDS[i], *G[i] / 2) for i in range(8))])
+BETWEEN = "FID1 ID1 FID2 ID2 Kinship\n1 a 2 c 0\n1 b 2 c 0\n"
 FORMS = {
     "plink table": {
         "k.kin0": table("#FID1 IID1 FID2 IID2 NSNP KINSHIP", lambda a, b, g: (0, a, 0, b, 9, g / 2))
@@ -60,6 +64,22 @@ FORMS = {
     "from R": {"k.txt": labelled(sep=" ", index_label=False, quoting=2)},
     "header only": {"k.tsv": labelled(sep="\t", index=False)},
     "spreadsheet": {"k.csv": labelled(sep=";", decimal=",")},
+    "square0": {"k.rel": text(np.tril(G)), "k.rel.id": PLINK_IDS},
+    "square0 of king": {"k.king.bin": (np.tril(G) / 2).tobytes(), "k.king.id": PLINK_IDS},
+    "a prefix of grm": {"k.grm.rel": text(G), "k.grm.rel.id": PLINK_IDS},
+    "a prefix of king": {
+        "k.king.rel": text(G[i, : i + 1] for i in range(8)),
+        "k.king.rel.id": PLINK_IDS,
+    },
+    "a square named grm": {"k.grm": labelled(sep=" ", index=False)},
+    "identity by state": {"k.mibs": text(0.7 + 0.3 * G), "k.mibs.id": ID_FILE},
+    "genome": {
+        "k.genome": table(
+            "FID1 IID1 FID2 IID2 RT EZ PI_HAT", lambda a, b, g: (1, a, 1, b, "UN", "NA", g)
+        ).replace("\t", "    ")
+    },
+    "saige": {"k.sparseGRM.mtx": MARKET, "k.sparseGRM.mtx.sampleIDs.txt": "\n".join(IDS)},
+    "rvtests": {"k.kinship": RVTESTS},
     "bare": {"k.cXX.txt": text(G * 0.3)},
 }
 
@@ -92,6 +112,22 @@ def test_gctas_prefix_names_its_files(name, tmp_path):
     assert read(FORMS["grm.bin"], tmp_path, name).count_pairs()["duplicate"] == 1
 
 
+@pytest.mark.parametrize("form", ["plink table", "saige", "labelled"])
+def test_ids_of_no_sample_are_counted(form, tmp_path):
+    for file, content in FORMS[form].items():
+        (tmp_path / file).write_text(content.replace("spare", "stranger"))
+    (note,) = read_kinship(tmp_path / next(iter(FORMS[form])), SAMPLES, GENOTYPES).notes
+    assert "1 of the 8 ids" in note
+    assert "'stranger'" in note
+
+
+def test_a_namesake_in_another_family_lends_no_relatives(tmp_path):
+    (tmp_path / "k.kin0").write_text("#FID1 IID1 FID2 IID2 KINSHIP\n2 a 1 b 0.25\n1 a 1 c 0.25\n")
+    genotypes = SimpleNamespace(samples=IDS, aliases={f"1_{name}": name for name in IDS})
+    first, second, _ = read_kinship(tmp_path / "k.kin0", SAMPLES, genotypes).kinship.pairs()
+    assert (list(first), list(second)) == ([1], [3])
+
+
 def test_a_table_with_no_pairs_says_that_nobody_is_related(tmp_path):
     assert not read({"k.kin0": "#IID1\tIID2\tNSNP\tKINSHIP\n"}, tmp_path).families().any()
 
@@ -115,9 +151,22 @@ def test_a_matrix_with_much_outside_its_close_pairs_is_used_whole(tmp_path):
         ({"k.csv": labelled().replace("007", "7")}, "lacks 1 of the 7.*'007'"),
         ({"k.txt": text(G[:5, :5])}, "5 columns and no ids"),
         ({"k.txt": text(1 - G)}, "as distances do"),
-        ({"k.txt": text(np.triu(G))}, "not symmetric"),
+        ({"k.txt": text(np.triu(G) + 0.5 * np.tril(G, -1))}, "not symmetric"),
         ({"k.rel": text(G[:7]), "k.rel.id": PLINK_IDS}, "ends after 7 rows"),
         ({"k.grm.bin": bytes(100), "k.grm.id": ID_FILE}, "neither a square nor a triangle"),
+        ({"k.mtx": MARKET}, "k.mtx.sampleIDs.txt: no such file"),
+        ({"k.mtx": MARKET, "k.mtx.sampleIDs.txt": "\n".join([*IDS, "h"])}, "it has 8 rows"),
+        ({"k.mtx": MARKET[:-8], "k.mtx.sampleIDs.txt": "\n".join(IDS)}, "truncated"),
+        ({"k.grm.sp": text((i, i, 1) for i in range(6)), "k.grm.id": ID_FILE}, "it has 6 rows"),
+        ({"k.kinship": RVTESTS.replace("fam\ta", "fam\tz")}, "not the samples of its columns"),
+        ({"k.kin0": table("#IID1 IID2 KINSHIP", lambda a, b, _: (a, b, "-inf"))}, "inbred"),
+        ({"k.kin0": table("#IID1 IID2 KINSHIP", lambda a, b, _: (a, b, -14))}, "inbred"),
+        ({"k.king": text(np.where(G, 0.5, -np.inf)), "k.king.id": PLINK_IDS}, "inbred"),
+        ({"k.kin0": BETWEEN}, "only the pairs between families.*k.kin\\."),
+        ({"k.kin0.1": BETWEEN, "k.kin0.2": BETWEEN}, "Join the parts"),
+        ({"k.tsv": "id1 id2 kinship\nc X007 0.25\n"}, "'X007' where the genotypes have '007'"),
+        ({"k.tsv": "id1 id2 kinship\nc 7 0.25\n"}, "'7' where the genotypes have '007'"),
+        ({"k.rel": text(G), "k.rel.id": ID_FILE.replace("fam\tspare", "x\ta")}, "different"),
         ({"k.grm.bin": bytes(100)}, "k.grm.id: no such file"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 from tests.readers.writers import make_genotypes, vcf_text, write_plink1
 from varqtl.errors import InputError
 from varqtl.readers.genes import locate_genes
-from varqtl.readers.genome import declared_build, normalise_chromosome
+from varqtl.readers.genome import declared_build
 from varqtl.readers.genotypes import open_genotypes
 from varqtl.readers.matching import check_builds, match_donors
 
@@ -20,13 +20,6 @@ def vcf(tmp_path, samples=("a",), meta=()):
 def gene_at(tss, tmp_path, comment=""):
     (tmp_path / "genes.csv").write_text(f"{comment}gene_id,chrom,tss\ng,1,{tss}\n")
     return locate_genes(tmp_path / "genes.csv", pd.DataFrame({"gene_id": ["g"]}))
-
-
-def test_chromosome_names():
-    names = ["chr1", "01", 22, "Chr23", "x", "chrM", "MT", "NC_000010.11", "PAR1", "GL000192.1"]
-    assert {normalise_chromosome(name) for name in (22.0, "2.2E+01")} == {"22"}
-    expected = ["1", "1", "22", "X", "X", "MT", "MT", "10", "X", "GL000192.1"]
-    assert [normalise_chromosome(name) for name in names] == expected
 
 
 def test_donors_match_exactly_and_in_part(tmp_path):

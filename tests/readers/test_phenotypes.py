@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from varqtl.errors import InputError
+from varqtl.readers.genome import HUMAN
 from varqtl.readers.phenotypes import read_phenotypes
 
 
@@ -22,7 +23,7 @@ def test_four_or_six_leading_columns(text, tmp_path):
     bulk = read(text, tmp_path)
     assert bulk.samples == ["007", "NA"]
     genes = bulk.genes[["gene_id", "chromosome", "tss"]]
-    assert genes.to_numpy().tolist() == [["a", "1", 10], ["b", "X", 20]]
+    assert HUMAN.applied(genes).to_numpy().tolist() == [["a", "1", 10], ["b", "X", 20]]
     np.testing.assert_array_equal(bulk.values, [[0.5, np.nan], [-1, 2]])
 
 

@@ -13,6 +13,7 @@ from varqtl.errors import InputError
 from varqtl.exports.destination import Destination, indexed_text, with_prefix
 from varqtl.folder.tables import write_tsv
 from varqtl.readers.genes import locate_genes
+from varqtl.readers.genome import find_numbering, recorded_numbering
 from varqtl.readers.genotypes import open_genotypes
 from varqtl.readers.matching import match_donors
 from varqtl.results import Results
@@ -99,7 +100,9 @@ class TraitExport:
     def of(cls, results: Results, genes: Any, chr_prefix: bool | None) -> "TraitExport":
         ids = results.store.genes[["gene_id", "symbol"]]
         if genes is not None:
-            table = locate_genes(genes, ids).table
+            located, scan = locate_genes(genes, ids), results.folder.finished("map")
+            own = find_numbering(located.extents, {}, located.build)
+            table = (recorded_numbering(scan) if scan else own).applied(located.table)
         else:
             table = ids[["gene_id"]].merge(results.scan.genes)
         samples, prefixed = _names_in_genotypes(results)

@@ -61,6 +61,8 @@ def migrated(record: dict[str, Any], root: Path) -> dict[str, Any]:
         entry = {"edition": 1} | dict.fromkeys(_UNKNOWN.get(name, ())) | record[name]
         later = {k: v for k, v in _LATER.get(name, {}).items() if k not in entry["options"]}
         entry |= {"options": entry["options"] | later, "later_options": list(later)}
+        if "genotypes" in entry.get("inputs", {}):
+            entry["inputs"]["genotypes"]["x_number"] = 23  # Every species was read as human.
         entry["files"] = _files(root, name, entry)
         if entry["finished"]:
             _complete(root, name, entry)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from varqtl.arrays import FloatArray
 from varqtl.errors import InputError
-from varqtl.readers.genome import normalise_chromosome
+from varqtl.readers.genome import recorded_numbering
 from varqtl.readers.genotypes import open_genotypes
 from varqtl.readers.genotypes.blocks import COLUMNS
 from varqtl.readers.matching import match_donors
@@ -30,7 +30,8 @@ class ChosenVariant(NamedTuple):
 def find_variant(results: Results, gene: Gene, name: str) -> ChosenVariant:
     """Take an id, CHR:POS or CHR:POS:REF:ALT."""
     site = re.fullmatch(_SITE, name)
-    place = site and (normalise_chromosome(site[1]), int(site[2].replace(",", "")))
+    numbering = recorded_numbering(results.folder.require("map"))
+    place = site and (numbering(site[1]), int(site[2].replace(",", "")))
     for variants, dosages in _sources(results, gene, place):
         found = variants["variant"] == name
         if site and place and not found.any():
@@ -62,6 +63,7 @@ def _sources(
             bgen_effect_allele=step["options"]["bgen_effect_allele"],
             min_r2=0,
             keep_filtered=True,
+            numbering=recorded_numbering(step),
         )
     except InputError as error:
         raise InputError(

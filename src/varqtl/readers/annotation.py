@@ -13,7 +13,7 @@ import pandas as pd
 from varqtl.errors import InputError
 from varqtl.readers.columns import MISSING, as_labels, as_numbers, find_column, first_column, plain
 from varqtl.readers.files import local_path, open_text
-from varqtl.readers.genome import build_of_file, normalise_chromosomes
+from varqtl.readers.genome import build_of_file, plain_chromosome, rename_chromosomes
 from varqtl.readers.tables import open_table
 
 SYMBOL_COLUMNS = [
@@ -147,7 +147,7 @@ def find_tss(
     problem = pd.Series(None, intervals.index, dtype=object)
     problem[unstranded & (not spans)], problem[~placed] = "no_strand", "no_position"
     genes = pd.DataFrame(text).assign(
-        chromosome=normalise_chromosomes(text["chromosome"].fillna("")).where(placed),
+        chromosome=rename_chromosomes(text["chromosome"], plain_chromosome).where(placed),
         tss=pd.array(np.where(problem.isna(), tss, np.nan), dtype="Int64"),
         strand=strand,
         problem=problem,

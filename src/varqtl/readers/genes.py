@@ -10,6 +10,7 @@ import pandas as pd
 from varqtl.errors import InputError
 from varqtl.readers.annotation import Annotation, read_annotation
 from varqtl.readers.files import examples
+from varqtl.readers.genome import Extents, find_numbering, last_positions, rename_chromosomes
 
 _LOCATION = ["chromosome", "tss", "strand", "problem"]
 _ENSEMBL = r"ENS[A-Z]*\d+"
@@ -18,13 +19,13 @@ _MAIN_CHROMOSOME = r"\d+|X|Y|MT"
 
 @dataclass(frozen=True)
 class GeneLocations:
-    """`table` has a row for each gene asked for. `extents` is the last TSS of each chromosome."""
+    """`table` has a row for each gene asked for. Its chromosomes have their plain names."""
 
     name: str
     build: str | None
     notes: list[str]
     table: pd.DataFrame
-    extents: dict[str, int]
+    extents: Extents
 
 
 def locate_genes(source: str | Path | pd.DataFrame, genes: pd.DataFrame) -> GeneLocations:
@@ -80,10 +81,8 @@ def unversioned(ids: pd.Series) -> pd.Series:
     return ids.astype("string").str.replace(pattern, r"\1\2", regex=True)
 
 
-def extents_of(genes: pd.DataFrame) -> dict[str, int]:
-    last = genes.dropna(subset="tss").groupby("chromosome")["tss"].max()
-    # The mitochondrial genome has versions of its own within one build.
-    return {str(name): int(tss) for name, tss in last.items() if name != "MT"}
+def extents_of(genes: pd.DataFrame) -> Extents:
+    return last_positions(genes.dropna(subset="tss").groupby("chromosome")["tss"].max().items())
 
 
 def _look_up(
@@ -93,7 +92,8 @@ def _look_up(
     rows = known[["symbol", *_LOCATION]].assign(key=keys.astype(object))
     rows = rows[keys.isin(wanted.dropna())].drop_duplicates(["key", "chromosome", "tss"])
     # Genes recur on patches and haplotypes, and those of the pseudoautosomal regions on Y.
-    chromosome = rows["chromosome"].astype("string").fillna("")
+    numbering = find_numbering(extents_of(known), {})
+    chromosome = rename_chromosomes(rows["chromosome"], numbering).astype("string").fillna("")
     on_x = rows["key"].isin(rows["key"][chromosome == "X"])
     rank = 2 * chromosome.str.fullmatch(_MAIN_CHROMOSOME).astype(int)
     rank -= (on_x & (chromosome == "Y")).astype(int)

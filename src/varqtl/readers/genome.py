@@ -69,6 +69,9 @@ class Numbering:
         names = ("X", "Y", "X", "MT")[: 4 if plink else 2] if self.x else ()
         return {str(number): each for number, each in enumerate(names, self.x or 0)}.get(text, text)
 
+    def applied(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(chromosome=rename_chromosomes(table["chromosome"], self))
+
     def extents(self, extents: Extents) -> Extents:
         return last_positions((self(name), end) for name, end in extents.items())
 
@@ -107,7 +110,7 @@ def find_numbering(genes: Extents, variants: Extents, build: str | None = None) 
 
 def recorded_numbering(scan: Mapping[str, Any]) -> Numbering:
     """Return the numbering of a scan, from its record."""
-    return Numbering(scan["inputs"]["genotypes"].get("x_number", HUMAN.x))
+    return Numbering(scan["inputs"]["genotypes"]["x_number"])
 
 
 def _numbers(names: Iterable[str]) -> set[int]:
@@ -155,14 +158,3 @@ def build_from_lengths(lengths: Mapping[str, int]) -> str | None:
         if any(lengths.get(chromosome) == length for chromosome, length in known.items()):
             return build
     return None
-
-
-normalise_chromosome = HUMAN
-
-
-def plink_chromosome(name: object) -> str:
-    return HUMAN(name, plink=True)
-
-
-def normalise_chromosomes(names: pd.Series, rename: Callable[[object], str] = HUMAN) -> pd.Series:
-    return rename_chromosomes(names, rename)

@@ -1,29 +1,45 @@
-"""Matrices of bare numbers, as PLINK and GCTA write them beside a list of ids."""
+"""Matrices of bare numbers, as PLINK, GCTA, GEMMA and SAIGE write them, and their lists of ids."""
 
+import io
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.io
+import scipy.sparse
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.readers.files import local_path, open_text, reading
+from varqtl.readers.files import local_path, open_bytes, open_text, reading
 
 _PACKINGS = (".bin", ".gz", ".zst", ".sp")
-_OF_A_PREFIX = (".grm.bin", ".grm.sp", ".grm.gz")
+_OF_A_PREFIX = (".grm.bin", ".grm.sp", ".grm.gz", ".grm", ".grm.zst")
+_OF_SAIGE = ".sampleIDs.txt"
+
+
+def unpacked(path: Path) -> Path:
+    """Return the path less a suffix that only says how it is stored. The next one is its kind."""
+    return path.with_suffix("") if path.suffix in _PACKINGS else path
 
 
 def beside_ids(source: str | Path) -> tuple[Path, Path | None]:
     """Return the file of numbers, and that of its ids if there is one. GCTA's prefix serves too."""
-    path = Path(source).expanduser()
-    stem = Path(str(path).removesuffix(".id"))
-    choices = [stem, *(Path(f"{stem}{end}") for end in (*_PACKINGS, *_OF_A_PREFIX))]
+    stem = str(Path(source).expanduser()).removesuffix(".id").removesuffix(_OF_SAIGE)
+    choices = [Path(f"{stem}{end}") for end in ("", *_PACKINGS, *_OF_A_PREFIX)]
     path = local_path(next((choice for choice in choices if choice.is_file()), source))
-    packed = path.suffix in _PACKINGS
-    ids = Path(f"{path.with_suffix('') if packed else path}.id")
-    needed = path.suffix in (".bin", ".sp") or ids.name.endswith(".grm.id")
+    kind = unpacked(path).suffix
+    ids = Path(f"{unpacked(path)}{_OF_SAIGE if kind == '.mtx' else '.id'}")
+    needed = path.suffix in (".bin", ".sp") or kind == ".mtx" or _is_list(path)
     return path, local_path(ids) if needed or ids.is_file() else None
+
+
+def _is_list(path: Path) -> bool:
+    """GCTA's text has a line for each pair. Other programs give a square the same suffix."""
+    if unpacked(path).suffix != ".grm" or path.suffix == ".bin":
+        return False
+    with open_text(path, "a matrix") as text:
+        return text.readline().split()[:-2] == ["1", "1"]
 
 
 def read_id_file(path: Path) -> list[tuple[str, str]]:
@@ -34,18 +50,36 @@ def read_id_file(path: Path) -> list[tuple[str, str]]:
         return [(row[0], row[1]) if names[0] == "#FID" else ("", row[0]) for row in rows]
 
 
+def read_sparse(path: Path, n: int) -> scipy.sparse.coo_array | None:
+    """Read GCTA's or SAIGE's sparse matrix of `n` samples. A file of another kind gives None."""
+    with reading(path, f"a sparse matrix of {n:,} samples"):
+        if path.suffix == ".sp":
+            with open_text(path, "GCTA's sparse matrix") as text:
+                *places, values = np.loadtxt(text, ndmin=2).T
+            matrix = scipy.sparse.coo_array((values, np.array(places, int)))
+        elif unpacked(path).suffix == ".mtx":
+            with open_bytes(path) as stream:
+                matrix = scipy.sparse.coo_array(scipy.io.mmread(io.BytesIO(stream.read())))
+        else:
+            return None
+        # Both programs write the whole diagonal, so this shows a cut, or another list of ids.
+        if matrix.shape != (n, n):
+            raise ValueError(f"it has {matrix.shape[0]:,} rows")
+    return matrix
+
+
 def read_matrix(path: Path, rows: IntArray) -> FloatArray:
     """Read a square or a lower triangle. `rows` says where each sample goes, or is −1."""
     matrix = np.full((rows.max() + 1,) * 2, np.nan, np.float32)
     with reading(path, f"the matrix of {len(rows):,} samples"):
-        if ".grm" in path.suffixes[-2:] and path.suffix != ".bin":
+        if _is_list(path):
             _fill_from_list(path, rows, matrix)
             return matrix
         lines = _binary_rows(path, len(rows)) if path.suffix == ".bin" else _text_rows(path)
         first = next(lines, np.empty(0))
         square = len(first) > 1
         # KING's triangle leaves out the diagonal, and with it the first row.
-        skipped = int(not square and ".king" in path.suffixes)
+        skipped = int(not square and unpacked(path).suffix == ".king")
         np.fill_diagonal(matrix, 0.5)
         number = 0
         for number, values in enumerate(chain([first], lines), 1):
@@ -69,7 +103,7 @@ def _text_rows(path: Path) -> Iterator[FloatArray]:
 
 def _binary_rows(path: Path, n: int) -> Iterator[FloatArray]:
     """Tell the shape and the precision from the file's size."""
-    triangle = np.arange(1, n if ".king" in path.suffixes else n + 1)
+    triangle = np.arange(1, n if unpacked(path).suffix == ".king" else n + 1)
     for lengths in (triangle, np.full(n, n)):
         for dtype in map(np.dtype, ("<f4", "<f8")):
             if lengths.sum() * dtype.itemsize == path.stat().st_size:

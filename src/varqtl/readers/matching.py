@@ -170,14 +170,16 @@ def check_builds(genes: GeneLocations | Phenotypes, genotypes: Genotypes) -> str
             f"{genotypes.name} is {genotypes.build}. {remedy}"
         )
     lengths = {**CHROMOSOME_LENGTHS.get(genotypes.build or "", {}), **genotypes.lengths}
-    if chromosome := _overrun(genes.extents, lengths):
+    extents = genotypes.numbering.extents(genes.extents)
+    extents.pop("MT", None)  # It has versions of its own within one build.
+    if chromosome := _overrun(extents, lengths):
         raise InputError(
-            f"{genes.name}: has a gene at {chromosome}:{genes.extents[chromosome]:,}, but that "
+            f"{genes.name}: has a gene at {chromosome}:{extents[chromosome]:,}, but that "
             f"chromosome ends at {lengths[chromosome]:,} in {genotypes.name}"
             f"{f' ({genotypes.build})' if genotypes.build else ''}, so the genome builds differ. "
             f"{remedy}"
         )
-    fitting = [b for b, known in CHROMOSOME_LENGTHS.items() if not _overrun(genes.extents, known)]
+    fitting = [b for b, known in CHROMOSOME_LENGTHS.items() if not _overrun(extents, known)]
     if genotypes.build and (genes.build or fitting == [genotypes.build]):
         return f"Genes and genotypes agree on the genome build, {genotypes.build}."
     silent = [file.name for file in (genes, genotypes) if not file.build]

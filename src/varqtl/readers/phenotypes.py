@@ -12,7 +12,7 @@ from varqtl.readers.annotation import find_tss
 from varqtl.readers.columns import parse_numbers, plain, refuse_repeats
 from varqtl.readers.files import examples
 from varqtl.readers.genes import extents_of
-from varqtl.readers.genome import build_of_file
+from varqtl.readers.genome import Extents, build_of_file
 from varqtl.readers.tables import Table, open_table
 
 
@@ -26,7 +26,7 @@ class Phenotypes:
     genes: pd.DataFrame
     samples: list[str]
     values: FloatArray
-    extents: dict[str, int]
+    extents: Extents
 
 
 def read_phenotypes(path: str | Path) -> Phenotypes:

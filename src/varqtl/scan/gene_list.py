@@ -8,16 +8,18 @@ import pandas as pd
 from varqtl.errors import InputError
 from varqtl.options import ScanOptions
 from varqtl.readers.genes import unversioned
-from varqtl.readers.genome import normalise_chromosome
+from varqtl.readers.genome import Numbering
 
 
-def select_genes(genes: pd.DataFrame, options: ScanOptions, name: str) -> pd.DataFrame:
+def select_genes(
+    genes: pd.DataFrame, options: ScanOptions, name: str, numbering: Numbering
+) -> pd.DataFrame:
     """Mark the genes that --region and --gene-list leave out."""
     wanted = pd.Series(True, genes.index)
     if isinstance(options.gene_list, tuple) and options.gene_list:
         wanted &= _listed(genes, options.gene_list)
     if options.region:
-        wanted &= _in_region(genes, options.region)
+        wanted &= _in_region(genes, options.region, numbering)
     if not (wanted & genes["problem"].isna()).any():
         raise InputError(
             f"{name}: none of the genes that --region and --gene-list ask for has a position here. "
@@ -39,11 +41,11 @@ def _listed(genes: pd.DataFrame, names: tuple[str, ...]) -> pd.Series:
     return pd.Series(genes.index.isin(forms.index[forms.isin(names)]), genes.index)
 
 
-def _in_region(genes: pd.DataFrame, region: str) -> pd.Series:
+def _in_region(genes: pd.DataFrame, region: str, numbering: Numbering) -> pd.Series:
     parsed = re.fullmatch(r"([^:]+)(?::(\d+)-(\d+))?", region.replace(",", "").strip())
     if not parsed:
         raise InputError(f"--region {region}: write it as 22 or as 22:17000000-18000000.")
-    inside = genes["chromosome"] == normalise_chromosome(parsed[1])
+    inside = genes["chromosome"] == numbering(parsed[1])
     if parsed[2]:
         inside &= genes["tss"].between(int(parsed[2]), int(parsed[3]))
     return inside.fillna(False).astype(bool)

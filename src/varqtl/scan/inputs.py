@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from varqtl.readers.genes import GeneLocations, locate_genes
 from varqtl.readers.genotypes import Genotypes, open_genotypes
 from varqtl.readers.genotypes.checks import refuse_lost_reference_calls, refuse_overlaps
 from varqtl.readers.genotypes.sexes import stated_sexes, with_men_doubled
-from varqtl.readers.kinship import read_kinship
+from varqtl.readers.kinship import KinshipFile, read_kinship
 from varqtl.readers.matching import (
     DonorMap,
     check_builds,
@@ -38,8 +39,8 @@ from varqtl.readers.phenotypes import Phenotypes, read_phenotypes
 from varqtl.scan.cells import Cells, with_own_stated
 from varqtl.scan.cohorts import Cohort, choose_cohorts
 from varqtl.scan.gene_list import select_genes
+from varqtl.scan.relatives import Relatives, find_relatives
 from varqtl.scan.store import Store
-from varqtl.stats.kinship.kinship import Kinship
 from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.regression.variants import USABLE, merged_windows, screen
 
@@ -117,7 +118,7 @@ class ScanInputs(Donors):
     genes_name: str
     notes: list[str]
     fingerprints: dict[str, Any]
-    kinship: Kinship | None  # from a file, of the distinct samples
+    kinship: KinshipFile | None
     sexes: dict[str, FloatArray]  # as each source states them, in the order of `samples`
 
     @classmethod
@@ -157,6 +158,8 @@ class ScanInputs(Donors):
             bgen_effect_allele=options.bgen_effect_allele,
             min_r2=options.min_r2,
             keep_filtered=options.keep_filtered,
+            genes=annotation.extents,
+            build=annotation.build,
         )
         donor_map, mapped = subjects.donor_map(files.donor_map, genotypes)
         samples = match_donors(
@@ -173,6 +176,7 @@ class ScanInputs(Donors):
             str(Path(p).absolute()) for p in expand(paths_of(genotype_files))
         ]
         fingerprints["genotypes"]["chr_prefix"] = genotypes.parts[0].chr_prefix
+        fingerprints["genotypes"]["x_number"] = genotypes.numbering.x
         fingerprints["genotypes"]["build"] = genotypes.build or annotation.build
 
         kinship = None
@@ -180,23 +184,21 @@ class ScanInputs(Donors):
             fingerprints["donor_map"] = mapped
             notes += donor_map.notes
         if options.kinship == "file":
-            read = read_kinship(files.kinship, samples, genotypes)
-            kinship = read.kinship
+            kinship = read_kinship(files.kinship, samples, genotypes)
             fingerprints["kinship"] = (
-                describe_files(read.files) | {"given": str(read.files[0].resolve())}
-                if read.files
+                describe_files(kinship.files) | {"given": str(kinship.files[0].resolve())}
+                if kinship.files
                 else describe_table(files.kinship)
             )
-            notes += read.notes
+            notes += kinship.notes
 
         covariates = subjects.covariates(files.covariates, options)
         if tables := list_tables(files.covariates):
             fingerprints["covariates"] = describe_tables(tables)
         notes += dict.fromkeys(note for each in covariates for note in each.notes)
         cohorts = choose_cohorts(subjects.name, subjects.units, set(samples), covariates, options)
-        genes = select_genes(
-            genes.sort_values("gene_id", ignore_index=True), options, annotation.name
-        )
+        genes = genotypes.numbering.applied(genes).sort_values("gene_id", ignore_index=True)
+        genes = select_genes(genes, options, annotation.name, genotypes.numbering)
         known = [*(each.table for each in covariates if each.group is None), subjects.columns]
         if (genes["chromosome"][genes["problem"].isna()] == "X").any():
             genotypes = with_men_doubled(genotypes, samples, known)
@@ -218,6 +220,10 @@ class ScanInputs(Donors):
             sexes=sexes,
         )
 
+    @cached_property
+    def relatives(self) -> Relatives:
+        return find_relatives(self.genotypes, self.samples, self.options.kinship, self.kinship)
+
     def regions(self) -> dict[str, IntArray]:
         """Return the stretches of each chromosome that the cis windows cover."""
         wanted = self.genes[self.genes["problem"].isna()]
@@ -234,6 +240,8 @@ class ScanInputs(Donors):
         refuse_overlaps(self.genotypes.parts, regions)
         refuse_lost_reference_calls(self.genotypes, regions, list(self.samples.values()))
         self._find_a_variant(regions)
+        if self.kinship:
+            _ = self.relatives  # The genotypes may contradict the file.
 
     def _find_a_variant(self, regions: dict[str, IntArray]) -> None:
         columns, seen = np.arange(len(self.samples)), 0

@@ -1,5 +1,6 @@
 """Write the scan's folder: genotypes, traits, each group's adjustments, and the parts."""
 
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from varqtl.scan.contamination import entry_of, settle
 from varqtl.scan.genotype_copy import write_genotype_copy
 from varqtl.scan.inputs import ScanInputs
 from varqtl.scan.opened import Gene, Scan, ScanGroup, write_group
-from varqtl.scan.relatives import Relatives, find_relatives
+from varqtl.scan.relatives import Relatives
 from varqtl.scan.store import Store
 from varqtl.scan.trait_files import traits_key, write_bulk_traits, write_cell_traits
 from varqtl.stats.regression.variants import cis_windows, split_runs
@@ -51,7 +52,7 @@ def prepare_scan(inputs: ScanInputs, work: Workspace, target: Parts, dropped: Pa
         genes = genes.assign(partition=0, row=rows)
     tables.write_frame(_plan_parts(genes, copy, options.window), path / "genes.parquet")
     store = source if isinstance(source, Store) else None
-    (relatives,) = executor.local.run(find_relatives, [inputs], "Looking for relatives")
+    (relatives,) = executor.local.run(attrgetter("relatives"), [inputs], "Looking for relatives")
     tables.write_frame(relatives.table(list(inputs.samples)), path / "relatives.parquet")
     groups = _write_groups(inputs, store, relatives, traits, path)
     plan = {

@@ -1,8 +1,8 @@
 """Find the donors' kinship and ancestry, from markers in all the genotype files or from a file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,10 @@ import pandas as pd
 from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.calls import as_calls
+from varqtl.errors import InputError
 from varqtl.readers.genotypes import Genotypes
-from varqtl.scan.inputs import ScanInputs
+from varqtl.readers.kinship import KinshipFile
+from varqtl.stats.kinship.agreement import hold_against
 from varqtl.stats.kinship.families import Families
 from varqtl.stats.kinship.kinship import Kinship
 from varqtl.stats.kinship.markers import FEWEST, WANTED, Markers, are_common
@@ -43,14 +45,40 @@ class Relatives:
         )
 
 
-def find_relatives(inputs: ScanInputs) -> Relatives:
-    rows, samples = pd.factorize(np.array(list(inputs.samples.values()), object))
-    n, given, source = len(samples), inputs.kinship, inputs.options.kinship
+class _Look(NamedTuple):
+    structure: Structure
+    markers: Markers | None  # if there are enough
+    n_markers: int
+    x_sex: FloatArray
+
+
+def find_relatives(
+    genotypes: Genotypes, donors: Mapping[str, str], source: str, file: KinshipFile | None
+) -> Relatives:
+    """`donors` has each one's sample. `source` is "auto", "none" or "file"."""
+    rows, samples = pd.factorize(np.array(list(donors.values()), object))
+    n, held = len(samples), {}
     structure = Structure.without_components("nothing", Kinship.unrelated(n))
-    n_markers, x_sex = 0, np.full(n, np.nan)
-    if source != "none" and (given is None or given.dense is None):
-        structure, n_markers, x_sex = _look(inputs.genotypes, list(samples))
-    kinship = (given or structure.kinship).among(rows)
+    markers, n_markers, x_sex = None, 0, np.full(n, np.nan)
+    if source != "none":
+        structure, markers, n_markers, x_sex = _look(genotypes, list(samples))
+    if file is not None:
+        agreement = hold_against(file.kinship, structure, markers)
+        if agreement.fault:
+            raise InputError(
+                f"{file.name}: the genotypes contradict this kinship: {agreement.fault}. Check "
+                f"that it is whole, and that its {'ids' if file.has_ids else 'rows'} are those of "
+                f"{genotypes.name}{'' if file.has_ids else ' in their order'}; or leave out "
+                "--kinship, which takes it from the genotypes."
+            )
+        structure = agreement.structure
+        held = {
+            "file_checked": agreement.checked,
+            "pairs_added": agreement.added,
+            "pairs_removed": agreement.removed,
+            "averaged": agreement.averaged,
+        }
+    kinship = structure.kinship.among(rows)
     if source == "none":
         kinship = Kinship.unrelated(len(rows))
     families = kinship.families()
@@ -59,6 +87,7 @@ def find_relatives(inputs: ScanInputs) -> Relatives:
         "markers": n_markers,
         "checked": structure.checked,
         "components": structure.components.shape[1],
+        **held,
         "dense": kinship.dense is not None,
         "pairs": kinship.count_pairs(),
         "families": int(families.max()),
@@ -68,30 +97,26 @@ def find_relatives(inputs: ScanInputs) -> Relatives:
     return Relatives(kinship, structure.components[rows], x_sex[rows], facts)
 
 
-def _look(genotypes: Genotypes, samples: Sequence[str]) -> tuple[Structure, int, FloatArray]:
-    """Return the structure, the number of markers behind it, and each sample's sex by X.
-
-    Most cohorts need only a first look. More is read if that shows anything, or too little.
-    """
+def _look(genotypes: Genotypes, samples: Sequence[str]) -> _Look:
+    """Most cohorts need only a first look. More is read if that shows anything, or too little."""
     calls, chromosomes, n_read = _common_variants(genotypes, samples, _FIRST_RECORDS)
     has_more = n_read > 0.7 * _FIRST_RECORDS
     found = _structure(calls, chromosomes, hasty=has_more)
-    if has_more and not found[0].is_settled:
+    if has_more and not found.structure.is_settled:
         records = min(6 * WANTED // 5 * n_read // max(len(calls), 1), _MOST_RECORDS)
         found = _structure(*_common_variants(genotypes, samples, records)[:2])
     return found
 
 
-def _structure(
-    calls: IntArray, chromosomes: pd.Index, hasty: bool = False
-) -> tuple[Structure, int, FloatArray]:
+def _structure(calls: IntArray, chromosomes: pd.Index, hasty: bool = False) -> _Look:
     kept = np.flatnonzero(~chromosomes.isin(_NOT_AUTOSOMES))
     structure = Structure.without_components("nothing", Kinship.unrelated(calls.shape[1]))
+    markers = None
     if (n_markers := min(len(kept), WANTED)) >= FEWEST:
         kept = kept[np.arange(n_markers) * len(kept) // n_markers]
         markers = Markers.of(calls[kept], chromosomes[kept].factorize()[0])
         structure = find_structure(markers, hasty)
-    return structure, n_markers, sex_from_heterozygosity(calls[chromosomes == "X"])
+    return _Look(structure, markers, n_markers, sex_from_heterozygosity(calls[chromosomes == "X"]))
 
 
 def _common_variants(

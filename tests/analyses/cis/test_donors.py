@@ -12,7 +12,7 @@ import varqtl
 from varqtl.errors import InputError
 from varqtl.simulation.files import as_anndata, write_vcf
 from verification.mixed_model_peers import gemma_agreement, write_bulk
-from verification.related_cohorts import bred, hapmap, heritable, with_cells
+from verification.related_cohorts import Genomes, bred, hapmap, heritable, with_cells
 
 STATISTICS = ["variant", "beta", "se", "pvalue", "p_beta"]
 
@@ -74,7 +74,9 @@ def test_too_little_of_the_genome_is_said(markers, words, families, tmp_path):
 
 def test_covariates_that_span_ancestry_get_no_component_and_a_matrix_gives_least_squares(tmp_path):
     rng = np.random.default_rng(3)
-    genomes = bred("two populations with families", 128, rng, loci=400)
+    genomes = bred("two populations with families", 256, rng, loci=400)
+    strangers = np.r_[:64, 128:192]
+    genomes = Genomes(genomes.variants, genomes.calls[:, strangers], genomes.populations[strangers])
     values = heritable(genomes, np.full(4, 0.5), rng)
     ids = [f"donor{number:05d}" for number in range(128)]
     table = pd.DataFrame({"donor": ids, "population": np.array(["p", "q"])[genomes.populations]})
@@ -198,3 +200,15 @@ def test_donors_that_share_a_sample_are_one_family_even_with_few_markers(tmp_pat
     assert list(results.donors["family"]) == list(np.repeat(np.arange(1, 61), 2))
     nominal = results.nominal()
     assert ((nominal["beta"] / nominal["se"]) ** 2).mean() == pytest.approx(1, abs=0.2)
+
+
+def test_a_kinship_in_another_order_is_refused_before_anything_is_written(tmp_path):
+    rng = np.random.default_rng(5)
+    genomes, file = bred("sibships of 4", 48, rng, loci=300), tmp_path / "k.txt"
+    matrix, values, order = genomes.relationship(), rng.normal(size=(3, 48)), rng.permutation(48)
+    np.savetxt(file, matrix[np.ix_(order, order)])
+    with pytest.raises(InputError, match=r"k\.txt: the genotypes contradict.*in their order"):
+        bulk_scan(genomes, values, tmp_path, kinship=file)
+    assert not (tmp_path / "out").exists()
+    np.savetxt(file, matrix)
+    assert "agree with --kinship" in bulk_scan(genomes, values, tmp_path, kinship=file).summary()

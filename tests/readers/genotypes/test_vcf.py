@@ -307,12 +307,12 @@ def test_a_real_chromosome_with_and_without_its_index(data, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["vcf", "tbi", "bcf"])
-@pytest.mark.parametrize(("last", "expected"), [("26", ["X", "X", "MT"]), ("27", ["X", "25"])])
+@pytest.mark.parametrize(("last", "expected"), [("26", ["X", "X", "MT"]), ("27", ["23", "25"])])
 def test_plinks_numbers_for_chromosomes(last, expected, form, tmp_path, monkeypatch):
     monkeypatch.setattr(bcf, "_MIN_INDEXED_BYTES", 0)
     contigs, path = ["23", "25", last], tmp_path / "g.vcf"
     meta = ["##source=PLINKv1.90", *(f"##contig=<ID={contig}>" for contig in contigs)]
     path.write_text(vcf_text(["a"], [f"{contig} 5 . A C GT 0/1" for contig in contigs], meta))
     path = {"vcf": Path, "tbi": writers.compress, "bcf": writers.to_bcf}[form](path)
-    regions = dict.fromkeys(["X", "MT", "25"], np.array([[1, 9]]))
+    regions = dict.fromkeys(["X", "MT", "23", "25"], np.array([[1, 9]]))
     assert list(read_genotypes(open_genotypes([path]), regions)[0]["chromosome"]) == expected

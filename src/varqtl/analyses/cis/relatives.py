@@ -24,6 +24,19 @@ def _ancestry_used(step: Record) -> list[int]:
     return [group["ancestry"] for group in step["groups"] if "ancestry" in group]
 
 
+def _on_the_file(found: Record) -> Iterator[str]:
+    if removed := found["pairs_removed"]:
+        yield f"Ancestry alone explains {counted(removed, 'pair')} of --kinship, now unrelated."
+    if added := found["pairs_added"]:
+        yield f"The genotypes add {counted(added, 'pair')} of relatives to --kinship."
+    elif found["averaged"]:
+        yield "The genotypes show kinship that --kinship lacks, so the scan takes the mean of both."
+    elif found["file_checked"]:
+        yield f"The genotypes agree with {'the rest' if removed else '--kinship'}."
+    else:
+        yield "The genotypes are too few to check --kinship, its ids or its order."
+
+
 def relatedness_summary(step: Record) -> Iterator[str]:
     if (found := step["relatedness"]) is None:
         return
@@ -45,14 +58,18 @@ def relatedness_summary(step: Record) -> Iterator[str]:
             what = "Kinship and ancestry are not checked"
         remedy = "" if from_file else " or --kinship"
         yield f"{what}: the genotypes hold {lack}. Give all chromosomes{remedy}."
+    if "file_checked" in found:
+        yield from _on_the_file(found)
     origin = "the file" if from_file else markers
     if found["dense"]:
+        also = "" if found["components"] else ", which holds their ancestry too"
         yield (
             f"Kinship, from {origin}: it runs through the whole cohort. The scan is a mixed model "
-            "over all pairs of donors, which holds their ancestry too."
+            f"over all pairs of donors{also}."
         )
-        return
-    if found["families"]:
+        if not found["components"]:
+            return
+    elif found["families"]:
         origin = "--donor-map" if found["checked"] == "nothing" and not from_file else origin
         yield (
             f"Kinship, from {origin}: {found['related_donors']:,} donors in {_families(found)} "
@@ -104,7 +121,8 @@ def relatedness_methods(step: Record) -> Iterator[str]:
         return
     markers = f"{found['markers']:,} common variants"
     if found["source"] == "file":
-        yield "Kinship was supplied."
+        completed = found.get("pairs_added") or found.get("averaged")
+        yield f"Kinship was supplied{f', and completed from {markers}' if completed else ''}."
     elif found["dense"]:
         yield f"Kinship was estimated from {markers}."
     elif found["checked"] == "genome":

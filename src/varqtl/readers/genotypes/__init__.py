@@ -15,6 +15,7 @@ from varqtl.readers.files import (
     reading,
     refuse_repeated_files,
 )
+from varqtl.readers.genome import Extents, Numbering, find_numbering, last_positions
 from varqtl.readers.genotypes.blocks import (
     MIN_R2,
     GenotypeFile,
@@ -49,6 +50,7 @@ class Genotypes:
     parts: list[GenotypeFile]
     min_r2: float
     keep_filtered: bool
+    numbering: Numbering
 
     def pieces(self, regions: Regions) -> list[Piece]:
         """Return independent units of decoding, which cover each variant in the regions once."""
@@ -73,7 +75,11 @@ def open_genotypes(
     bgen_effect_allele: str = "second",
     min_r2: float = MIN_R2,
     keep_filtered: bool = False,
+    genes: Extents | None = None,
+    build: str | None = None,
+    numbering: Numbering | None = None,
 ) -> Genotypes:
+    """Without a `numbering`, the files show it, with any `genes` and their `build`."""
     if bgen_effect_allele not in ("first", "second"):
         raise InputError(f"--bgen-effect-allele is {bgen_effect_allele!r}. Give first or second.")
     given = expand(paths)
@@ -83,11 +89,21 @@ def open_genotypes(
     data = [path for path in given if not path.endswith(_SIDE_SUFFIXES)]
     if not (mains := list(dict.fromkeys(map(_main_file, data)))):
         raise InputError("No genotypes are given. Give --genotypes a VCF, BCF, PLINK or BGEN file.")
-    parts = [_open_file(path, bgen_effect_allele, sample_files) for path in mains]
+
+    def opened(numbering: Numbering) -> list[GenotypeFile]:
+        return [_open_file(path, numbering, bgen_effect_allele, sample_files) for path in mains]
+
+    genes = genes or {}
+    parts = opened(guess := numbering or find_numbering(genes, {}, build))
+    extents = last_positions(place for part in parts for place in part.extents.items())
+    builds = {part.build: part.files[0] for part in parts if part.build}
+    numbering = numbering or find_numbering(genes, extents, next(iter(builds), build))
+    if numbering != guess:
+        parts = opened(numbering)
     name = str(mains[0]) + (f" and {len(mains) - 1} more" if len(mains) > 1 else "")
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    notes += numbering.notes(genes | extents)
     samples = _shared_samples(parts, notes)
-    builds = {part.build: part.files[0] for part in parts if part.build}
     if len(builds) > 1:
         listed = ", and ".join(f"{path} is {build}" for build, path in builds.items())
         raise InputError(f"{listed}. Give genotypes from one genome build.")
@@ -105,6 +121,7 @@ def open_genotypes(
         parts=parts,
         min_r2=min_r2,
         keep_filtered=keep_filtered,
+        numbering=numbering,
     )
 
 
@@ -120,25 +137,27 @@ def _main_file(source: str | Path) -> Path:
     return local_path(next((choice for choice in choices if choice.is_file()), source))
 
 
-def _open_file(path: Path, bgen_effect_allele: str, sample_files: list[Path]) -> GenotypeFile:
+def _open_file(
+    path: Path, numbering: Numbering, bgen_effect_allele: str, sample_files: list[Path]
+) -> GenotypeFile:
     with reading(path, "genotypes"):
         magic = read_bytes(path, 20)
         if magic.startswith(b"\x6c\x1b"):
             from varqtl.readers.genotypes.plink import open_plink
 
-            return open_plink(path)
+            return open_plink(path, numbering)
         if magic[16:] == b"bgen" or (magic[16:] == bytes(4) and path.suffix == ".bgen"):
             from varqtl.readers.genotypes.oxford import open_bgen
 
-            return open_bgen(path, bgen_effect_allele, sample_files)
+            return open_bgen(path, numbering, bgen_effect_allele, sample_files)
         with open_bytes(path) as stream:
             start = stream.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
         if start.startswith(b"BCF\2"):
             from varqtl.readers.genotypes.bcf import open_bcf
 
-            return open_bcf(path)
+            return open_bcf(path, numbering)
         if start.startswith((b"##fileformat=VCF", b"#CHROM\t")):
-            return open_vcf(path)
+            return open_vcf(path, numbering)
     raise InputError(
         f"{path}: is not VCF, BCF, PLINK (.bed or .pgen) or BGEN. Give --genotypes one of these."
     )

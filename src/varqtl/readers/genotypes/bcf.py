@@ -12,6 +12,7 @@ import numpy as np
 import pysam
 
 from varqtl.readers.files import reading
+from varqtl.readers.genome import Numbering
 from varqtl.readers.genotypes.blocks import (
     GenotypeFile,
     Piece,
@@ -107,9 +108,9 @@ def _spread(header: Header, index: Path | None, contigs: list[str], wanted: int)
     return [SpreadPiece(header, partial(_spread_lines, header.path, index, contigs, wanted))]
 
 
-def open_bcf(path: Path) -> GenotypeFile:
+def open_bcf(path: Path, numbering: Numbering) -> GenotypeFile:
     with _open(path) as file:
-        header, described = describe_header(path, str(file.header), str(next(file, "")))
+        header, described = describe_header(path, str(file.header), str(next(file, "")), numbering)
     found = current_index(path, described.notes)
     if found is None or path.stat().st_size < _MIN_INDEXED_BYTES:
         return replace(

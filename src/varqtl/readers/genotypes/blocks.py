@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.calls import CallsOrDosages, as_dosages
+from varqtl.readers.genome import Extents
 
 BLOCK_DOSAGES = 4_000_000
 FAR = 2**62  # Beyond the end of any chromosome.
@@ -92,6 +93,7 @@ class GenotypeFile:
     build: str | None
     notes: list[str] = field(default_factory=list)
     lengths: dict[str, int] = field(default_factory=dict)
+    extents: Extents = field(default_factory=dict)  # as far as opening the file shows them
     aliases: dict[str, str] = field(default_factory=dict)
     sexes: dict[str, str] = field(default_factory=dict)  # as the file codes them, if it does
     chr_prefix: bool = False

@@ -7,7 +7,7 @@ import logging
 import sys
 import threading
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -23,7 +23,7 @@ from bgen.reader import BgenVar
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.errors import InputError
 from varqtl.readers.files import examples, open_text, reading
-from varqtl.readers.genome import build_of_file, normalise_chromosome
+from varqtl.readers.genome import Numbering, build_of_file, last_positions
 from varqtl.readers.genotypes.blocks import (
     BLOCK_DOSAGES,
     COLUMNS,
@@ -64,6 +64,7 @@ class BgenPiece:
     path: Path
     in_file: list[str]
     ref_first: bool
+    numbering: Numbering
     first: int
     wanted: BoolArray
 
@@ -76,11 +77,12 @@ class BgenPiece:
             yield from make_blocks(table, np.array(dosages, np.float32))
 
     def _rows(self, columns: IntArray) -> Iterator[tuple[tuple[object, ...], FloatArray]]:
+        chromosome = cache(self.numbering)
         with _open(self.path) as reader:
             records = islice(reader, self.first, self.first + len(self.wanted))
             for record in compress(records, self.wanted):
                 name = record.varid if record.rsid in (".", "") else record.rsid
-                place = (name, normalise_chromosome(record.chrom), record.pos)
+                place = (name, chromosome(record.chrom), record.pos)
                 alleles, copies = record.alleles, _copies(record)
                 ref = 0 if self.ref_first else len(alleles) - 1
                 for i, allele in enumerate(alleles):
@@ -112,7 +114,9 @@ def _content(ploidy: int, n_alleles: int, phased: bool) -> FloatArray:
     return np.array([np.bincount(genotype, minlength=n_alleles) for genotype in ordered], float)
 
 
-def open_bgen(path: Path, effect_allele: str, sample_files: list[Path]) -> GenotypeFile:
+def open_bgen(
+    path: Path, numbering: Numbering, effect_allele: str, sample_files: list[Path]
+) -> GenotypeFile:
     contigs: dict[str, int] = {}
     with _open(path) as reader:
         header = reader.header
@@ -130,17 +134,24 @@ def open_bgen(path: Path, effect_allele: str, sample_files: list[Path]) -> Genot
     if sample_file:
         samples, aliases = _read_samples(sample_file, path, own, header.nsamples)
     codes, positions = np.asarray(places).reshape(-1, 2).T
-    names = [normalise_chromosome(contig) for contig in contigs]
+    names = [numbering(contig) for contig in contigs]
     chromosomes = pd.Series(np.array(names, object)[codes], dtype="category")
-    pieces = partial(_pieces, path, samples, effect_allele == "second", chromosomes, positions)
+    piece = partial(BgenPiece, path, samples, effect_allele == "second", numbering)
+    pieces = partial(_pieces, piece, chromosomes, positions)
     notes = [f"The effect allele of BGEN is the {effect_allele} (see --bgen-effect-allele)."]
     if sample_file and sample_file != path.with_suffix(".sample"):
         notes.append(f"The sample ids of BGEN are from {sample_file}.")
     files, build = [path, *filter(None, [sample_file])], build_of_file(path)
     prefixed = next(iter(contigs)).startswith("chr")
     described = GenotypeFile(files, samples, pieces, set(names), build, notes, aliases=aliases)
-    spread = partial(_spread, path, samples, effect_allele == "second", len(codes))
-    return replace(described, chr_prefix=prefixed, spread=spread)
+    return replace(
+        described,
+        extents=last_positions(
+            zip(contigs, pd.Series(positions).groupby(codes).max(), strict=True)
+        ),
+        chr_prefix=prefixed,
+        spread=lambda wanted: [piece(0, evenly(np.arange(len(codes)), len(codes), wanted))],
+    )
 
 
 def _find_sample_file(path: Path, given: list[Path], needed: bool) -> Path | None:
@@ -184,9 +195,7 @@ def _read_samples(
 
 
 def _pieces(
-    path: Path,
-    samples: list[str],
-    ref_first: bool,
+    piece: Callable[[int, BoolArray], Piece],
     chromosomes: pd.Series,
     positions: IntArray,
     regions: Regions,
@@ -194,14 +203,4 @@ def _pieces(
     wanted = in_regions(chromosomes, positions, regions)
     rows = np.flatnonzero(wanted)
     shares = np.array_split(rows, min(len(rows) // 1000 + 1, _PIECES))
-    return [
-        BgenPiece(path, samples, ref_first, int(some[0]), wanted[some[0] : some[-1] + 1])
-        for some in shares
-        if len(some)
-    ]
-
-
-def _spread(
-    path: Path, samples: list[str], ref_first: bool, total: int, wanted: int
-) -> list[Piece]:
-    return [BgenPiece(path, samples, ref_first, 0, evenly(np.arange(total), total, wanted))]
+    return [piece(int(some[0]), wanted[some[0] : some[-1] + 1]) for some in shares if len(some)]

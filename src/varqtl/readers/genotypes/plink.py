@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from varqtl.arrays import IntArray
 from varqtl.calls import MISSING
 from varqtl.errors import InputError
 from varqtl.readers.files import open_text, read_bytes, reading
-from varqtl.readers.genome import normalise_chromosomes, plink_chromosome
+from varqtl.readers.genome import Numbering, last_positions, rename_chromosomes
 from varqtl.readers.genotypes.blocks import (
     BLOCK_DOSAGES,
     COLUMNS,
@@ -39,6 +39,7 @@ _FAM = ["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"]
 _ROLES = dict(zip(["ID", "CHROM", "POS", "REF", "ALT"], COLUMNS, strict=True))
 _ROWS = 200_000
 _PIECES = 32
+_Variants = Callable[[], Iterator[pd.DataFrame]]
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def _dosages(reader: pgenlib.PgenReader, records: IntArray, n_samples: int) -> n
     return dosages
 
 
-def open_plink(path: Path) -> GenotypeFile:
+def open_plink(path: Path, numbering: Numbering) -> GenotypeFile:
     old = path.suffix == ".bed"
     variant_file = _beside(path, [".bim"] if old else [".pvar", ".pvar.zst", ".bim"])
     sample_file = _beside(path, [".fam"] if old else [".psam", ".fam"])
@@ -117,10 +118,10 @@ def open_plink(path: Path) -> GenotypeFile:
     with reading(sample_file, "PLINK's table of samples"):
         samples, aliases = name_samples(people.get("FID"), people["IID"])
 
-    chromosomes: set[str] = set()
+    places: list[tuple[str, int]] = []
     n_alleles = []
     for records in _read_variants(variant_file):
-        chromosomes.update(records["chromosome"].unique())
+        places += records.groupby("chromosome", sort=False)["position"].max().items()
         counts = records["alt"].str.count(",") + 2
         n_alleles.append(counts[counts > 2])
         n_records = int(records.index[-1]) + 1
@@ -131,15 +132,18 @@ def open_plink(path: Path) -> GenotypeFile:
         reader.read(n_records - 1, np.empty(len(samples), np.int8))
 
     header, first = _read_header(variant_file)
-    build, _ = read_genome(path, "".join(header))
+    build, declared = read_genome(path, "".join(header))
+    chromosomes = {numbering(name, plink=True) for name, _ in places}
+    named = partial(_named_variants, variant_file, numbering)
     notes = ["The effect allele of PLINK 1 is A1, the fifth column of the .bim file."] * old
-    pieces = partial(_pieces, path, variant_file, samples, alleles)
+    pieces = partial(_pieces, path, named, samples, alleles)
     files = [path, variant_file, sample_file]
     prefixed = first.startswith("chr")
     described = GenotypeFile(files, samples, pieces, chromosomes, build, notes, aliases=aliases)
-    spread = partial(_spread, path, variant_file, samples, alleles)
+    spread = partial(_spread, path, named, samples, alleles)
     sexes = dict(zip(samples, people.get("SEX", []), strict=False))
-    return replace(described, sexes=sexes, chr_prefix=prefixed, spread=spread)
+    extents = last_positions([*places, *declared.items()])
+    return replace(described, extents=extents, sexes=sexes, chr_prefix=prefixed, spread=spread)
 
 
 def _beside(path: Path, suffixes: list[str]) -> Path:
@@ -212,19 +216,24 @@ def _read_variants(path: Path) -> Iterator[pd.DataFrame]:
             stated = rows.reindex(columns=["FILTER", "INFO"], fill_value=".")
             quality = stated_quality(*(pa.array(values) for _, values in stated.items()))
             records = records.assign(**{name: np.asarray(each) for name, each in quality.items()})
-        chromosomes = normalise_chromosomes(records["chromosome"], plink_chromosome)
         # PLINK writes 0 for no allele.
-        yield records.assign(chromosome=chromosomes, alt=records["alt"].replace("0", "."))
+        yield records.assign(alt=records["alt"].replace("0", "."))
+
+
+def _named_variants(path: Path, numbering: Numbering) -> Iterator[pd.DataFrame]:
+    rename = partial(numbering, plink=True)
+    for records in _read_variants(path):
+        yield records.assign(chromosome=rename_chromosomes(records["chromosome"], rename))
 
 
 def _pieces(
-    path: Path, variant_file: Path, samples: list[str], alleles: AlleleCounts, regions: Regions
+    path: Path, variants: _Variants, samples: list[str], alleles: AlleleCounts, regions: Regions
 ) -> list[Piece]:
     size = max(alleles.n_records // _PIECES, 1000)
     # Arrow strings take a fraction of the memory of Python's.
     compact = dict.fromkeys(["variant", "chromosome", "ref", "alt"], "string[pyarrow]")
     pieces: list[Piece] = []
-    for records in _read_variants(variant_file):
+    for records in variants():
         records = records[
             in_regions(records["chromosome"], records["position"].to_numpy(), regions)
         ]
@@ -235,10 +244,10 @@ def _pieces(
 
 
 def _spread(
-    path: Path, variant_file: Path, samples: list[str], alleles: AlleleCounts, wanted: int
+    path: Path, variants: _Variants, samples: list[str], alleles: AlleleCounts, wanted: int
 ) -> list[Piece]:
     some = [
         records[evenly(records.index.to_numpy(), alleles.n_records, wanted)]
-        for records in _read_variants(variant_file)
+        for records in variants()
     ]
     return [PlinkPiece(path, samples, alleles, pd.concat(some))]

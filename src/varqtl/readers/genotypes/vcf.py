@@ -16,6 +16,7 @@ import numpy as np
 
 from varqtl.errors import InputError
 from varqtl.readers.files import open_bytes, reading
+from varqtl.readers.genome import Numbering, last_positions
 from varqtl.readers.genotypes.blocks import (
     EVERYWHERE,
     FAR,
@@ -35,6 +36,7 @@ from varqtl.readers.genotypes.lines import (
 from varqtl.readers.genotypes.vcf_header import Header, describe_header
 
 CHUNK_BYTES = 1 << 23
+_RECORDS_FOR_NAMES = 1000
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def chunks_of(lines: Iterator[bytes]) -> Iterator[bytes]:
         yield b"".join(held)
 
 
-def open_vcf(path: Path) -> GenotypeFile:
+def open_vcf(path: Path, numbering: Numbering) -> GenotypeFile:
     lines, first = [], ""
     # Descriptions in the header come in any encoding, and nothing is read from them.
     with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", errors="replace") as text:
@@ -88,13 +90,18 @@ def open_vcf(path: Path) -> GenotypeFile:
                 lines.append(line)
             elif first := line.strip():
                 break
-    header, described = describe_header(path, "".join(lines), first)
+    header, described = describe_header(path, "".join(lines), first, numbering)
     ranges = line_ranges(path)
     last = last_record(path, len(described.samples))
     index = current_index(path, described.notes)
     contigs = index[1] if index else None
+    names = [first.partition("\t")[0], *last[:1], *(contigs or ())]
+    if len(set(names)) > 1 and not (contigs or described.extents):  # Nothing lists its contigs.
+        some = spread_lines(path, _RECORDS_FOR_NAMES)
+        names += [line.partition(b"\t")[0].decode(errors="replace") for line in some]
     return replace(
         described,
+        extents=last_positions([*described.extents.items(), *((name, 0) for name in names)]),
         pieces=partial(_pieces, ranges, header, contigs),
         chromosomes=set(map(header.chromosome, contigs)) if contigs else None,
         span=_span(first.split("\t", 2), last, header),

@@ -65,7 +65,8 @@ def find_structure(markers: Markers, hasty: bool = False) -> Structure:
     if components.size or crowded:
         plain = _close_pairs(markers.values, least, _residual(markers, components))
     (kinship,) = plain
-    diffuse = few or _left_over(markers, unrelated, components, noise) > HARMLESS
+    # Inbred lines share such long stretches that even distant pairs matter.
+    diffuse = few or bool(inbred) or _left_over(markers, unrelated, components, noise) > HARMLESS
     kinship = kinship.settled(diffuse, lambda: markers.values.T @ markers.values)
     if kinship.dense is not None:
         return Structure.without_components("genome", kinship)
