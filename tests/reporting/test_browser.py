@@ -94,7 +94,7 @@ def test_a_long_table_is_capped_by_trait_and_paged(visit, folders, tmp_path, mon
     monkeypatch.setattr(listings, "find_hits", lambda results: many)
     monkeypatch.setattr(listings, "MAX_ROWS_PER_TRAIT", 20)
     monkeypatch.setattr(listings, "PAGES", {})
-    (file := tmp_path / "report.html").write_text(render(folders.scanned), encoding="utf-8")
+    (file := tmp_path / "report.html").write_text(render(folders.scanned.folder), encoding="utf-8")
     page = visit(file)
     assert f"60 of {len(many):,} rows. All are in qtls.tsv" in page.inner_text("#found > .notice")
     assert column(page, "trait") == ["dispersion"] * 20 + ["variance"] * 5

@@ -45,9 +45,7 @@ def test_the_control_is_read_with_its_sampling_error(false, level, words):
 
 
 def test_a_small_control_says_how_to_grow():
-    assert (
-        verdict({"a": (0, 10)}).command == "varqtl control 'my results' --shuffles 20 --overwrite"
-    )
+    assert verdict({"a": (0, 10)}).command == "varqtl control 'my results' --shuffles 20"
 
 
 def test_without_a_control_nothing_passes():

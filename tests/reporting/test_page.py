@@ -14,6 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 import varqtl
+from tests.executors import Scripted, interrupt
 from tests.plotting.folders import FIT
 from varqtl.cli import main
 from varqtl.reporting import accounts
@@ -114,10 +115,8 @@ def test_the_command_writes_the_same_file_again(folders, report_of):
 
 
 def test_an_unfinished_step_is_refused(folders, tmp_path):
-    results = varqtl.Results(shutil.copytree(folders.fitted.path, tmp_path / "copy"))
-    record = results.record
-    record["fit"]["finished"] = False
-    results.folder.save(record)
+    with pytest.raises(KeyboardInterrupt):
+        folders.fit(results := tmp_path / "stopped", scheduler=Scripted(0, interrupt))
     with pytest.raises(varqtl.InputError, match="`fit` step has not finished"):
         varqtl.report(results)
 

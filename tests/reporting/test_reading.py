@@ -34,7 +34,7 @@ def long_report(folders, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(listings, "find_hits", lambda results: many)
         patch.setattr(listings, "PAGES", {})
-        file.write_text(render(folders.scanned), encoding="utf-8")
+        file.write_text(render(folders.scanned.folder), encoding="utf-8")
     return file
 
 

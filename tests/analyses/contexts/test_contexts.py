@@ -82,7 +82,7 @@ def test_each_kind_finds_its_planted_interaction_at_its_size(study, tested):
 
 def test_the_table_has_every_row_and_the_summary_each_kind(tested):
     rows = pd.read_csv(tested.path / "interactions.tsv", sep="\t")
-    assert set(rows) >= {"context", "level", *tested.qtls}
+    assert set(rows) >= {"context", "level", *pd.read_csv(tested.path / "qtls.tsv", sep="\t")}
     assert set(rows["status"]) == {"tested"}
     found = rows.fillna({"level": "", "reference": ""}).groupby(["context", "level", "reference"])
     assert found.size().to_dict() == {
@@ -114,7 +114,7 @@ def test_contexts_are_added_to_a_scan_and_another_reference_turns_the_sign(study
     varqtl.map(copy, **study[1], fdr=0)
     assert copy.record["contexts"]["contexts"][0]["contrasts"][0]["hits"] == {"mean": 0}
     assert len(list((copy.path / "contexts").glob("*/plan.json"))) == 6
-    varqtl.map(copy, **study[1], overwrite=True, traits="mean")
+    varqtl.map(copy, **study[1], drop="contexts")
     assert not (copy.path / "interactions.tsv").exists()
 
 
@@ -132,7 +132,7 @@ def test_three_levels_are_set_against_the_others_or_a_reference_or_read_as_numbe
 
 def test_an_interrupted_context_is_continued_with_the_same_result(study, tested, tmp_path):
     fits, rest = varqtl.map(fit(study[0][::-1].copy(), tmp_path), **study[1]), Scripted()
-    before_scanning = fits.store.n_partitions + 1
+    before_scanning = fits.store.n_partitions + len(fits.scan.groups)
     with pytest.raises(KeyboardInterrupt):
         varqtl.map(fits, context="arm", scheduler=Scripted(before_scanning + 1, interrupt))
     rows = varqtl.map(fits, context="arm", scheduler=rest).interactions
@@ -218,7 +218,7 @@ def test_fits_without_the_cells_columns_test_what_they_have_and_say_what_they_la
     with pytest.raises(varqtl.InputError, match="run `varqtl fit` again"):
         varqtl.map(copy, **study[1], context="state")
     before = copy.interactions.query("context in ('sex', 'cell_type')").reset_index(drop=True)
-    again = varqtl.map(copy, **study[1], context="sex,cell_type", overwrite=True)
+    again = varqtl.map(varqtl.map(copy, drop="contexts"), context="sex,cell_type")
     pd.testing.assert_frame_equal(again.interactions, before)
 
 

@@ -161,7 +161,7 @@ def test_a_dispersion_hit_says_whether_the_mean_shares_its_variant(tmp_path):
     inputs = {"genotypes": genomes.write(tmp_path / "g.vcf.gz"), "finemap": True}
     inputs["genes"] = gene_table(list(causal), "1", 5000)
     results = varqtl.map(fits, **inputs)
-    written = pd.read_csv(results.path / "qtls.tsv", sep="\t").query("trait == 'dispersion'")
+    written = results.qtls.query("trait == 'dispersion'")
     shared = written.set_index("gene_id")["pp_shared_with_mean"]
     assert (shared["same"] > 0.95, shared["apart"] < 0.05, shared["soup"] < 0.05) == (True,) * 3
 
