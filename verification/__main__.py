@@ -23,6 +23,7 @@ CHECKS = (
     "mean_tail",
     "dispersion_power",
     "foreign_power",
+    "foreign_measured",
     "mean_power",
     "real_linkage",
     "window_edge",

@@ -82,7 +82,7 @@ def test_a_measured_share_holds_where_soup_is_most_of_the_rna():
     study, options = next(source), {"traits": "dispersion", "permutations": 100, "fdr": 0}
     false_leads = study.scan(**options, contamination=0).qtls.query("p_beta < 0.001")
     default = study.scan(**options).nominal().merge(false_leads[["gene_id", "variant"]])
-    assert default["beta"].tolist() == [0] * 6
+    assert default["pvalue"].tolist() == [1] * 6
     source.close()
 
 

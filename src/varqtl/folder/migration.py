@@ -44,7 +44,7 @@ _LATER: dict[str, dict[str, Any]] = {
 # What it did not look for.
 _UNKNOWN = {
     "fit": ("estimated",),
-    "map": ("relatedness", "contamination", "labels", "states"),
+    "map": ("relatedness", "contamination", "labels", "states", "leakage"),
     "control": ("contamination",),
     "compare": ("contamination",),
 }
@@ -73,7 +73,8 @@ def migrated(record: dict[str, Any], root: Path) -> dict[str, Any]:
 def scan_plan(plan: dict[str, Any]) -> dict[str, Any]:
     """Complete a scan's plan.json. Its traits could lie with the fits, in a folder of this name."""
     shared = plan.get("traits_with_fits") and plan.get("traits_key", plan["method"])
-    return {"contamination": 0.0, "traits_key": None} | plan | {"shared_traits": shared}
+    lacking = {"contamination": 0.0, "doublets": None, "traits_key": None}
+    return lacking | plan | {"shared_traits": shared}
 
 
 def _files(root: Path, step: str, entry: dict[str, Any]) -> dict[str, int]:
@@ -101,6 +102,8 @@ def _files(root: Path, step: str, entry: dict[str, Any]) -> dict[str, int]:
 
 def _complete(root: Path, step: str, entry: dict[str, Any]) -> None:
     options = entry["options"]
+    if step == "map" and entry["contamination"]:
+        entry["contamination"].setdefault("doublets", None)
     if step in ("map", "compare"):
         supplied = ["the supplied donor covariates"] * ("covariates" in entry["inputs"])
         if "covariates" in entry:

@@ -25,22 +25,24 @@ def settle(store: Store, given: float | None, placed: pd.DataFrame | None = None
         )
     donors = np.repeat(pd.factorize(store.units["donor"])[0], store.units["n_cells"])
     exposures = np.bincount(donors, store.size_factors).astype(float)
-    molecules = {name: np.zeros(len(exposures)) for name in chosen}
+    molecules, pairs = ({name: np.zeros(len(exposures)) for name in chosen} for _ in range(2))
     for name, rows in chosen.items():
         for gene in store.genes[rows].itertuples():
             _, cells, counts = store.counts(gene.partition, gene.row)
             molecules[name] += np.bincount(donors[cells], counts, len(exposures))
-    return measure(molecules, exposures)
+            pairs[name] += np.bincount(donors[cells], counts * (counts - 1.0), len(exposures))
+    squares = np.bincount(donors, store.size_factors**2).astype(float)
+    return measure(molecules, exposures, (pairs, squares))
 
 
-def with_leaks(records: Records, store: Store, share: float) -> Records:
+def with_leaks(records: Records, store: Store, found: Contamination) -> Records:
     """Add to the traits (genes, all units) what each group could have from the others."""
-    if not share or len(store.groups) == 1:
+    if not found.share or len(store.groups) == 1:
         return records
     donors, groups = (pd.factorize(store.units[name])[0] for name in ("donor", "group"))
     n_cells = store.units["n_cells"].to_numpy()
     exposures = np.add.reduceat(store.size_factors, n_cells.cumsum() - n_cells)
-    leaks = leak_fields(records["molecules"], exposures, donors, groups, share)
+    leaks = leak_fields(records["molecules"], exposures, donors, groups, found.own)
     return pack({name: records[name] for name in records.dtype.names or ()} | leaks)
 
 

@@ -187,13 +187,16 @@ class Scan(FolderView):
     def cells(self, gene: Gene, group: ScanGroup) -> tuple[Expression, IntArray]:
         """Return a gene in a group's cells, and the scanned donors among that group's units."""
         own = self.store.group(group.name)
-        share = self.plan["contamination"]
-        expression = next(self.store.expression(gene.partition, gene.row, [own], share))
+        expression = next(self.store.expression(gene.partition, gene.row, [own], *self._shares))
         return expression, group.units - own.units.start
 
     def expression(self, partition: int, groups: list[Group]) -> Iterator[Expression]:
         """Yield a partition's genes in some groups' cells, as this scan's traits took them."""
-        return self.store.expression(partition, None, groups, self.plan["contamination"])
+        return self.store.expression(partition, None, groups, *self._shares)
+
+    @property
+    def _shares(self) -> tuple[float, float | None]:
+        return self.plan["contamination"], self.plan["doublets"]
 
     def records(self, gene: Gene) -> Records:
         """Return a gene's traits for every unit of every group."""

@@ -21,6 +21,7 @@ from varqtl.scan.relatives import Relatives
 from varqtl.scan.store import Store
 from varqtl.scan.trait_files import traits_key, write_bulk_traits, write_cell_traits
 from varqtl.stats.regression.variants import cis_windows, split_runs
+from varqtl.stats.traits.contamination import CLEAN
 from varqtl.stats.traits.kinds import BULK, TRAITS
 from varqtl.stats.traits.methods import DEFAULT_METHOD
 
@@ -36,15 +37,15 @@ def prepare_scan(inputs: ScanInputs, work: Workspace, target: Parts, dropped: Pa
     source = inputs.bulk or Store(work.folder.fits_folder())
     copy = write_genotype_copy(inputs, path / "genotypes", dropped, executor)
     genes = inputs.genes[["gene_id", "symbol", "chromosome", "tss", "strand", "problem", "span"]]
-    traits, share, foreign_rna, key = Parts(path / "traits"), 0.0, None, None
+    traits, found, foreign_rna, key = Parts(path / "traits"), CLEAN, None, None
     if isinstance(source, Store) and options.method == DEFAULT_METHOD:
         found = settle(source, options.contamination, genes)
-        share, foreign_rna = found.share, entry_of(source, found)
+        foreign_rna = entry_of(source, found)
     if isinstance(source, Store):
-        key = traits_key(source, options.method, share)
+        key = traits_key(source, options.method, found)
         if not work.on_new_ground or not work.before.finished(work.analysis.name):
             _take_over_traits(key, (work.before, source.folder.seen_with()), traits)
-        write_cell_traits(source, options.method, share, traits, executor)
+        write_cell_traits(source, options.method, found, traits, executor)
         genes = genes.merge(source.genes[["gene_id", "partition", "row"]], on="gene_id")
     else:
         write_bulk_traits(source.values[:, np.argsort(source.samples)], traits, bool(options.pcs))
@@ -60,7 +61,9 @@ def prepare_scan(inputs: ScanInputs, work: Workspace, target: Parts, dropped: Pa
         "traits_key": key,
         "window": options.window,
         "maf": options.maf,
-        "contamination": share,
+        "contamination": found.share,
+        "doublets": found.doublets,
+        "own_ambient": found.own if store and len(store.groups) > 1 else 0.0,
         "foreign_rna": foreign_rna,
         "relatedness": relatives.facts,
         "groups": groups,

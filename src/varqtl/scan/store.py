@@ -168,6 +168,7 @@ class Store(FolderView):
         row: int | None = None,
         groups: Sequence[Group] | None = None,
         contamination: float = 0.0,
+        doublets: float | None = None,
     ) -> Iterator[Expression]:
         """Yield a partition's genes, or one of them, in each group or in some."""
         counts, betas = self.counts(partition, row), self.betas(partition)
@@ -177,7 +178,7 @@ class Store(FolderView):
             own, effects = group.select(counts), betas[group.name][rows]
             in_totals = own if self.sizes_are_totals else None
             design, model = self.designs[group.name], self.options["model"]
-            foreign = pool.within(group.cells) if pool else None
+            foreign = pool.within(group.cells)._replace(doublets=doublets) if pool else None
             yield Expression(own, design, group.usable, effects, model, in_totals, foreign)
 
     def group(self, name: str) -> Group:

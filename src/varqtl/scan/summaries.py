@@ -77,6 +77,18 @@ def foreign_summary(step: Record) -> Iterator[str]:
         )
 
 
+def doublets_of(step: Record) -> str | None:
+    """Return a scan's own limit for doublets, if it is below that for all foreign RNA."""
+    if not (entry := _entry(step)) or entry["doublets"] in (None, entry["share"]):
+        return None
+    return f"{percent(entry['doublets'])}, as XIST or the Y genes show"
+
+
+def leakage_of(step: Record) -> str:
+    ambient, cells = (percent(step["leakage"][name]) for name in ("ambient", "cells"))
+    return f"up to {ambient} of a donor's own ambient RNA, or {cells} of mislabelled cells"
+
+
 def foreign_methods(step: Record) -> Iterator[str]:
     if not (entry := _entry(step)):
         return

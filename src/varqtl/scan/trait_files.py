@@ -15,6 +15,7 @@ from varqtl.scan.opened import TRAIT_SUFFIX
 from varqtl.scan.store import Store
 from varqtl.stats.regression.components import Components, principal_components
 from varqtl.stats.regression.covariates import MIN_DONORS
+from varqtl.stats.traits.contamination import CLEAN, Contamination
 from varqtl.stats.traits.kinds import BULK, KINDS, TRAITS
 from varqtl.stats.traits.methods import METHODS
 from varqtl.stats.traits.records import Records, enough_molecules, pack
@@ -24,27 +25,30 @@ _PACKAGE = Path(__file__).parents[1] / "stats"
 _SOME_GENES = 500
 
 
-def traits_key(store: Store, method: str, share: float) -> str:
+def traits_key(store: Store, method: str, found: Contamination) -> str:
     """Return a digest of the traits' inputs and code, by which a later scan can take them over."""
     code = [*sorted(_PACKAGE.glob("traits/*.py")), _PACKAGE / "regression" / "components.py"]
-    return f"{method}-{share}-{store.folder.fits_id():.8}{describe_files(code)['digest']:.8}"
+    shares = f"{found.share}-{found.doublets}-{found.own}"
+    return f"{method}-{shares}-{store.folder.fits_id():.8}{describe_files(code)['digest']:.8}"
 
 
-def partition_traits(store: Store, method: str, partition: int, share: float = 0.0) -> Records:
+def partition_traits(
+    store: Store, method: str, partition: int, found: Contamination = CLEAN
+) -> Records:
     """Return the traits (genes, all units) of one partition of the store."""
-    groups = store.expression(partition, contamination=share)
+    groups = store.expression(partition, contamination=found.share, doublets=found.doublets)
     parts = [METHODS[method](cells) for cells in groups]
     # As records, they would be copied field by field.
     records = np.hstack([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
-    return with_leaks(records, store, share)
+    return with_leaks(records, store, found)
 
 
 def write_cell_traits(
-    store: Store, method: str, share: float, parts: Parts, executor: Executor
+    store: Store, method: str, found: Contamination, parts: Parts, executor: Executor
 ) -> None:
     """Write a method's traits and components, or whatever of them is still missing."""
     executor.complete(
-        partial(_write_partition, store, method, share, parts.start()),
+        partial(_write_partition, store, method, found, parts.start()),
         range(store.n_partitions),
         partial(parts.part, suffix=TRAIT_SUFFIX),
         "Making the traits",
@@ -74,9 +78,11 @@ def write_bulk_traits(values: FloatArray, parts: Parts, components: bool) -> Non
     parts.finish()
 
 
-def _write_partition(store: Store, method: str, share: float, parts: Parts, partition: int) -> None:
+def _write_partition(
+    store: Store, method: str, found: Contamination, parts: Parts, partition: int
+) -> None:
     write_array(
-        partition_traits(store, method, partition, share), parts.part(partition, TRAIT_SUFFIX)
+        partition_traits(store, method, partition, found), parts.part(partition, TRAIT_SUFFIX)
     )
 
 

@@ -11,7 +11,7 @@ def test_each_source_is_the_donors_own_rate_in_other_groups(n_groups):
     units = pd.DataFrame(np.argwhere(rng.random((n_groups, 9)) < 0.8), columns=["group", "donor"])
     units["size"] = rng.uniform(50, 150, len(units))
     molecules = rng.poisson(rng.lognormal(3, 1, (5, n_groups))[:, units["group"]]).astype(float)
-    found = leak_fields(molecules, *(units[c].to_numpy() for c in ("size", "donor", "group")), 0.1)
+    found = leak_fields(molecules, *(units[c].to_numpy() for c in ("size", "donor", "group")), 0.05)
     assert len(found) == min(n_groups, 3)
     for gene, counts in enumerate(molecules):
         sums = units.assign(y=counts).groupby("group").sum()

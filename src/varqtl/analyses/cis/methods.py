@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from varqtl.analyses.cis.relatives import relatedness_methods
-from varqtl.scan.summaries import covariate_names, foreign_methods
+from varqtl.scan.summaries import covariate_names, doublets_of, foreign_methods, leakage_of
 from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.regression.null_model import clipping_limit
 from varqtl.stats.traits.kinds import KINDS
@@ -75,6 +75,13 @@ def methods(step: Record) -> Iterator[str]:
     yield from relatedness_methods(step)
     yield from _covariates(step, groups, traits)
     yield from foreign_methods(step)
+    if doublets := doublets_of(step):
+        yield f"Of that share, doublets were taken to be at most {doublets}."
+    if step["leakage"]:
+        yield (
+            "Effects were counted only beyond what an eQTL of another group could cause through "
+            f"{leakage_of(step)}."
+        )
     strata = " within strata of donor weight" if method == "weighted" else ""
     yield (
         f"{_TESTS[options['test']]} fitted to up to "

@@ -23,6 +23,7 @@ from varqtl.scan.walk import MainTraits, Traits
 from varqtl.stats.permutation.scan import WindowTest
 from varqtl.stats.regression.pvalues import qvalues
 from varqtl.stats.traits.kinds import BULK
+from varqtl.stats.traits.leakage import MISLABELLED
 from varqtl.stats.traits.methods import METHODS
 from varqtl.wording import counted
 
@@ -110,6 +111,7 @@ def _facts(inputs: ScanInputs, scan: Scan, qtls: pd.DataFrame, dropped: Parts) -
     variants = variant_account(
         dropped.path, kept, [g.name for g in scan.groups if g.status is None]
     )
+    ambient, marked = scan.plan["own_ambient"], int((qtls["possible_artefact"] == "leakage").sum())
     return {
         "method": method,
         "covariates": list(dict.fromkeys(inputs.covariate_names)),
@@ -122,6 +124,9 @@ def _facts(inputs: ScanInputs, scan: Scan, qtls: pd.DataFrame, dropped: Parts) -
         "groups": scan.plan["groups"],
         "relatedness": scan.plan["relatedness"],
         "contamination": scan.plan["foreign_rna"],
+        "leakage": {"ambient": ambient, "cells": MISLABELLED, "marked": marked}
+        if ambient
+        else None,
         "dropped": {
             "donors": [
                 {"group": cohort.group, "donor": donor, "reason": reason}

@@ -8,7 +8,7 @@ from varqtl.analyses.cis.methods import methods
 from varqtl.analyses.cis.relatives import relatedness_summary, swap_summary
 from varqtl.analyses.cis.spec import DONORS
 from varqtl.folder.accounts import reason_of
-from varqtl.scan.summaries import dropped_donors, foreign_summary, untested
+from varqtl.scan.summaries import doublets_of, dropped_donors, foreign_summary, leakage_of, untested
 from varqtl.wording import Record, aligned, counted, notes
 
 __all__ = ["methods", "summary"]
@@ -35,6 +35,13 @@ def summary(step: Record) -> Iterator[str]:
     yield from _adjustments(step["groups"])
     yield from (f"  {line}" for line in relatedness_summary(step))
     yield from foreign_summary(step)
+    if doublets := doublets_of(step):
+        yield f"  Of that, doublets can be at most {doublets}."
+    if leakage := step["leakage"]:
+        yield f"  Leakage between groups is allowed for: {leakage_of(step)}."
+        if leakage["marked"]:
+            marked = counted(leakage["marked"], "effect")
+            yield f"  It could explain {marked} on the mean, marked in `possible_artefact`."
     yield ""
     yield f"Hits at a false discovery rate of {options['fdr']:g}, of the genes tested:"
     traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))

@@ -14,6 +14,8 @@ LEAST, MOST = 0.03, 0.9
 UNPOOLED = 0.01
 # Soup is richer in some genes than in others.
 MARGIN = 1.25
+# A cell of another donor alone in its droplet counts twice, and a donor's own are not seen.
+DOUBLET_MARGIN, LEAST_DOUBLETS = 2, 0.02
 Y_GENES = "Y genes"
 # By symbol in upper case, as the mouse has most of them too, and by human Ensembl id.
 WITNESSES = {
@@ -39,10 +41,26 @@ class Contamination(NamedTuple):
     source: str  # "given", "measured" or "assumed"
     seen: float | None = None  # the share that the witnesses show
     witnesses: tuple[str, ...] = ()
+    doublets: float | None = None  # the most of the share that can be second cells, if measured
+
+    @property
+    def own(self) -> float:
+        """The share of ambient RNA that may be the donor's own. In pools, most is of others."""
+        return max(self.share / (4 if self.source == "measured" else 2), min(self.share, LEAST))
 
 
-def measure(molecules: Mapping[str, FloatArray], exposures: FloatArray) -> Contamination:
-    """Take each witness's molecules by donor, and the donors' sums of size factors."""
+CLEAN = Contamination(0.0, "given")
+
+
+def measure(
+    molecules: Mapping[str, FloatArray],
+    exposures: FloatArray,
+    pairs: tuple[Mapping[str, FloatArray], FloatArray] | None = None,
+) -> Contamination:
+    """Take each witness's molecules by donor, and the donors' sums of size factors.
+
+    `pairs` are the same sums of y (y − 1) and of squared size factors.
+    """
     expected = {
         name: exposures * each.sum() / exposures.sum()
         for name, each in molecules.items()
@@ -66,9 +84,25 @@ def measure(molecules: Mapping[str, FloatArray], exposures: FloatArray) -> Conta
     if seen < UNPOOLED:
         return Contamination(ASSUMED, "assumed", *evidence)
     # The other witnesses differ between cell types, and the input may hold only the richest.
-    least = LEAST if lacking.keys() & {Y_GENES, "XIST"} else ASSUMED
-    share = np.ceil(200 * np.clip(MARGIN * upper, least, MOST) - 1e-9) / 200
-    return Contamination(float(share), "measured", *evidence)
+    of_sex = {name: low for name, low in lacking.items() if name in (Y_GENES, "XIST")}
+    share = _rounded_up(np.clip(MARGIN * upper, LEAST if of_sex else ASSUMED, MOST))
+    doublets = min(_doublets(of_sex, *pairs), share) if pairs and of_sex else None
+    return Contamination(share, "measured", *evidence, doublets)
+
+
+def _rounded_up(share: float) -> float:
+    return float(np.ceil(200 * share - 1e-9) / 200)
+
+
+def _doublets(
+    lacking: Mapping[str, BoolArray], pairs: Mapping[str, FloatArray], squares: FloatArray
+) -> float:
+    """Soup scatters a witness's molecules, but a second cell brings them in pairs."""
+    uppers = [
+        _level(pairs[name][low], squares[low] * max(pairs[name].sum(), 1) / squares.sum())[1]
+        for name, low in lacking.items()
+    ]
+    return _rounded_up(max(DOUBLET_MARGIN * min(uppers), LEAST_DOUBLETS))
 
 
 def _by_sex(logs: Mapping[str, FloatArray]) -> dict[str, BoolArray]:

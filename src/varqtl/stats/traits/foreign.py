@@ -26,6 +26,7 @@ class Foreign(NamedTuple):
     moments: FloatArray  # (2, genes): the means of λ and of λ² over all groups
     depth: float  # the mean size factor over all groups
     sizes: FloatArray  # those of the tested cells, without confounders; 0 leaves a cell out
+    doublets: float | None = None  # the most of `share` that can be second cells, if that is known
 
     @classmethod
     def of(cls, share: float, counts: GeneCounts, sizes: FloatArray) -> "Foreign":
@@ -63,11 +64,18 @@ def _curves(foreign: Foreign, own: Mapping[str, FloatArray], sizes: FloatArray) 
     r, step = _steadied(own["mean"], own["mean_noise"], own["molecules"])
 
     depths = rate * np.quantile(sizes, _DEPTHS), rate * max(foreign.depth, sizes.mean())
-    loose, second = (foreign.share * each for each in felt_shares(*depths, p))
-    floor = np.minimum(loose * f, np.quantile(r, 0.1, axis=1, keepdims=True))
-    left = np.maximum(1 - floor / r, 0)
-    soup = left * (left + 2 * (1 - left) * step)
-    soup /= np.maximum(_average(soup, weights), _TINY)
+    felt, of_cells = felt_shares(*depths, p)
+    doublets = foreign.share if foreign.doublets is None else foreign.doublets
+    loose, second, lowest = foreign.share * felt, doublets * of_cells, np.quantile(r, 0.1, axis=1)
+
+    def diluted(floor: FloatArray) -> FloatArray:
+        left = np.maximum(1 - floor / r, 0)
+        course = left * (left + 2 * (1 - left) * step)
+        return course / np.maximum(_average(course, weights), _TINY)
+
+    soup = by_cells = diluted(floor := np.minimum(loose * f, lowest[:, None]))
+    if doublets < foreign.share:
+        by_cells = diluted(np.minimum(doublets * felt * f, floor))
 
     # Where soup is most of a gene, pools that differ in it put donors below its true level.
     known = np.minimum(loose, foreign.share) * np.minimum(f, 1)
@@ -85,7 +93,7 @@ def _curves(foreign: Foreign, own: Mapping[str, FloatArray], sizes: FloatArray) 
 
     return [
         p * (1 + stretch * (soup - 1)),
-        brought / most * cells + (p - brought) * soup,
+        brought / most * cells + (p - brought) * by_cells,
         part * second * (r - f) * (r - f + 2 * r * step),
     ]
 

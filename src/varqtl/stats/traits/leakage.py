@@ -7,7 +7,6 @@ here are each donor's rate in a source, in units of the tested group's average r
 import numpy as np
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.stats.traits.contamination import LEAST
 from varqtl.stats.traits.kinds import MEAN, VARIANCE, Trait
 from varqtl.stats.traits.records import Records
 
@@ -20,15 +19,10 @@ _AMBIENT, _CELLS = "leak_ambient", ("leak_cells_1", "leak_cells_2")
 _TINY = 1e-12
 
 
-def own_share(share: float) -> float:
-    """Return the share of a droplet's molecules that may be ambient RNA of its own donor."""
-    return max(share / 2, min(share, LEAST))
-
-
 def leak_fields(
     molecules: FloatArray, exposures: FloatArray, donors: IntArray, groups: IntArray, share: float
 ) -> dict[str, FloatArray]:
-    """Return the sources of each gene and unit, given the `share` of foreign RNA.
+    """Return the sources of each gene and unit, given the `share` of own ambient RNA.
 
     The `molecules` are (genes, units). Each unit has a sum of size factors, a donor and a group.
     """
@@ -40,7 +34,7 @@ def leak_fields(
     rates = np.where(sizes > 0, counts / np.maximum(sizes, _TINY), averages[..., None])
     others = (counts.sum(axis=1)[:, donors] - molecules) / sizes.sum(axis=0)[donors]
     fields, ranked = (
-        {_AMBIENT: own_share(share) * others},
+        {_AMBIENT: share * others},
         np.argsort(-averages, axis=1, kind="stable"),
     )
     own_rank = np.argsort(ranked, axis=1)[:, groups]
