@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MODELS = ("zinb", "nb")
 TESTS = ("summed", "best")
 MAX_CONTAMINATION = 0.9
+MIN_CELLS = 10
 MAX_PCS = 100
 MAX_PERMUTATIONS = 1_000_000
 MAX_WINDOW = 250_000_000
@@ -173,7 +174,12 @@ class FitOptions(Options):
         None, "A,B|none", "Fit each combination of these columns apart.", "cell_type, if present"
     )
     model: str = option("zinb", "|".join(MODELS), "With or without zero inflation.")
-    min_cells: int = option(10, "N", "The fewest cells of a donor in a group.")
+    min_cells: int | None = option(
+        None,
+        "N",
+        "The fewest cells of a donor in a group.",
+        f"{MIN_CELLS}, but 1 for the mean's QTLs",
+    )
     categorical: Names = categorical_option()
     numeric: Names = numeric_option()
     diagnostics: bool = switch("Also test each fit's goodness of fit and zero inflation.")
@@ -184,9 +190,15 @@ class FitOptions(Options):
         self.confounders = names_of(self.confounders)
         self.by = self.by if isinstance(self.by, str) else ",".join(names_of(self.by)) or None
         self.categorical, self.numeric = names_of(self.categorical), names_of(self.numeric)
-        self.min_cells, self.seed = operator.index(self.min_cells), operator.index(self.seed)
+        self.min_cells = None if self.min_cells is None else operator.index(self.min_cells)
+        self.seed = operator.index(self.seed)
         choose("model", self.model, MODELS)
-        within("min-cells", self.min_cells, 1, 1_000_000)
+        within("min-cells", self.enough_cells, 1, 1_000_000)
+
+    @property
+    def enough_cells(self) -> int:
+        """The fewest cells for a fit, and for anything but a scan of the mean."""
+        return MIN_CELLS if self.min_cells is None else self.min_cells
 
 
 @dataclass
@@ -228,7 +240,7 @@ class ScanOptions(Options):
     )
     permutations: int = option(1000, "N", "The most per gene.")
     pcs: int | None = option(
-        None, "N", "Principal components to adjust for.", "chosen from the data"
+        None, "N", "Principal components to take as covariates.", "factors as random effects"
     )
     region: str | None = option(None, "CHR[:FROM-TO]", "Scan only the genes whose TSS is there.")
     gene_list: Names | Path = option((), "FILE|A,B", "Scan only these genes, by id or symbol.")

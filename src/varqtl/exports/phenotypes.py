@@ -122,7 +122,9 @@ class TraitExport:
         store, partitions = self.results.store, range(self.results.store.n_partitions)
         scanned = self.results.folder.finished("map") and self.results.scan.group(group.name)
         if scanned:
-            units = scanned.units
+            # Other tools weigh all donors alike, and are better off without the noisiest.
+            kept = store.units["usable"].to_numpy()[scanned.units]
+            units = scanned.units[kept := kept | (kept.sum() < MIN_DONORS)]
             blocks = [self.results.scan.partition(index)[:, units] for index in partitions]
         else:
             units = group.units.start + np.flatnonzero(group.usable)
@@ -141,7 +143,7 @@ class TraitExport:
                     self.positions, list(names), values, layout, labels, destination, remark
                 )
             if scanned and trait in scanned.adjustments:
-                basis = scanned.adjustments[trait].basis[names.index]
+                basis = scanned.adjustments[trait].fixed[kept][names.index]
                 export_covariates(list(names), basis, labels, destination)
 
     def _columns(self, units: pd.DataFrame) -> tuple[pd.Series, str]:

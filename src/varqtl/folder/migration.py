@@ -63,6 +63,8 @@ def migrated(record: dict[str, Any], root: Path) -> dict[str, Any]:
         entry |= {"options": entry["options"] | later, "later_options": list(later)}
         if "genotypes" in entry.get("inputs", {}):
             entry["inputs"]["genotypes"]["x_number"] = 23  # Every species was read as human.
+        if name == "fit" and entry["options"]["min_cells"] == 10:  # The default stood as a number.
+            entry["options"]["min_cells"] = None
         entry["files"] = _files(root, name, entry)
         if entry["finished"]:
             _complete(root, name, entry)
@@ -73,7 +75,7 @@ def migrated(record: dict[str, Any], root: Path) -> dict[str, Any]:
 def scan_plan(plan: dict[str, Any]) -> dict[str, Any]:
     """Complete a scan's plan.json. Its traits could lie with the fits, in a folder of this name."""
     shared = plan.get("traits_with_fits") and plan.get("traits_key", plan["method"])
-    lacking = {"contamination": 0.0, "doublets": None, "traits_key": None}
+    lacking = {"contamination": 0.0, "doublets": None, "traits_key": None, "every_donor": False}
     return lacking | plan | {"shared_traits": shared}
 
 
@@ -112,6 +114,13 @@ def _complete(root: Path, step: str, entry: dict[str, Any]) -> None:
         if "genes" not in entry:
             table = "scan/qtls.parquet" if step == "map" else "comparison/comparison.parquet"
             entry["genes"] = gene_account(root / table)
+    if step == "map":
+        for group in (each for each in entry["groups"] if each["status"] is None):
+            group |= {
+                "factors": dict.fromkeys(group["pcs"], 0),
+                "confounders_left_out_of_spread": [],
+            }
+            group["with_enough_cells"] = group["donors"]
     if step == "fit":
         _keep_own_stated(options, options["confounders"])
     elif step == "map" and "variants" not in entry:

@@ -113,7 +113,8 @@ class GeneView:
 
     def _prepared(self, trait: str) -> tuple[Records, PreparedTrait | str]:
         records = self.results.scan.records(self.gene)[self._donors.units]
-        return records, prepare_trait(records, KINDS[trait], self._donors.adjustments[trait])
+        adjustment = self._donors.adjustments[trait].in_fold(self.gene.fold)
+        return records, prepare_trait(records, KINDS[trait], adjustment)
 
     def statistics(self, trait: str) -> pd.DataFrame:
         """Return the variant's rows of the scan; or its test of a trait, if the scan has none."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from varqtl.folder.accounts import reason_of
 from varqtl.folder.record import RECORD
-from varqtl.options import paths_of
+from varqtl.options import FitOptions, paths_of
 from varqtl.plotting.style import TRAIT_COLOURS
 from varqtl.reporting.commands import file_names
 from varqtl.wording import counted, joined
@@ -130,7 +130,8 @@ def omissions(steps: dict[str, Step]) -> Iterator[Omission]:
             groups = {each.get("group", "all") for each in own} - {"all"}
             where = f", from one or more of {counted(len(groups), 'group')}" if groups else ""
             if reason == "too few cells":
-                reason = f"under {counted(step['options']['min_cells'], 'cell')}"
+                reason = f"under {counted(FitOptions.of(step['options']).enough_cells, 'cell')}"
+                reason += ", for all but the mean's QTLs" * (step["options"]["min_cells"] is None)
             yield Omission(
                 counted(len({each["donor"] for each in own}), "donor") + where, reason, listed
             )

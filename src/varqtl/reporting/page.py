@@ -193,6 +193,7 @@ def _fits(results: Results) -> dict[str, Any]:
         "depth": draw(of_fits.depth_per_donor, wide, results),
         "groups_shown": min(n_groups, MAX_ROWS),
         "dots": MAX_DOTS_PER_ROW,
+        "enough_cells": results.store.enough_cells,
         "statuses": draw(of_fits.fit_statuses, HALF, results),
         "dispersion": draw(of_fits.dispersion_against_mean, HALF, results),
         "summarised": sources.gene_summaries(results),

@@ -119,7 +119,7 @@ class Cells:
     def expected_layout(self) -> Layout:
         """Return the store's layout, as far as it is known before the counts are read."""
         sizes = np.ones(len(self.counts.cells))
-        return Layout.of(self.counts, self.table, sizes, self.options.min_cells)
+        return Layout.of(self.counts, self.table, sizes, self.options.enough_cells)
 
     def fingerprint(self) -> dict[str, Any]:
         if self.in_memory:

@@ -3,33 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from varqtl.arrays import FloatArray, IntArray
+from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.errors import InputError
-from varqtl.folder.atomic import Parts
 from varqtl.options import ScanOptions
 from varqtl.readers.covariates import Covariates, of_group
 from varqtl.readers.files import examples
-from varqtl.scan.trait_files import read_components, some_genes
-from varqtl.stats.kinship.families import Families
-from varqtl.stats.model import Design
-from varqtl.stats.regression.components import Components
-from varqtl.stats.regression.covariance import INDEPENDENT, DonorCovariance
-from varqtl.stats.regression.covariates import (
-    MIN_DOF,
-    MIN_DONORS,
-    room,
-    with_components,
-    with_confounders,
-)
+from varqtl.stats.regression.covariates import MIN_DOF, MIN_DONORS, room
 from varqtl.stats.regression.least_squares import covariate_basis
-from varqtl.stats.regression.prepared import Adjustment
-from varqtl.stats.regression.related_donors import above_families, with_ancestry, with_families
-from varqtl.stats.traits.kinds import KINDS
 
 
 @dataclass(frozen=True)
@@ -42,6 +26,7 @@ class Cohort:
     units: IntArray  # rows of the table of units
     covariates: FloatArray
     dropped: dict[str, str]  # the reason for each other donor
+    enough: BoolArray  # who has the cells for more than a mean
 
 
 def choose_cohorts(
@@ -50,14 +35,17 @@ def choose_cohorts(
     genotyped: set[str],
     covariates: Sequence[Covariates],
     options: ScanOptions,
+    every_donor: bool,
 ) -> list[Cohort]:
     """Return each group's cohort, or stop if no group is left to scan."""
+    units = units.assign(counted=units["usable"] | every_donor)
     by_group, pcs = units.reset_index(drop=True).groupby("group", sort=False), options.pcs or 0
     wanted = _chosen_groups(list(units["group"].unique()), list(options.group), source)
+    nobody = np.empty(0, int)
     cohorts = [
         _cohort(str(group), rows, genotyped, of_group(covariates, str(group)), pcs)
         if group in wanted
-        else Cohort(str(group), "not_selected", [], np.empty(0, int), np.empty((0, 0)), {})
+        else Cohort(str(group), "not_selected", [], nobody, np.empty((0, 0)), {}, nobody > 0)
         for group, rows in by_group
     ]
     if any(cohort.status is None for cohort in cohorts):
@@ -105,8 +93,8 @@ def _cohort(
     group: str, units: pd.DataFrame, genotyped: set[str], covariates: Sequence[Covariates], pcs: int
 ) -> Cohort:
     dropped = {}
-    for donor, usable in zip(units["donor"], units["usable"], strict=True):
-        if not usable:
+    for donor, counted in zip(units["donor"], units["counted"], strict=True):
+        if not counted:
             dropped[donor] = "too few cells"
         elif donor not in genotyped:
             dropped[donor] = "no genotypes"
@@ -122,7 +110,8 @@ def _cohort(
         status = "too_few_donors"
     elif room(covariate_basis(matrix)) < pcs:
         status = "too_many_covariates"
-    return Cohort(group, status, donors, kept.index.to_numpy(), matrix, dropped)
+    enough = kept["usable"].to_numpy(bool)
+    return Cohort(group, status, donors, kept.index.to_numpy(), matrix, dropped, enough)
 
 
 def gaps_in(covariates: Sequence[Covariates], donors: pd.Series) -> dict[str, str]:
@@ -145,41 +134,3 @@ def expand(table: pd.DataFrame) -> FloatArray:
         for _, values in table.items()
     ]
     return np.hstack([np.empty((len(table), 0)), *(each.to_numpy(float) for each in columns)])
-
-
-def adjust(
-    cohort: Cohort,
-    index: int,
-    design: Design | None,
-    first_unit: int,
-    traits: Sequence[str],
-    files: Parts,
-    pcs: int | None,
-    ancestry: FloatArray,
-    families: Families | None,
-) -> tuple[dict[str, Adjustment], dict[str, Any]]:
-    """Return each trait's adjustment for the group numbered `index`, and a record of it."""
-    own = cohort.units - first_unit
-    aliased = {name: each[own] for name, each in design.donor_covariates.items()} if design else {}
-    basis, taken, left = with_confounders(covariate_basis(cohort.covariates), aliased, pcs or 0)
-    n_covariates = basis.shape[1] - 1
-    basis, n_ancestry = with_ancestry(basis, ancestry, pcs or 0)
-    adjustments, counts = {}, {}
-    for trait in traits:
-        found = Components(basis[:, :0], 0, np.empty(0))
-        if design or pcs:  # A bulk file has components only if they are asked for.
-            found = read_components(files.path, index, trait, cohort.units)
-        k = found.above_noise
-        if families:
-            genes = some_genes(files, trait, cohort.units)
-            k = above_families(families, genes[trait], found.vectors[:, :k], found.strengths[:k])
-        wider, counts[trait] = with_components(basis, found.vectors, k, pcs)
-        covariance = INDEPENDENT
-        if design and KINDS[trait].shares_errors:
-            n_cells = np.diff(design.offsets)[own].astype(float)
-            covariance = DonorCovariance.of_batches(design.shared_errors()[own], n_cells)
-        adjustments[trait] = Adjustment(wider, covariance, basis)
-        if families:
-            adjustments[trait] = with_families(adjustments[trait], families, genes, KINDS[trait])
-    facts = {"confounders_as_covariates": taken, "confounders_left_out": left, "pcs": counts}
-    return adjustments, facts | {"covariates": n_covariates, "ancestry": n_ancestry}

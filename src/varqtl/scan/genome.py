@@ -56,7 +56,7 @@ class Nulls:
 
     def adjustment(self, group: ScanGroup, trait: str) -> Adjustment:
         own = group.adjustments[trait]
-        return own if self.components else replace(own, basis=group.covariates)
+        return replace(own, basis=own.fixed if self.components else group.covariates_of(trait))
 
     def prepare(
         self, chunk: Chunk, gene: Gene, given: FloatArray | None = None

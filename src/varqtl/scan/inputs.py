@@ -43,6 +43,7 @@ from varqtl.scan.relatives import Relatives, find_relatives
 from varqtl.scan.store import Store
 from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.regression.variants import USABLE, merged_windows, screen
+from varqtl.stats.traits.methods import DEFAULT_METHOD
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,17 @@ class Subjects:
     name: str
     units: pd.DataFrame  # group, donor, usable
     donor_columns: pd.DataFrame  # one row per sorted donor
+    every_donor: bool = False  # whether a unit that is not usable has a mean all the same
 
     @classmethod
     def of(cls, source: Store | Cells) -> "Subjects":
         if isinstance(source, Cells):
             layout = source.expected_layout
-            return cls(source.counts.name, layout.units, layout.donor_columns(source.counts))
+            columns = layout.donor_columns(source.counts)
+            return cls(source.counts.name, layout.units, columns, source.options.min_cells is None)
         paths = source.folder.require("fit")["inputs"]["cells"]["paths"]
         columns = source.table("donor_columns").reindex(range(source.units["donor"].nunique()))
-        return cls(paths[0] if paths else "the cells", source.units, columns)
+        return cls(paths[0] if paths else "the cells", source.units, columns, source.every_donor)
 
     @classmethod
     def of_bulk(cls, name: str, samples: Iterable[str]) -> "Subjects":
@@ -196,7 +199,11 @@ class ScanInputs(Donors):
         if tables := list_tables(files.covariates):
             fingerprints["covariates"] = describe_tables(tables)
         notes += dict.fromkeys(note for each in covariates for note in each.notes)
-        cohorts = choose_cohorts(subjects.name, subjects.units, set(samples), covariates, options)
+        # Only weights can say how little a donor with a few cells knows.
+        everyone = subjects.every_donor and options.method == DEFAULT_METHOD
+        cohorts = choose_cohorts(
+            subjects.name, subjects.units, set(samples), covariates, options, everyone
+        )
         genes = genotypes.numbering.applied(genes).sort_values("gene_id", ignore_index=True)
         genes = select_genes(genes, options, annotation.name, genotypes.numbering)
         known = [*(each.table for each in covariates if each.group is None), subjects.columns]

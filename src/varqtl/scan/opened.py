@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -12,7 +12,7 @@ import pandas as pd
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
-from varqtl.folder.atomic import part_name, write_arrays
+from varqtl.folder.atomic import part_name, write_array, write_arrays
 from varqtl.folder.folder import Folder, FolderView
 from varqtl.folder.migration import scan_plan
 from varqtl.scan.genotypes import GenotypeCopy, Stretch
@@ -24,6 +24,7 @@ from varqtl.stats.traits.expression import Expression
 from varqtl.stats.traits.records import Records
 
 TRAIT_SUFFIX = ".npy"
+_STORED = ("basis", "without_components", "components")
 
 
 # The columns that name a phenotype, or one of its tests.
@@ -64,6 +65,7 @@ class Gene(NamedTuple):
     row: int
     part: int  # the part of the scan that holds it, or −1
     span: int = 0  # for a phenotype that is an interval, how far it goes on from `tss`
+    fold: int = 0  # of the genome, whose genes share their factors of expression
 
     @property
     def labels(self) -> Key:
@@ -82,22 +84,38 @@ class ScanGroup:
 
     @property
     def covariates(self) -> FloatArray:
-        """The basis that all traits share. A scan that did not keep it gives its first trait's."""
-        first = next(iter(self.adjustments.values()))
-        return first.basis if first.without_components is None else first.without_components
+        """The basis of the intercept and the covariates, in all the group's donors."""
+        return self.covariates_of(next(iter(self.adjustments)))
+
+    def covariates_of(self, trait: str) -> FloatArray:
+        """Return a trait's basis without components, or failing that the first trait's whole."""
+        own = self.adjustments[trait].without_components
+        return next(iter(self.adjustments.values())).basis if own is None else own
+
+    def in_fold(self, fold: int | None) -> "ScanGroup":
+        """Return the group as a fold's genes are tested in it. None leaves the factors out."""
+        if fold is None:
+            return self
+        return replace(self, adjustments={t: a.in_fold(fold) for t, a in self.adjustments.items()})
 
 
 def write_group(group: ScanGroup, folder: Path, index: int) -> dict[str, Any]:
     """Save a group's arrays, and return its entry for the plan."""
     arrays: dict[str, Any] = {"units": group.units, "columns": group.columns}
     for trait, adjustment in group.adjustments.items():
-        arrays["covariates"] = group.covariates
-        fields = {"basis": adjustment.basis} | vars(adjustment.covariance) | {"families": None}
+        if adjustment.by_fold is not None:
+            write_array(adjustment.by_fold, folder / _factors_file(index, trait))
+        fields = {name: getattr(adjustment, name) for name in _STORED}
+        fields |= vars(adjustment.covariance) | {"families": None}
         if families := adjustment.covariance.families:  # All traits have the same.
             arrays |= {f"families.{name}": each for name, each in families.arrays().items()}
         arrays |= {f"{trait}.{name}": each for name, each in fields.items() if each is not None}
     write_arrays(arrays, folder / f"group-{index:03d}.npz")
     return {"name": group.name, "status": group.status, "traits": list(group.adjustments)}
+
+
+def _factors_file(group: int, trait: str) -> str:
+    return f"factors-{group:03d}-{trait}.npy"
 
 
 def gathered(genes: Sequence[Gene], partition: Callable[[int], Records]) -> Records:
@@ -167,11 +185,14 @@ class Scan(FolderView):
             adjustments, related = {}, _under("families", arrays)
             families = Families(**related) if related else None
             for trait in entry["traits"]:
-                own = _under(trait, arrays)
-                own["families"] = families
-                adjustments[trait] = Adjustment(
-                    own.pop("basis"), DonorCovariance(**own), arrays.get("covariates")
-                )
+                own = {"without_components": arrays.get("covariates")} | _under(trait, arrays)
+                kept = {name: own.pop(name) for name in _STORED if name in own}
+                if "components" in kept:
+                    kept["by_fold"] = np.load(
+                        self.path / _factors_file(index, trait), mmap_mode="r"
+                    )
+                covariance = DonorCovariance(**own, families=families)
+                adjustments[trait] = Adjustment(covariance=covariance, **kept)
             donors = arrays["units"], arrays["columns"]
             groups.append(ScanGroup(entry["name"], entry["status"], *donors, adjustments))
         return groups

@@ -1,5 +1,6 @@
 """Write the scan's folder: genotypes, traits, each group's adjustments, and the parts."""
 
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from varqtl.folder.atomic import Parts, write_json
 from varqtl.folder.folder import Folder
 from varqtl.folder.steps import Workspace
 from varqtl.scan import genotypes as genotype_copy
-from varqtl.scan.cohorts import adjust
+from varqtl.scan.adjustments import AllGenes, adjust, folds_of
 from varqtl.scan.contamination import entry_of, settle
 from varqtl.scan.genotype_copy import write_genotype_copy
 from varqtl.scan.inputs import ScanInputs
@@ -22,7 +23,6 @@ from varqtl.scan.store import Store
 from varqtl.scan.trait_files import traits_key, write_bulk_traits, write_cell_traits
 from varqtl.stats.regression.variants import cis_windows, split_runs
 from varqtl.stats.traits.contamination import CLEAN
-from varqtl.stats.traits.kinds import BULK, TRAITS
 from varqtl.stats.traits.methods import DEFAULT_METHOD
 
 _DOSAGES_PER_PART = 8_000_000
@@ -48,17 +48,23 @@ def prepare_scan(inputs: ScanInputs, work: Workspace, target: Parts, dropped: Pa
         write_cell_traits(source, options.method, found, traits, executor)
         genes = genes.merge(source.genes[["gene_id", "partition", "row"]], on="gene_id")
     else:
-        write_bulk_traits(source.values[:, np.argsort(source.samples)], traits, bool(options.pcs))
+        write_bulk_traits(source.values[:, np.argsort(source.samples)], traits)
         rows = pd.Index(source.genes["gene_id"]).get_indexer(genes["gene_id"])
         genes = genes.assign(partition=0, row=rows)
+    folds, near = folds_of(genes, options.window)
+    genes = genes.assign(fold=folds)
     tables.write_frame(_plan_parts(genes, copy, options.window), path / "genes.parquet")
     store = source if isinstance(source, Store) else None
     (relatives,) = executor.local.run(attrgetter("relatives"), [inputs], "Looking for relatives")
     tables.write_frame(relatives.table(list(inputs.samples)), path / "relatives.parquet")
-    groups = _write_groups(inputs, store, relatives, traits, path)
+    task = partial(
+        _write_group, inputs, store, relatives, AllGenes(traits, near, options.pcs), path
+    )
+    groups = executor.local.run(task, range(len(inputs.cohorts)), "Finding factors of expression")
     plan = {
         "method": options.method if isinstance(source, Store) else "bulk",
         "traits_key": key,
+        "every_donor": not all(cohort.enough.all() for cohort in inputs.cohorts),
         "window": options.window,
         "maf": options.maf,
         "contamination": found.share,
@@ -105,22 +111,22 @@ def _plan_parts(genes: pd.DataFrame, copy: genotype_copy.GenotypeCopy, window: i
     return genes[list(Gene._fields)]
 
 
-def _write_groups(
-    inputs: ScanInputs, store: Store | None, relatives: Relatives, traits: Parts, path: Path
-) -> list[dict[str, Any]]:
-    donors, pcs = pd.Index(list(inputs.samples)), inputs.options.pcs
-    entries = []
-    for index, cohort in enumerate(inputs.cohorts):
-        adjustments: dict = {}
-        facts: dict = {}
-        columns = donors.get_indexer(cohort.donors)
-        if cohort.status is None:
-            design, first, names = None, 0, [BULK.name]
-            if store is not None:
-                design, first = store.designs[cohort.group], store.groups[index].units.start
-                names = list(TRAITS)
-            related = relatives.among(columns)
-            adjustments, facts = adjust(cohort, index, design, first, names, traits, pcs, *related)
-        group = ScanGroup(cohort.group, cohort.status, cohort.units, columns, adjustments)
-        entries.append(write_group(group, path, index) | {"donors": len(cohort.donors)} | facts)
-    return entries
+def _write_group(
+    inputs: ScanInputs,
+    store: Store | None,
+    relatives: Relatives,
+    genes: AllGenes,
+    path: Path,
+    index: int,
+) -> dict[str, Any]:
+    cohort = inputs.cohorts[index]
+    adjustments: dict = {}
+    facts: dict = {}
+    columns = pd.Index(list(inputs.samples)).get_indexer(cohort.donors)
+    if cohort.status is None:
+        design, first = None, 0
+        if store is not None:
+            design, first = store.designs[cohort.group], store.groups[index].units.start
+        adjustments, facts = adjust(cohort, design, first, genes, *relatives.among(columns))
+    group = ScanGroup(cohort.group, cohort.status, cohort.units, columns, adjustments)
+    return write_group(group, path, index) | {"donors": len(cohort.donors)} | facts

@@ -95,5 +95,7 @@ def donors_of(folder: Folder, opened: ScanInputs | None = None) -> Donors:
         subjects = Subjects.of(scan.store)
     files = opened.files if opened else ScanFiles.of(recorded_files(folder, entry, ["covariates"]))
     covariates, genotyped = subjects.covariates(files.covariates, options), scan.genotypes.samples
-    cohorts = choose_cohorts(subjects.name, subjects.units, set(genotyped), covariates, options)
+    cohorts = choose_cohorts(
+        subjects.name, subjects.units, set(genotyped), covariates, options, scan.plan["every_donor"]
+    )
     return Donors(subjects, covariates, cohorts)

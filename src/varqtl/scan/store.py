@@ -18,6 +18,7 @@ from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.folder.atomic import part_name
 from varqtl.folder.folder import Folder, FolderView
+from varqtl.options import FitOptions
 from varqtl.sparse import GeneCounts
 from varqtl.stats.model import Confounder, Design, build_design
 from varqtl.stats.traits.expression import Expression
@@ -82,6 +83,15 @@ class Store(FolderView):
         """The options of the fit."""
         return dict(self.folder.record()["fit"]["options"])
 
+    @property
+    def enough_cells(self) -> int:
+        return FitOptions.of(self.options).enough_cells
+
+    @property
+    def every_donor(self) -> bool:
+        """Whether a donor with fewer cells than that still has a mean to scan."""
+        return self.options["min_cells"] is None
+
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         return pq.read_table(self.path / "store" / f"{name}.parquet", columns=columns).to_pandas()
 
@@ -122,7 +132,7 @@ class Store(FolderView):
                 group.offsets,
                 cells["size_factor"].to_numpy()[group.cells].copy(),
                 [confounder(n, cells[CONFOUNDER_PREFIX + n].iloc[group.cells]) for n in names],
-                min_cells=self.options["min_cells"],
+                min_cells=self.enough_cells,
             )
             for group in self.groups
         }
@@ -179,7 +189,8 @@ class Store(FolderView):
             in_totals = own if self.sizes_are_totals else None
             design, model = self.designs[group.name], self.options["model"]
             foreign = pool.within(group.cells)._replace(doublets=doublets) if pool else None
-            yield Expression(own, design, group.usable, effects, model, in_totals, foreign)
+            known = effects, model, in_totals, foreign
+            yield Expression(own, design, group.usable, *known, every_donor=self.every_donor)
 
     def group(self, name: str) -> Group:
         return next(group for group in self.groups if group.name == name)

@@ -1,4 +1,4 @@
-"""Make the traits of all genes, and then their principal components."""
+"""Make the traits of all genes, and read one of them in all genes."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,27 +7,26 @@ from pathlib import Path
 import numpy as np
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.folder.atomic import Parts, write_array, write_arrays
+from varqtl.folder.atomic import Parts, write_array
 from varqtl.folder.executors import Executor
 from varqtl.folder.fingerprints import describe_files
 from varqtl.scan.contamination import with_leaks
 from varqtl.scan.opened import TRAIT_SUFFIX
 from varqtl.scan.store import Store
-from varqtl.stats.regression.components import Components, principal_components
-from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.traits.contamination import CLEAN, Contamination
-from varqtl.stats.traits.kinds import BULK, KINDS, TRAITS
+from varqtl.stats.traits.kinds import BULK, VARIANCE, Trait
 from varqtl.stats.traits.methods import METHODS
 from varqtl.stats.traits.records import Records, enough_molecules, pack
 
 _PACKAGE = Path(__file__).parents[1] / "stats"
 
 _SOME_GENES = 500
+_GENES_AT_ONCE = 256
 
 
 def traits_key(store: Store, method: str, found: Contamination) -> str:
     """Return a digest of the traits' inputs and code, by which a later scan can take them over."""
-    code = [*sorted(_PACKAGE.glob("traits/*.py")), _PACKAGE / "regression" / "components.py"]
+    code = sorted(_PACKAGE.glob("traits/*.py"))
     shares = f"{found.share}-{found.doublets}-{found.own}"
     return f"{method}-{shares}-{store.folder.fits_id():.8}{describe_files(code)['digest']:.8}"
 
@@ -46,35 +45,21 @@ def partition_traits(
 def write_cell_traits(
     store: Store, method: str, found: Contamination, parts: Parts, executor: Executor
 ) -> None:
-    """Write a method's traits and components, or whatever of them is still missing."""
+    """Write a method's traits, or whatever of them is still missing."""
     executor.complete(
         partial(_write_partition, store, method, found, parts.start()),
         range(store.n_partitions),
         partial(parts.part, suffix=TRAIT_SUFFIX),
         "Making the traits",
     )
-    groups = [
-        (index, group.units.start + np.flatnonzero(group.usable))
-        for index, group in enumerate(store.groups)
-        if group.usable.sum() >= MIN_DONORS
-    ]
-    task = partial(_write_components, parts, store.n_partitions, TRAITS)
-    executor.complete(
-        task,
-        groups,
-        lambda own: _components_file(parts.path, own[0]),
-        "Finding principal components",
-    )
     parts.finish()
 
 
-def write_bulk_traits(values: FloatArray, parts: Parts, components: bool) -> None:
+def write_bulk_traits(values: FloatArray, parts: Parts) -> None:
     """Write a bulk file's values (genes, donors) as one partition."""
     if parts.finished:
         return
     write_array(pack({BULK.name: values}, np.float64), parts.start().part(0, TRAIT_SUFFIX))
-    if components:
-        _write_components(parts, 1, (BULK.name,), (0, np.arange(values.shape[1])))
     parts.finish()
 
 
@@ -86,53 +71,32 @@ def _write_partition(
     )
 
 
-def _components_file(folder: Path, group: int) -> Path:
-    return folder / f"components-{group:03d}.npz"
-
-
-def _write_components(
-    parts: Parts, n_partitions: int, traits: tuple[str, ...], group: tuple[int, IntArray]
-) -> None:
-    index, units = group
-    arrays: dict = {"units": units}
-    for trait in traits:
-        found = principal_components(tested_values(parts, n_partitions, trait, units), len(units))
-        arrays[trait], arrays[f"{trait}.above_noise"] = found.vectors, found.above_noise
-        arrays[f"{trait}.strengths"] = found.strengths
-    write_arrays(arrays, _components_file(parts.path, index))
-
-
-def tested_values(
-    parts: Parts, n_partitions: int, trait: str, units: IntArray
-) -> Iterator[FloatArray]:
-    """Yield a trait's values in some units, for the genes of each partition that can be tested."""
-    for partition in range(n_partitions):
-        records = np.load(parts.part(partition, TRAIT_SUFFIX), mmap_mode="r")
-        values = records[trait][:, units].astype(np.float64, "C")
-        if "molecules" in records.dtype.names:
-            molecules = pack({"molecules": records["molecules"][:, units]})
-            values = values[enough_molecules(molecules, KINDS[trait])]
-        yield values
-
-
-def read_components(folder: Path, group: int, trait: str, units: IntArray) -> Components:
-    """Return a trait's components for some units."""
-    with np.load(_components_file(folder, group)) as file:
-        vectors = file[trait][np.searchsorted(file["units"], units)]
-        return Components(vectors, int(file[f"{trait}.above_noise"]), file[f"{trait}.strengths"])
-
-
-def some_genes(parts: Parts, trait: str, units: IntArray) -> Records:
-    """Return a trait in some units, for the testable ones among evenly spaced genes."""
-    files = sorted(parts.path.glob(f"part-*{TRAIT_SUFFIX}"))
-    step = sum(len(np.load(file, mmap_mode="r")) for file in files) // _SOME_GENES + 1
-    found, first = [], 0
-    for file in files:
+def trait_blocks(parts: Parts, trait: Trait, units: IntArray, step: int = 1) -> Iterator[Records]:
+    """Yield what a trait's tests take of some units, for every `step`th gene, a few at a time."""
+    wanted = {trait.name + part for part in ("", "_noise", "_slope", "_level", "_level_slope")}
+    wanted |= {"molecules", VARIANCE.name} if trait.of_spread else {"molecules"}
+    first = 0
+    for file in _files(parts):
         records = np.load(file, mmap_mode="r")
-        names = {trait, f"{trait}_noise", "molecules"} & {*records.dtype.names}
-        found.append(
-            pack({n: records[first::step][n][:, units] for n in sorted(names)}, np.float64)
-        )
+        names, chosen = sorted(wanted & {*records.dtype.names}), records[first::step]
+        for start in range(0, len(chosen), _GENES_AT_ONCE):
+            some = np.asarray(chosen[start : start + _GENES_AT_ONCE])
+            yield pack({name: some[name][:, units] for name in names}, records.dtype[0])
         first = (first - len(records)) % step
-    genes = np.vstack(found)
-    return genes[enough_molecules(genes, KINDS[trait])]
+
+
+def _files(parts: Parts) -> list[Path]:
+    return sorted(parts.path.glob(f"part-*{TRAIT_SUFFIX}"))
+
+
+def tested_values(parts: Parts, trait: Trait, units: IntArray) -> Iterator[FloatArray]:
+    """Yield a trait's values in some units, for the genes that can be tested."""
+    for records in trait_blocks(parts, trait, units):
+        yield records[trait.name][enough_molecules(records, trait)].astype(np.float64)
+
+
+def some_genes(parts: Parts, trait: Trait, units: IntArray) -> Records:
+    """Return a trait in some units, for the testable ones among evenly spaced genes."""
+    step = sum(len(np.load(file, mmap_mode="r")) for file in _files(parts)) // _SOME_GENES + 1
+    genes = np.vstack(list(trait_blocks(parts, trait, units, step)))
+    return genes[enough_molecules(genes, trait)]

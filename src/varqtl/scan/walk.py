@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, Protocol
 
 import numpy as np
@@ -92,9 +93,19 @@ def walk(
             continue
         panel = Panel.of(stretch.values, group.columns, scan.plan["maf"])
         shared, step = SharedWork(panel), genes_at_once(group, len(panel.rows))
-        for own in (slice(start, start + step) for start in range(0, len(phenotypes), step)):
+        for fold, own in _runs(phenotypes, step):
             windows = [_window(scan, stretch, panel, each) for each in phenotypes[own]]
-            yield Neighbours(phenotypes[own], records[own], windows, group, stretch, shared)
+            tested = group.in_fold(fold)
+            yield Neighbours(phenotypes[own], records[own], windows, tested, stretch, shared)
+
+
+def _runs(phenotypes: Sequence[Phenotype], step: int) -> Iterator[tuple[int | None, slice]]:
+    """Yield runs of up to `step` phenotypes of one fold. Only genes have folds, and so factors."""
+    stop = 0
+    for fold, own in groupby(each.fold if isinstance(each, Gene) else None for each in phenotypes):
+        first, stop = stop, stop + len(list(own))
+        for start in range(first, stop, step):
+            yield fold, slice(start, min(start + step, stop))
 
 
 def _window(scan: Scan, stretch: Stretch, panel: Panel, own: Phenotype) -> Panel:

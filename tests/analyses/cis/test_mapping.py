@@ -150,7 +150,7 @@ def test_principal_components_absorb_a_hidden_factor(tmp_path):
     chosen, none = (
         varqtl.map(fits, **files, pcs=pcs, out=tmp_path / str(pcs)) for pcs in (None, 0)
     )
-    assert chosen.record["map"]["groups"][0]["pcs"]["mean"] == 2
+    assert chosen.record["map"]["groups"][0]["factors"]["mean"] == 4
     assert chosen.qtls["se"].mean() < 0.7 * none.qtls["se"].mean()
 
 

@@ -110,7 +110,7 @@ def test_a_donor_with_too_few_cells_links_no_batches():
     assert not apart.identified.any()
     assert apart.donor_covariates["batch"].ravel().tolist() == [0, 0.5, 1]
     assert not empty.identified.any()
-    assert not empty.donor_covariates
+    assert empty.donor_covariates["batch"].ravel().tolist() == [0, 0.5, 1]
 
 
 def test_pools_of_whole_donors_become_covariates(data):

@@ -3,30 +3,18 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from tests.stats.regression.test_factors import explained, study
 from varqtl.stats.regression import components as module
 
 
 def components(genes, factors, donors=120):
-    rng = np.random.default_rng(0)
-    hidden = rng.normal(size=(factors, donors))
-    noise = rng.normal(size=(genes, donors)) * np.exp(rng.uniform(0, 1.2, donors))
-    values = rng.normal(0, 0.7, (genes, factors)) @ hidden + noise
-    values[rng.random(values.shape) < 0.02] = np.nan
-    values[0], values[1] = np.nan, 0.1
-    return hidden, module.principal_components(np.array_split(values, 3), donors)
+    hidden, values = study(genes, factors, donors)
+    return hidden, module.principal_components(np.array_split(values, 3), donors, 15)
 
 
-def test_hidden_factors_are_counted_and_found():
+def test_hidden_factors_are_the_leading_components():
     hidden, found = components(genes=1000, factors=3)
-    assert found.above_noise == np.sum(found.strengths > 1) == 3
-    centred = hidden - hidden.mean(axis=1, keepdims=True)
-    unexplained = np.linalg.lstsq(found.vectors[:, :3], centred.T)[1]
-    assert (unexplained < 0.1 * (centred**2).sum(axis=1)).all()
-
-
-@pytest.mark.parametrize(("genes", "factors"), [(1000, 0), (100, 3)])
-def test_noisy_donors_or_few_genes_give_no_component(genes, factors):
-    assert components(genes, factors)[1].above_noise == 0
+    assert explained(hidden, found[:, :3]).min() > 0.9
 
 
 @pytest.mark.parametrize("shape", [(500, 300), (300, 500)])
@@ -49,8 +37,7 @@ def test_products_that_serve_every_round_give_the_same_components(monkeypatch):
     monkeypatch.setattr(module, "_LARGEST_EXACT", 100)
     monkeypatch.setattr(module, "MAX_COMPONENTS", 15)
     anew = components(genes=1000, factors=3)[1]
-    np.testing.assert_allclose(once.vectors[:, :15], anew.vectors, atol=1e-6)
-    np.testing.assert_allclose(once.strengths[:15], anew.strengths)
+    np.testing.assert_allclose(once, anew, atol=1e-6)
 
 
 def test_many_donors_need_no_matrix_of_donors_by_donors():
@@ -58,5 +45,5 @@ def test_many_donors_need_no_matrix_of_donors_by_donors():
     found = components(genes=20, factors=1, donors=20_000)[1]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found.vectors.shape == (20_000, 18)
+    assert found.shape == (20_000, 15)
     assert peak < 50e6

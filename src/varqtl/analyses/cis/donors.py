@@ -1,6 +1,7 @@
 """The table of donors, with a check that each donor's cells belong to their genotypes."""
 
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from varqtl.stats.traits.kinds import BULK, MEAN
 from varqtl.stats.traits.records import field
 
 _UNSELECTED = "in no group of --group"
+_ONLY_THE_MEAN = "too few cells for variance and dispersion"
 _NAMED = 10  # swaps, in the summary
 
 
@@ -47,6 +49,7 @@ def _uses(donors: list[str], cohorts: list[Cohort]) -> pd.DataFrame:
         left = dict(cohort.dropped)
         if cohort.status is None:
             used.update(cohort.donors)
+            left |= dict.fromkeys(compress(cohort.donors, ~cohort.enough), _ONLY_THE_MEAN)
         else:
             left |= dict.fromkeys(cohort.donors, f"{cohort.status.replace('_', ' ')} in the group")
         for donor, reason in left.items():
@@ -147,7 +150,7 @@ def _evidence(scan: Scan, hits: pd.DataFrame, trait: str) -> Evidence:
         group, genes = scan.group(str(name)), own[["gene_id"]].merge(scan.genes)
         cells = np.ix_(own.index, group.columns)
         raw, noise[cells] = _values(scan, group, genes, trait)
-        values[cells] = without_covariates(raw, dosages[cells], group.adjustments[trait].basis)
+        values[cells] = without_covariates(raw, dosages[cells], group.adjustments[trait].fixed)
     # A gene's hits in several groups, or a variant's on several genes, may all share one error.
     repeats = [hits.groupby(name)[name].transform("size") for name in ("gene_id", "variant")]
     return Evidence.of(values, noise, dosages, 1 / np.maximum(*repeats).to_numpy())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from varqtl.analyses.cis.relatives import relatedness_methods
+from varqtl.options import MIN_CELLS
 from varqtl.scan.summaries import covariate_names, doublets_of, foreign_methods, leakage_of
 from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.regression.null_model import clipping_limit
@@ -68,6 +69,11 @@ def methods(step: Record) -> Iterator[str]:
             f"Tests of the mean needed molecules in {MIN_EXPRESSING_DONORS} donors; tests of "
             "variance and of dispersion (variance / mean²) needed a median of "
             f"{MIN_MEDIAN_MOLECULES} molecules per donor."
+        )
+    if (enough := [g["with_enough_cells"] for g in groups]) != [g["donors"] for g in groups]:
+        yield (
+            "The mean was tested in every donor with a cell; variance and dispersion in the "
+            f"{_span(enough)} donors with at least {MIN_CELLS} cells."
         )
     yield from _safeguards(step, groups, traits)
     if method == "weighted" and "mean" in traits and step["edition"] > 1:
@@ -135,6 +141,16 @@ def _covariates(step: Record, groups: list[Record], traits: list[str]) -> Iterat
     if step["method"] == "weighted" and traits != ["variance"]:
         named.append("the number of cells (in genes where it could bias them)")
     yield f"Tests were adjusted for {joined(named)}." if named else "No covariates were used."
+    factors = [
+        f"{_span(numbers)} for {trait}"
+        for trait in traits
+        if any(numbers := [group["factors"][trait] for group in groups])
+    ]
+    if factors:
+        yield (
+            f"Factors of expression ({', '.join(factors)}) were estimated from distant genes, and "
+            "entered as random effects whose variance was fitted to each gene."
+        )
     if left := dict.fromkeys(n for group in groups for n in group["confounders_left_out"]):
         yield (
             f"Differences between donors in {joined(left)} were not adjusted for where that would "

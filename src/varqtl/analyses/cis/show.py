@@ -9,6 +9,8 @@ from varqtl.analyses.cis.relatives import relatedness_summary, swap_summary
 from varqtl.analyses.cis.spec import DONORS
 from varqtl.folder.accounts import reason_of
 from varqtl.scan.summaries import doublets_of, dropped_donors, foreign_summary, leakage_of, untested
+from varqtl.stats.regression.covariates import MIN_DONORS
+from varqtl.stats.traits.kinds import KINDS
 from varqtl.wording import Record, aligned, counted, notes
 
 __all__ = ["methods", "summary"]
@@ -46,18 +48,31 @@ def summary(step: Record) -> Iterator[str]:
     yield f"Hits at a false discovery rate of {options['fdr']:g}, of the genes tested:"
     traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))
     found = {(h["group"], h["trait"]): f"{h['hits']:,} of {h['tested']:,}" for h in step["hits"]}
+    hidden = "pcs" if any(any(g.get("pcs", {}).values()) for g in step["groups"]) else "factors"
     rows = [
         [
             group["name"],
-            f"{group['donors']:,}",
-            "/".join(str(group["pcs"][t]) for t in traits) if "pcs" in group else "-",
-            *((group["status"] or found[group["name"], t]).replace("_", " ") for t in traits),
+            _donors(group),
+            "/".join(str(group[hidden][t]) for t in traits) if hidden in group else "-",
+            *((_status(group, t) or found[group["name"], t]).replace("_", " ") for t in traits),
         ]
         for group in step["groups"]
     ]
-    yield from aligned(["group", "donors", "PCs", *traits], rows)
+    yield from aligned(["group", "donors", "PCs" if hidden == "pcs" else hidden, *traits], rows)
+    if any("(" in row[1] for row in rows):
+        yield "  In brackets are the donors with enough cells for variance and dispersion."
     yield from states_summary(step)
     yield from swap_summary(step)
+
+
+def _donors(group: Record) -> str:
+    enough = group.get("with_enough_cells", group["donors"])
+    return f"{group['donors']:,}" + f" ({enough:,})" * (enough < group["donors"])
+
+
+def _status(group: Record, trait: str) -> str | None:
+    few = not group["status"] and KINDS[trait].of_spread and group["with_enough_cells"] < MIN_DONORS
+    return "too_few_donors" if few else group["status"]
 
 
 def _variants(step: Record) -> Iterator[str]:
@@ -112,6 +127,8 @@ def _adjustments(groups: Sequence[Record]) -> Iterator[str]:
         "confounders_as_covariates": "Confounder {} serves as donor covariates in {}.",
         "confounders_left_out": "Confounder {} is not adjusted for between donors in {}: it would "
         "bring the covariates above a third of the donors.",
+        "confounders_left_out_of_spread": "Confounder {} is adjusted for between donors only for "
+        "the mean in {}: too few donors have enough cells for more.",
     }
     for key, sentence in sentences.items():
         for name in dict.fromkeys(name for group in groups for name in group.get(key, ())):

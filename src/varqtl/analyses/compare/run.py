@@ -67,7 +67,7 @@ def _expected_designs(cells: Cells, layout: Layout) -> Iterator[tuple[str, Desig
         table = cells.table.confounders.iloc[layout.order[bounds[0] : bounds[-1]]]
         confounders = [confounder(str(name), values) for name, values in table.items()]
         offsets, sizes = bounds - bounds[0], np.ones(len(table))
-        yield group, build_design(offsets, sizes, confounders, min_cells=cells.options.min_cells)
+        yield group, build_design(offsets, sizes, confounders, min_cells=cells.options.enough_cells)
 
 
 def _write_tests(

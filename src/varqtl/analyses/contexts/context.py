@@ -18,6 +18,7 @@ from varqtl.folder.atomic import part_name
 from varqtl.folder.folder import FolderView
 from varqtl.scan.opened import TRAIT_SUFFIX, Gene, Key, Scan, gathered
 from varqtl.scan.walk import Neighbours
+from varqtl.stats.regression.factors import most_factors
 from varqtl.stats.regression.prepared import Adjustment, PreparedTrait
 from varqtl.stats.traits.contexts.slopes import Axis
 from varqtl.stats.traits.kinds import DISPERSION, KINDS
@@ -93,7 +94,7 @@ class Context(FolderView):
                 found[index] = dict(file)
         return found
 
-    def adjustment(self, index: int, trait: str) -> Adjustment:
+    def adjustment(self, index: int, trait: str, fold: int) -> Adjustment:
         """Return a contrast's covariates, with the scan's own covariance of the donors."""
         # The error of a batch's fitted effect moves its donors' means, and not their responses.
         like = trait if self.plan["kind"] in OF_DONORS else DISPERSION.name
@@ -101,10 +102,14 @@ class Context(FolderView):
         own, covariance = self._covariates[index], main.covariance
         if f"{trait}_prior" in own:
             covariance = dataclasses.replace(covariance, prior=own[f"{trait}_prior"])
-        return Adjustment(own[trait], covariance)
+        factors = own.get(f"{trait}_factors")
+        if self.plan["kind"] in OF_DONORS and main.by_fold is not None:
+            # A contrast may hold far fewer donors than the scan.
+            factors = main.by_fold[..., : most_factors(own[trait][own[trait].any(axis=1)])]
+        return Adjustment(own[trait], covariance, by_fold=factors).in_fold(fold)
 
     def counts(self, index: int) -> dict[str, dict[str, int]]:
-        """Count by trait the `pcs`, or the `products` with the context, among the covariates."""
+        """Count by trait the `factors`, the `pcs`, or the `products` with the context."""
         found: dict[str, dict[str, int]] = {}
         for name, count in self._covariates[index].items():
             trait, _, what = name.partition(".")
@@ -157,5 +162,5 @@ class Context(FolderView):
                     # Where genotype follows the context, dominance would pass for an interaction.
                     rows += [dosage**2, dosage]
             covariates.append(np.reshape(rows, (-1, len(own))))
-        adjustment = self.adjustment(index, trait)
+        adjustment = self.adjustment(index, trait, some.phenotypes[0].fold)
         return prepare_interactions(records, _TRAITS[trait], adjustment, modifier, covariates)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -54,8 +55,8 @@ def _of_number(context: Definition, cohort: Cohort, starts: IntArray) -> Contras
     values = context.values
     if context.kind == kinds.CELL_NUMBER:
         low, high = (pick.reduceat(values, starts[:-1]) for pick in (np.fmin, np.fmax))
-        members = (low < high)[cohort.units]
-        values = values[cells_of(cohort.units, starts)]
+        members = (low < high)[cohort.units] & cohort.enough
+        values = values[cells_of(cohort.units[cohort.enough], starts)]
     else:
         values = values[cohort.units]
         members = ~np.isnan(values)
@@ -116,9 +117,13 @@ def _of_group(
         index
         for index, each in enumerate(cohorts)
         if each.status is None
+        and each.enough.sum() >= MIN_DONORS
         and families[index] == families[number]
         and codes[index] in against[1]
     ]
-    shared = set(cohort.donors) & {donor for index in others for donor in cohorts[index].donors}
+    own, *rest = (
+        set(compress(c.donors, c.enough)) for c in (cohort, *(cohorts[i] for i in others))
+    )
+    shared = own & set().union(*rest)
     level = context.levels[codes[number]]
     yield Contrast(cohort.group, level, against[0], [number, *others], len(shared), None)

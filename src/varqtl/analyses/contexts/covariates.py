@@ -8,18 +8,16 @@ import numpy as np
 from varqtl.analyses.contexts import spec as kinds
 from varqtl.analyses.contexts.context import Context, Contrast
 from varqtl.analyses.contexts.stats import with_products
-from varqtl.arrays import BoolArray, FloatArray
+from varqtl.arrays import FloatArray
 from varqtl.folder.atomic import Parts, write_arrays
 from varqtl.folder.executors import Executor
+from varqtl.scan.adjustments import AllGenes, among_all, folds_of
 from varqtl.scan.inputs import Donors
-from varqtl.scan.trait_files import some_genes, tested_values
-from varqtl.stats.regression.components import principal_components
-from varqtl.stats.regression.covariates import room, with_components
+from varqtl.stats.regression.covariance import DonorCovariance
+from varqtl.stats.regression.covariates import room
 from varqtl.stats.regression.least_squares import covariate_basis
-from varqtl.stats.regression.prepared import Adjustment
-from varqtl.stats.regression.related_donors import above_families, with_families
 from varqtl.stats.traits.contexts.donors import DonorContext
-from varqtl.stats.traits.kinds import KINDS, MEAN
+from varqtl.stats.traits.kinds import DISPERSION, KINDS, MEAN
 
 
 def write_covariates(context: Context, donors: Donors, pcs: int | None, executor: Executor) -> None:
@@ -45,55 +43,40 @@ def _of_donors(context: Context, contrast: Contrast, given: FloatArray) -> dict[
     """Take the scan's covariates and components, the context, and its products with covariates."""
     group = context.scan.group(contrast.group)
     donors = DonorContext.of(context.values[group.units], contrast.codes, contrast.sd)
-    arrays: dict[str, Any] = {"modifier": _among_all(donors.modifier, donors.members)}
-    choices = [each[donors.members] for each in (group.covariates, given)]
+    arrays: dict[str, Any] = {"modifier": among_all(donors.modifier, donors.members)}
     for trait in context.plan["traits"]:
+        choices = [each[donors.members] for each in (group.covariates_of(trait), given)]
         basis = np.hstack([group.adjustments[trait].basis[donors.members], donors.effects])
         basis, arrays[f"{trait}.products"] = with_products(
             covariate_basis(basis), donors.modifier, choices
         )
-        arrays[trait] = _among_all(basis, donors.members)
+        arrays[trait] = among_all(basis, donors.members)
     return arrays
 
 
 def _of_responses(context: Context, index: int, pcs: int | None) -> dict[str, Any]:
-    """Take the scan's covariates, where each donor lies in the context, and new components.
+    """Take the scan's covariates, where each donor lies in the context, and new factors.
 
     A variant may move a donor's cells along the context, and responses can differ along it.
     """
     contrast, columns = context.contrasts[index], context.columns(index)
-    places = _places(context, contrast)
+    places, scan = _places(context, contrast), context.scan
+    group, units = scan.group(contrast.group), np.arange(columns.start, columns.stop)
     members = ~np.isnan(places) & ~np.isnan(context.partition(0)["molecules"][0, columns])
-    group = context.scan.group(contrast.group)
-    families = group.adjustments[MEAN.name].covariance.families
-    basis = covariate_basis(np.column_stack([group.covariates, places])[members])
-    parts, chosen = Parts(context.path / "traits"), columns.start + np.flatnonzero(members)
+    members &= scan.store.units["usable"].to_numpy()[group.units]
+    related = DonorCovariance(families=group.adjustments[MEAN.name].covariance.families)
+    basis = covariate_basis(
+        np.column_stack([group.covariates_of(DISPERSION.name), places])[members]
+    )
+    near, most = folds_of(scan.genes, scan.plan["window"])[1], max(room(basis), 0) // 2
+    genes = AllGenes(Parts(context.path / "traits"), near, pcs and min(pcs, most))
     arrays: dict[str, Any] = {}
-    most = max(room(basis), 0) // 2
     for trait in context.plan["traits"]:
-        blocks = tested_values(parts, context.scan.store.n_partitions, trait, chosen)
-        found = principal_components(blocks if most and pcs != 0 else (), len(basis))
-        count = found.above_noise
-        if families:
-            genes = _among_all(some_genes(parts, trait, chosen).T, members, np.nan).T
-            vectors = _among_all(found.vectors[:, :count], members)
-            count = above_families(families, genes[trait], vectors, found.strengths[:count])
-        wider, arrays[f"{trait}.pcs"] = with_components(
-            basis, found.vectors, count, pcs and min(pcs, most)
-        )
-        arrays[trait] = _among_all(wider, members)
-        if families:
-            related = with_families(Adjustment(arrays[trait]), families, genes, KINDS[trait])
-            if related.covariance.prior is not None:
-                arrays[f"{trait}_prior"] = related.covariance.prior
-    return arrays
-
-
-def _among_all(rows: np.ndarray, members: BoolArray, fill: float = 0) -> np.ndarray:
-    """Give the members' rows their places among all the group's scanned donors."""
-    whole = np.full((len(members), *rows.shape[1:]), fill, rows.dtype)
-    whole[members] = rows
-    return whole
+        found, counts = genes.adjustment(KINDS[trait], units, members, basis, related)
+        arrays |= {trait: found.basis, f"{trait}_factors": found.by_fold}
+        arrays |= {f"{trait}_prior": found.covariance.prior}
+        arrays |= {f"{trait}.{name}": count for name, count in counts.items()}
+    return {name: each for name, each in arrays.items() if each is not None}
 
 
 def _places(context: Context, contrast: Contrast) -> FloatArray:

@@ -63,7 +63,7 @@ class Columns:
             columns.names(),
             columns.read,
             by,
-            store.options["min_cells"],
+            store.enough_cells,
             "" if columns.complete else hint,
         )
 
@@ -84,7 +84,7 @@ class Columns:
 
         names = [*counts.cells.columns.unique(), *places]
         by_names = names_of([by] if by and by in names else by)
-        return cls(counts.name, layout.units, names, read, by_names, cells.options.min_cells)
+        return cls(counts.name, layout.units, names, read, by_names, cells.options.enough_cells)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -119,6 +119,9 @@ def define_contexts(
         for stated in STATED:
             if plain(context.name) in map(plain, getattr(options, stated)):
                 context = replace(context, stated=stated)
+        if context.kind in kinds.OF_DONORS:
+            values = np.where(columns.units["usable"], context.values, np.nan)
+            context = replace(context, values=values)
         contrasts = contrasts_of(context, columns.units, donors.cohorts, columns.min_cells)
         if all(each.status for each in contrasts):
             raise InputError(_untestable(context, columns, max(each.donors for each in contrasts)))

@@ -63,7 +63,7 @@ def _slopes(context: Context, partition: int) -> Iterator[Fields]:
 
 def _level_differences(context: Context, partition: int) -> Iterator[Fields]:
     store, share = context.scan.store, context.scan.plan["contamination"]
-    codes, min_cells = range(len(context.plan["levels"])), store.options["min_cells"]
+    codes, min_cells = range(len(context.plan["levels"])), store.enough_cells
     # Levels may have shared their droplets' soup, or each may have had its own.
     apart: list[list[Foreign]] = [[] for _ in codes]
     if share:

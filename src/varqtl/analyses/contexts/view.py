@@ -128,7 +128,8 @@ class ContextView:
         That on dispersion is over the part's average, which is what an interaction compares.
         """
         prepare = prepare_traits if part.cells is None else regress_traits
-        (tested,) = prepare(self.records(part)[None], KINDS[trait], part.group.adjustments[trait])
+        adjustment = part.group.adjustments[trait].in_fold(self.gene.gene.fold)
+        (tested,) = prepare(self.records(part)[None], KINDS[trait], adjustment)
         if isinstance(tested, str) or not (effect := effect_of(tested, self.dosage(part))):
             return np.nan, np.nan, np.nan, 0
         scale = 1.0

@@ -33,7 +33,7 @@ def cells_per_donor(results: Source, ax: Axes | None = None) -> Axes:
     store, ax = opened(results).store, style.styled(ax)
     _by_group(ax, results, "n_cells")
     if not store.units["usable"].all():
-        ax.axvline(store.options["min_cells"], color=style.VERMILION, lw=1, ls="--")
+        ax.axvline(store.enough_cells, color=style.VERMILION, lw=1, ls="--")
     style.log_x(ax)
     return style.label(ax, "Cells per donor", "Cells")
 

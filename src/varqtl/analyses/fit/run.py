@@ -26,7 +26,9 @@ from varqtl.wording import counted
 
 def run(options: FitOptions, work: Workspace) -> Facts:
     cells: Cells = work.opened[work.analysis.name]
-    write_store(cells.counts, cells.table, options.min_cells, Parts(work.directory), work.executor)
+    write_store(
+        cells.counts, cells.table, options.enough_cells, Parts(work.directory), work.executor
+    )
     work.inputs_read()
     store, fits, effects = Store(work.folder), work.parts(FITS), work.parts(CONFOUNDERS)
     label = f"Fitting {counted(len(store.genes), 'gene')}"

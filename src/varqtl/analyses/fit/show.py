@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from varqtl.options import FitOptions
 from varqtl.scan.summaries import dropped_donors
 from varqtl.wording import Record, counted, joined, notes, tally
 
@@ -31,7 +32,7 @@ def methods(step: Record) -> Iterator[str]:
         f"expression level (Sarkar et al. 2019, PLoS Genet 15:e1008045). A "
         f"{_MODELS[options['model']]} model was fitted by maximum likelihood to each gene and "
         f"donor{groups if step['by'] else ''}, for donors with at least "
-        f"{counted(options['min_cells'], 'cell')}."
+        f"{counted(FitOptions.of(options).enough_cells, 'cell')}."
     )
     size = options["size_factor"]
     yield f"The size factor was each cell's {'summed counts' if size in (None, 'sum') else size}."

@@ -39,7 +39,7 @@ def unlinked_batches(shares: sparse.csr_array, fitted: BoolArray) -> FloatArray:
     """
     links = shares[fitted]
     labels = connected_components(links.T @ links, directed=False)[1]
-    sets = np.unique(labels[links.indices])
+    sets = np.unique(labels[shares.indices])
     return shares @ (labels[:, None] == sets[1:]).astype(np.float64)
 
 
@@ -114,7 +114,9 @@ def categorical_block(codes: IntArray, n_levels: int, donors: IntArray, fitted: 
 
 def numeric_block(values: FloatArray, donors: IntArray, fitted: BoolArray) -> Block:
     used = values[fitted[donors]]
-    constant = used.size == 0 or used.min() == used.max()
+    if used.size == 0 or used.min() == used.max():  # The scan has the other donors too.
+        used = values
+    constant = used.min() == used.max()
     unit = 1.0 if constant else float(used.std())
     value = np.zeros(len(values)) if constant else (values - used.mean()) / unit
     n_cells = np.bincount(donors)

@@ -9,10 +9,6 @@ from varqtl import interrupts
 from varqtl.arrays import FloatArray
 
 MAX_COMPONENTS = 100
-# With fewer genes than this, or than this many per component, a component could absorb one
-# gene's QTL.
-MIN_GENES = 200
-GENES_PER_COMPONENT = 50
 DONORS_PER_COMPONENT = 10
 _ROUNDS = 4
 # With more genes and more donors than this, the components are sought in a Krylov space.
@@ -22,44 +18,58 @@ _VALUES_PER_PRODUCT = 2_000_000
 
 
 @dataclass(frozen=True)
-class Components:
-    vectors: FloatArray  # (donors, k), the leading one first
-    above_noise: int  # how many of them to use
-    strengths: FloatArray  # (k,) each eigenvalue over the largest that noise would give
+class Spectrum:
+    """The leading eigenvectors of genes' products between donors, each scaled by its noise."""
+
+    scales: FloatArray  # (donors,) the roots of that noise
+    vectors: FloatArray  # (donors, k) orthonormal
+    strengths: FloatArray  # each eigenvalue over the largest that noise would give
+
+    @property
+    def above_noise(self) -> int:
+        return int(np.cumprod(self.strengths > 1).sum())
+
+    def components(self, k: int) -> FloatArray:
+        vectors = self.vectors[:, :k] * self.scales[:, None]
+        vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+        return vectors / np.linalg.norm(vectors, axis=0)
 
 
-def principal_components(blocks: Iterable[FloatArray], n_donors: int) -> Components:
-    """Take a trait's values in blocks (genes, donors), with NaN where a donor has none."""
+def principal_components(blocks: Iterable[FloatArray], n_donors: int, k: int) -> FloatArray:
+    """Return up to k (donors, k), of values in blocks (genes, donors) with NaN for none."""
     matrix = np.vstack([np.empty((0, n_donors), np.float32), *map(_standardise, blocks)])
-    n_genes = len(matrix)
-    k = min(MAX_COMPONENTS, n_donors - 1, n_genes)
-    if k < 1:
-        return Components(np.empty((n_donors, 0)), 0, np.empty(0))
-    # Donors with few cells are noisy in every gene. Scaling each by its noise keeps them from
-    # posing as components, and puts the noise where the Marchenko-Pastur law expects it. The
-    # noise is what the components leave, so the two are found in turn.
-    noise = totals = np.maximum(np.einsum("gi,gi->i", matrix, matrix, dtype=float), 1e-12)
+    if not (most := min(MAX_COMPONENTS, n_donors - 1, len(matrix))):
+        return np.empty((n_donors, 0))
+    return spectrum(matrix, most, len(matrix), n_donors - 1).components(k)
+
+
+def spectrum(matrix: FloatArray, k: int, n_genes: float, rank: int) -> Spectrum:
+    """Decompose a matrix (genes, donors) that is worth `n_genes` genes, in `rank` dimensions.
+
+    Donors with few cells are noisy in every gene. Scaling each by its noise keeps them from
+    posing as components, and puts the noise where the Marchenko-Pastur law expects it. The noise
+    is what the components leave, so the two are found in turn.
+    """
+    n_donors, totals = matrix.shape[1], np.einsum("gi,gi->i", matrix, matrix, dtype=float)
+    noise = totals = np.maximum(totals, 1e-6 * totals.mean())
     # Scaling the donors only scales their products, so these serve every round.
-    few_donors = n_donors <= min(n_genes, _LARGEST_EXACT)
+    few_donors = n_donors <= min(len(matrix), _LARGEST_EXACT)
     products = _products(matrix, np.ones(n_donors)) if few_donors else None
+    edge = 1.1 * (1 + np.sqrt(n_donors / n_genes)) ** 2
     for _ in range(_ROUNDS):
         scales = np.sqrt(noise)
         if products is None:
             values, vectors = _leading(matrix, scales, k)
         else:
-            values, vectors = _largest(products / np.outer(scales, scales), k)
-        vectors *= scales[:, None]
+            values, vectors = largest(products / np.outer(scales, scales), k)
         rest = (totals / noise).sum() - np.cumsum(values) + values
-        levels = np.maximum(rest, 1e-12) / (n_donors - 1 - np.arange(k))
-        strengths = values / (1.1 * levels * (1 + np.sqrt(n_donors / n_genes)) ** 2)
-        count = int(np.cumprod(strengths > 1).sum()) if n_genes >= MIN_GENES else 0
-        if count == 0:
+        levels = np.maximum(rest, 1e-12) / (rank - np.arange(k))
+        found = Spectrum(scales, vectors, (values / (edge * levels))[:MAX_COMPONENTS])
+        if not (count := found.above_noise):
             break
         explained = vectors[:, :count] ** 2 @ (values[:count] - levels[min(count, k - 1)])
-        noise = np.maximum(totals - explained, 0.01 * totals)
-    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(k)])
-    vectors /= np.linalg.norm(vectors, axis=0)
-    return Components(vectors, min(count, n_genes // GENES_PER_COMPONENT), strengths)
+        noise = np.maximum(totals - explained * noise, 0.01 * totals)
+    return found
 
 
 def _standardise(values: FloatArray) -> FloatArray:
@@ -92,23 +102,25 @@ def _leading(matrix: FloatArray, scales: FloatArray, k: int) -> tuple[FloatArray
     """Return the k largest eigenvalues of A'A and their vectors, for A = matrix / scales."""
     side = min(matrix.shape)
     if side <= _LARGEST_EXACT:
-        values, vectors = _largest(_products(matrix, scales), k)
+        values, vectors = largest(_products(matrix, scales), k)
     else:
-        space, images = np.empty((2, _KRYLOV_DEPTH * k, side))
-        block = np.random.default_rng(0).standard_normal((k, side))
-        for done in range(0, len(space), k):
+        width = min(k, MAX_COMPONENTS)
+        space, images = np.empty((2, _KRYLOV_DEPTH * width, side))
+        block = np.random.default_rng(0).standard_normal((width, side))
+        for done in range(0, len(space), width):
             for _ in range(2):
                 block = np.linalg.qr((block - block @ space[:done].T @ space[:done]).T)[0].T
-            space[done : done + k] = block
-            images[done : done + k] = sum(block @ slab.T @ slab for slab in _slabs(matrix, scales))
-            block = images[done : done + k]
-        values, vectors = _largest(space @ images.T, k)
+            space[done : done + width] = block
+            block = np.asarray(sum(block @ slab.T @ slab for slab in _slabs(matrix, scales)))
+            images[done : done + width] = block
+        values, vectors = largest(space @ images.T, k)
         vectors = space.T @ vectors
     if side < len(scales):
         vectors = np.linalg.qr(np.vstack([slab @ vectors for slab in _slabs(matrix, scales)]))[0]
     return values, vectors
 
 
-def _largest(products: FloatArray, k: int) -> tuple[FloatArray, FloatArray]:
+def largest(products: FloatArray, k: int) -> tuple[FloatArray, FloatArray]:
+    """Return the k largest eigenvalues, and their vectors."""
     values, vectors = np.linalg.eigh(products)  # SciPy's could find only k, but holds the GIL.
     return values[::-1][:k], vectors[:, ::-1][:, :k].copy()

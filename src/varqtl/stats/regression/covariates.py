@@ -1,11 +1,10 @@
-"""Choose how many of the confounders and components a group's donors can bear."""
+"""Choose how many of the confounders a group's donors can bear."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from varqtl.arrays import FloatArray
-from varqtl.stats.regression.components import DONORS_PER_COMPONENT
 from varqtl.stats.regression.least_squares import covariate_basis
 
 MIN_DONORS = 20
@@ -30,12 +29,3 @@ def with_confounders(
         (taken if fits else left).append(name)
         basis = wider if fits else basis
     return basis, taken, left
-
-
-def with_components(
-    basis: FloatArray, vectors: FloatArray, above_noise: int, asked: int | None
-) -> tuple[FloatArray, int]:
-    """Add the leading components, as many as `asked` or as the data show; also return how many."""
-    automatic = min(above_noise, len(basis) // DONORS_PER_COMPONENT, room(basis) // 2)
-    vectors = vectors[:, : automatic if asked is None else asked]
-    return covariate_basis(np.hstack([basis, vectors])), vectors.shape[1]

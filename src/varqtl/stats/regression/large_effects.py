@@ -15,6 +15,7 @@ from varqtl.stats.regression.least_squares import (
     orthonormal_basis,
     project_out,
 )
+from varqtl.stats.traits.flattening import MAX_TAU2, expectation
 from varqtl.stats.traits.kinds import MEAN
 from varqtl.stats.traits.records import Records, levelled
 
@@ -25,8 +26,6 @@ _LEAST_T = 3.0
 _TOLERATED = 1.1
 _MAX_ROUNDS = 30
 _MAX_STEP = 2.0
-_MAX_TAU2 = 2.0
-_NODE_SPACING = 1.25
 
 
 def is_large(beta: float, se: float) -> bool:
@@ -62,21 +61,8 @@ class Curve(NamedTuple):
         return cls(offset, share * noise, (1 - share) * noise)
 
     def at(self, means: FloatArray, tau2: float) -> tuple[FloatArray, FloatArray]:
-        """Return each donor's expected value, and its slope in ln mean.
-
-        ln(1 + r / c) is the integral of e^(−ct) (1 − e^(−rt)) over ln t, and the expectation of
-        e^(−rt) has a closed form.
-        """
-        ends = -np.log(means.max() + self.offset) - 7, 3 - np.log(self.offset)
-        t = np.exp(np.arange(*ends, _NODE_SPACING))
-        rates = -(means / self.steps)[:, None] * np.expm1(-np.outer(self.steps, t))
-        spread = (self.excess + tau2)[:, None]
-        transforms = np.exp(-np.log1p(spread * rates) / spread)
-        weights = _NODE_SPACING * np.exp(-self.offset * t)
-        return (
-            np.log(self.offset) + (1 - transforms) @ weights,
-            (transforms * rates / (1 + spread * rates)) @ weights,
-        )
+        """Return each donor's expected value, and its slope in ln mean."""
+        return expectation(means, np.array(self.offset), self.steps, self.excess + tau2)
 
 
 def rescaling(
@@ -124,7 +110,7 @@ def _match_expectation(
         moves, sampling, before = design @ change, poisson + curve.excess, tau2
         trust = (sampling + tau2) ** -2
         surplus = trust @ ((residuals - moves) ** 2 - (1 - leverage) * sampling)
-        tau2 = float(np.clip(surplus / (trust @ (1 - leverage)), 0, _MAX_TAU2))
+        tau2 = float(np.clip(surplus / (trust @ (1 - leverage)), 0, MAX_TAU2))
         furthest = np.abs(moves).max()
         point = point + change * _MAX_STEP / max(furthest, _MAX_STEP)
         if max(furthest, abs(tau2 - before)) < 0.01:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from varqtl.arrays import BoolArray, FloatArray
 from varqtl.stats.regression.covariance import INDEPENDENT, DonorCovariance
 from varqtl.stats.regression.covariates import MIN_DOF, MIN_DONORS
 from varqtl.stats.regression.large_effects import is_large, rescaling
+from varqtl.stats.regression.least_squares import covariate_basis
 from varqtl.stats.regression.null_model import NullModel, estimate_effects, fit_nulls
 from varqtl.stats.traits.kinds import MEAN, Trait
 from varqtl.stats.traits.leakage import leak_rows
@@ -23,6 +25,28 @@ class Adjustment:
     basis: FloatArray  # of the intercept and the covariates
     covariance: DonorCovariance = INDEPENDENT
     without_components: FloatArray | None = None  # `basis`, but for the trait's own components
+    by_fold: FloatArray | None = None  # (folds, donors, k) the factors of expression
+    components: FloatArray | None = None  # (donors, few) of all genes, which can stand in for them
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether too few donors have the cells for this trait."""
+        return not self.basis.size
+
+    @cached_property
+    def fixed(self) -> FloatArray:
+        """A basis for whatever cannot take the factors as random effects."""
+        if self.components is None:
+            return self.basis
+        return covariate_basis(np.hstack([self.basis, self.components]))
+
+    def in_fold(self, fold: int) -> "Adjustment":
+        """Return the adjustment of one fold's genes, with their factors in its covariance."""
+        if self.by_fold is None or not self.by_fold.size:
+            return self
+        factors = np.array(self.by_fold[fold], float)
+        covariance = dataclasses.replace(self.covariance, factors=factors)
+        return dataclasses.replace(self, covariance=covariance, by_fold=None)
 
     def given(self, dosages: FloatArray) -> "Adjustment":
         """Return the adjustment with some variants (variants, donors) as further covariates."""
@@ -95,6 +119,8 @@ def regress_traits(
 
     `given` may hold further covariates (any, donors) for each gene.
     """
+    if adjustment.is_empty:
+        return ["too_few_donors"] * len(records)
     used = np.isfinite(records[trait.name])
     # A gene that is expressed well enough has a value in half of the smallest group.
     scarce = np.flatnonzero(used.sum(axis=1) < MIN_DONORS // 2).tolist()

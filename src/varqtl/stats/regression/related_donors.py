@@ -11,7 +11,7 @@ from varqtl.stats.regression.covariates import MIN_DONORS, room
 from varqtl.stats.regression.least_squares import covariate_basis, project_out
 from varqtl.stats.regression.prepared import Adjustment
 from varqtl.stats.traits.kinds import Trait
-from varqtl.stats.traits.records import Records, field
+from varqtl.stats.traits.records import Records, levelled
 
 # A component counts as spanned if the covariates leave less than this share of it.
 _SPANNED = 0.1
@@ -55,9 +55,11 @@ def with_families(
     """Add the kinship, with a prior for heritability from some testable genes (genes, donors)."""
     covariance = replace(adjustment.covariance, families=families)
     records = records[:: len(records) // _GENES_FOR_THE_PRIOR or 1]
-    if (noise := field(records, f"{trait.name}_noise")) is None:
+    values, noise, _ = levelled(records, trait)
+    if noise is None:
         return replace(adjustment, covariance=covariance)
-    values, fewest = records[trait.name].astype(float), adjustment.basis.shape[1] + 2
+    factors = 0 if covariance.factors is None else covariance.factors.shape[1]
+    fewest = adjustment.basis.shape[1] + factors + 2
     genes = [
         covariance.likelihoods(own[None], its_noise[None], adjustment.basis)[0]
         for own, its_noise, used in zip(values, noise, np.isfinite(values), strict=True)

@@ -13,6 +13,8 @@ from varqtl.stats.model import Design
 from varqtl.stats.traits.foreign import Foreign
 from varqtl.stats.traits.thinning import thin
 
+_LEAST_EFFECT = 0.2
+
 
 @dataclass(frozen=True)
 class Expression:
@@ -25,6 +27,7 @@ class Expression:
     in_totals: GeneCounts | None
     foreign: Foreign | None = None
     factors: FloatArray | None = None  # by cell: what else is known to multiply every gene's mean
+    every_donor: bool = False  # whether the units that are not `usable` get a mean too
 
     @property
     def offsets(self) -> IntArray:
@@ -33,9 +36,15 @@ class Expression:
 
     def size_factors(self) -> Iterator[FloatArray]:
         """Yield s = R exp(x'β) of the cells for each gene, with that gene left out of R."""
+        doubtful = ~self.usable & self.every_donor & self.design.identified.any()
+        few = np.flatnonzero(np.repeat(doubtful, np.diff(self.offsets)))
         for row, beta in enumerate(self.betas):
             interrupts.check()
             sizes = self.design.effective_size_factors(beta).copy()
+            if len(few):
+                # They had no part in the fit, to which a batch may have seemed to lack the gene.
+                least = _LEAST_EFFECT * sizes.sum() / self.design.size_factors.sum()
+                sizes[few] = np.maximum(sizes[few], least * self.design.size_factors[few])
             if self.in_totals is not None:
                 _, cells, molecules = self.in_totals.gene(row)
                 totals = self.design.size_factors[cells]

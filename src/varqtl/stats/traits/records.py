@@ -4,7 +4,7 @@ A trait has a field of its name, NaN where a unit lacks it. `<name>_noise` is it
 variance, and a trait without one is tested with equal weights. `<name>_slope` is how far its value
 moves per unit of the quantity that effects are reported in. `<name>_bias` is roughly how far too
 low it is for want of cells. `molecules` is the unit's total count. Where a value flattens
-as molecules get few, `<name>_expected` and `<name>_gain` are what makes it alike in all units.
+as molecules get few, a scan tests `<name>_level`, which does not, and has a slope of its own.
 
 Fields that begin with `<name>_soup` or `<name>_doublets` are courses that foreign RNA could give
 the trait. They count at variants that change `<name>_gate`, or without that field `mean`.
@@ -43,19 +43,16 @@ def levelled(
 ) -> tuple[FloatArray, FloatArray | None, FloatArray | None]:
     """Return the values to test, their sampling variances and their slopes.
 
-    Each unit's value is put on the scale of a typical unit (equation "Levelling").
+    Levels are returned to the scale of a typical unit's value, which any other field has.
     """
-    values = records[trait.name].astype(np.float64)
-    noise, slopes, expected, gains = (
-        field(records, f"{trait.name}_{part}") for part in ("noise", "slope", "expected", "gain")
-    )
-    if noise is None or slopes is None or expected is None or gains is None:
+    values, name = records[trait.name].astype(np.float64), trait.name
+    noise, slopes = field(records, f"{name}_noise"), field(records, f"{name}_slope")
+    if noise is None or slopes is None or (levels := field(records, f"{name}_level")) is None:
         return values, noise, slopes
-    weights = np.where(np.isfinite(values), 1 / noise, 0)
+    weights = np.nan_to_num(1 / noise)
     weights /= np.maximum(weights.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
-    level, gain = (np.nansum(each * weights, -1, keepdims=True) for each in (expected, gains))
-    gains /= gain
-    return level + (values - expected) * gains, noise / gain**2, slopes * gains
+    typical = np.vecdot(np.nan_to_num(slopes), weights)[..., None]
+    return levels * typical, noise * typical**2, records[f"{name}_level_slope"] * typical
 
 
 def foreign_rows(records: Records, trait: Trait) -> FloatArray | None:

@@ -13,6 +13,7 @@ from varqtl.jit import borrowed, kernel, larger, subroutine
 from varqtl.sparse import GeneCounts
 from varqtl.stats.model.counts import read_only
 from varqtl.stats.traits.expression import Expression
+from varqtl.stats.traits.flattening import levels, log_ratios
 from varqtl.stats.traits.foreign import Foreign, foreign_curves
 from varqtl.stats.traits.records import Records, pack
 
@@ -38,8 +39,8 @@ _LANES = 8
 
 
 def from_moments(cells: Expression) -> Records:
-    sizes = cells.size_factors()
-    return weighted_traits(cells.counts, cells.offsets, cells.usable, sizes, cells.foreign)
+    own = cells.counts, cells.offsets, cells.usable, cells.size_factors()
+    return weighted_traits(*own, cells.foreign, cells.every_donor)
 
 
 def weighted_traits(
@@ -48,16 +49,20 @@ def weighted_traits(
     usable: BoolArray,
     size_factors: Iterable[FloatArray],
     foreign: Foreign | None = None,
+    every_donor: bool = False,
 ) -> Records:
     """Return the traits of each gene, given each gene's effective size factors s.
 
-    Unit i holds cells `offsets[i]` up to `offsets[i + 1]`, and is left out unless `usable[i]`.
+    Unit i holds cells `offsets[i]` up to `offsets[i + 1]`. Unless `usable[i]`, it has no variance
+    and no dispersion, and a mean only with `every_donor`.
     """
-    fields = weighted_moments(counts, offsets, usable, size_factors)
+    counted = usable | every_donor
+    fields = weighted_moments(counts, offsets, counted, size_factors)
+    for name in _FIELDS[_VARIANCE:]:
+        fields[name][:, ~usable] = np.nan
     if foreign is not None:
         fields |= foreign_curves(foreign, fields, offsets, usable)
-    if usable.any():
-        fields |= _log_means(fields, usable, np.diff(offsets))
+    fields |= _log_means(fields, counted, np.diff(offsets))
     return pack(fields)
 
 
@@ -82,12 +87,15 @@ def _log_means(
 ) -> dict[str, FloatArray]:
     """Turn the ratios r into ln(r + c); find how much c flattens it, and noise lowers it."""
     ratios, totals, noise = fields["mean"], fields["molecules"], fields["mean_noise"]
+    tested = np.full((2, *ratios.shape), np.nan)
+    found = {"mean_level": tested[0], "mean_level_slope": tested[1]}
+    if not usable.any():
+        return found
     offset = 2 * np.median(noise[:, usable], axis=1, keepdims=True)
-    values = np.log(ratios + offset)
-    slopes = totals * (values - np.log(ratios * (1 - 1 / np.maximum(totals, 1)) + offset))
+    found["mean"], found["mean_slope"] = log_ratios(ratios, totals, offset)
     per_cell = np.median((noise * n_cells)[:, usable], axis=1, keepdims=True)
-    biases = np.log1p(per_cell / n_cells / (1 + offset) ** 2) / 2
-    return {"mean": values, "mean_slope": slopes, "mean_bias": biases}
+    tested[:, :, usable] = levels(ratios[:, usable], noise[:, usable], totals[:, usable], offset)
+    return found | {"mean_bias": np.log1p(per_cell / n_cells / (1 + offset) ** 2) / 2}
 
 
 @kernel
