@@ -59,12 +59,18 @@ def check(settings):
                 if 2 * pcs <= donors
             }
         best, ours = max(fixed, key=fixed.get), _summary(genes)
-        null = dict(list(genes[genes["effect"] == 0].groupby("trait")["p_beta"]))
+        unplanted = genes["effect"] == 0
+        null = dict(list(genes[unplanted].groupby("trait")["p_beta"]))
         verdicts += [ours[0] >= least * fixed[best][0], *map(is_calibrated, null.values())]
         rows.append(
             {"cells": name, "donors": donors, "none": "{:.2f} ({})".format(*fixed[0])}
             | {"best fixed": "{:.2f} ({}) with {}".format(*fixed[best], best)}
             | {"default": "{:.2f} ({})".format(*ours)}
+            | {
+                "false eGenes": int(
+                    ((genes["qvalue"] <= 0.05) & unplanted)[genes["trait"] == "mean"].sum()
+                )
+            }
             | {f"null {trait}": rates(null[trait]) for trait in ("mean", "variance", "dispersion")}
         )
     return Finding(rows, all(verdicts))

@@ -105,3 +105,19 @@ def test_qvalues_are_benjamini_hochberg_and_pass_over_gaps():
     q, known = pvalues.qvalues(p), ~np.isnan(p)
     np.testing.assert_allclose(q[known], stats.false_discovery_control(p[known]))
     assert np.isnan(q[~known]).all()
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.6])
+def test_adaptive_qvalues_find_more_and_keep_the_false_discovery_rate(share):
+    rng, true = np.random.default_rng(0), np.arange(400) < 400 * share
+    # Neighbours are correlated.
+    z = rng.normal(0, 0.8, (2000, 400)) + rng.normal(0, 0.6, (2000, 100)).repeat(4, axis=1)
+    studies = 2 * stats.norm.sf(np.abs(z + 3 * true))
+    hits = np.array([pvalues.adaptive_qvalues(p) <= 0.05 for p in studies])
+    false = hits[:, ~true].sum(axis=1) / np.maximum(hits.sum(axis=1), 1)
+    assert false.mean() < 0.05 + 3 * stats.sem(false)
+    plain = stats.false_discovery_control(studies, axis=1) <= 0.05
+    assert (hits >= plain).all()
+    assert hits.sum() >= (1 + share / 10) * plain.sum()
+    few = studies[0, :199]
+    assert pvalues.adaptive_qvalues(few) == pytest.approx(stats.false_discovery_control(few))

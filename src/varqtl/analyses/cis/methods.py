@@ -7,6 +7,7 @@ from varqtl.options import MIN_CELLS
 from varqtl.scan.summaries import covariate_names, doublets_of, foreign_methods, leakage_of
 from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.regression.null_model import clipping_limit
+from varqtl.stats.regression.pvalues import ADAPTIVE_FROM
 from varqtl.stats.traits.kinds import KINDS
 from varqtl.stats.traits.records import MIN_EXPRESSING_DONORS, MIN_MEDIAN_MOLECULES
 from varqtl.wording import Record, counted, joined
@@ -32,6 +33,14 @@ _TESTS = {
 
 def _span(numbers: list[int]) -> str:
     return f"{min(numbers):,}" + (f" to {max(numbers):,}" if max(numbers) > min(numbers) else "")
+
+
+def _control(step: Record) -> str:
+    adaptive = {each["tested"] >= ADAPTIVE_FROM for each in step["hits"] if each["tested"]}
+    if step["edition"] < 3 or True not in adaptive:
+        return "Benjamini-Hochberg"
+    few = f", or Benjamini-Hochberg with under {ADAPTIVE_FROM} genes" * (False in adaptive)
+    return f"Storey's q-values with λ = 0.5{few}"
 
 
 def methods(step: Record) -> Iterator[str]:
@@ -92,7 +101,7 @@ def methods(step: Record) -> Iterator[str]:
     yield (
         f"{_TESTS[options['test']]} fitted to up to "
         f"{counted(options['permutations'], 'permutation')}{strata}, and QTLs were called at a "
-        f"false discovery rate of {100 * options['fdr']:g}% (Benjamini-Hochberg, within each "
+        f"false discovery rate of {100 * options['fdr']:g}% ({_control(step)}, within each "
         f"{'group and ' if several else ''}trait)."
     )
     if any(each["hits"] for each in step["hits"] if each["trait"] == "dispersion"):

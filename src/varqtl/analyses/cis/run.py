@@ -21,7 +21,7 @@ from varqtl.scan.recall import inputs_of, keep_frames
 from varqtl.scan.scanner import PartScanner
 from varqtl.scan.walk import MainTraits, Traits
 from varqtl.stats.permutation.scan import WindowTest
-from varqtl.stats.regression.pvalues import qvalues
+from varqtl.stats.regression.pvalues import adaptive_qvalues
 from varqtl.stats.traits.kinds import BULK
 from varqtl.stats.traits.leakage import MISLABELLED
 from varqtl.stats.traits.methods import METHODS
@@ -98,7 +98,7 @@ def _all_rows(
     return rows.assign(
         status=status,
         method=scan.plan["method"],
-        qvalue=by_trait.transform(lambda pvalues: qvalues(pvalues.to_numpy(float))),
+        qvalue=by_trait.transform(lambda pvalues: adaptive_qvalues(pvalues.to_numpy(float))),
     )
 
 

@@ -99,7 +99,12 @@ QTLS = Table(
         ),
         Column("n_permutations", INT, "Fewer than asked for where the gene was clearly null."),
         *GENE_LEVEL,
-        Column("qvalue", FLOAT, "Benjamini-Hochberg on `p_beta`, within the group and trait."),
+        Column(
+            "qvalue",
+            FLOAT,
+            "Storey's q-value of `p_beta`, within the group and trait; with under 200 genes, "
+            "Benjamini-Hochberg.",
+        ),
         Column(
             "possible_artefact",
             TEXT,

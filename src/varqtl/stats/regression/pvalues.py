@@ -6,6 +6,7 @@ from scipy import special
 from varqtl.arrays import FloatArray
 
 # P-values stop here, so that none is ever 0. Their logarithms go on.
+ADAPTIVE_FROM = 200  # tests
 SMALLEST = float(np.finfo(float).tiny)
 # A permutation reaches the observed r² at this share of it, as it is in single precision.
 AS_LARGE = 1 - 1e-5
@@ -173,3 +174,13 @@ def qvalues(pvalues: FloatArray) -> FloatArray:
     result = np.full(len(pvalues), np.nan)
     result[order] = np.minimum.accumulate(scaled[::-1])[::-1]
     return result
+
+
+def adaptive_qvalues(pvalues: FloatArray) -> FloatArray:
+    """Return Storey's q-values, which allow for the share of tests that have no effect.
+
+    Too few tests cannot show that share. No q-value is below its p-value.
+    """
+    n = np.count_nonzero(~np.isnan(pvalues))
+    nulls = (1 + np.count_nonzero(pvalues > 0.5)) / (n / 2) if n >= ADAPTIVE_FROM else 1
+    return np.maximum(min(nulls, 1) * qvalues(pvalues), pvalues)
