@@ -137,7 +137,7 @@ def _against_all_pairs(
     share, doubt = _share_held(given, (markers.values[::2], markers.values[1::2]))
     if averaged := share < _WHOLE * (1 - doubt):
         own = given.close.toarray() if given.dense is None else given.dense
-        given = given.settled(True, lambda: own + found.kinship.dense)
+        given = given.settled(True, lambda: own + np.asarray(found.kinship.dense))
     return Agreement(replace(found, kinship=given), True, averaged=averaged, fault=fault)
 
 
