@@ -13,6 +13,7 @@ from varqtl.simulation.droplets import Droplets
 from varqtl.simulation.expression import draw_counts
 from varqtl.simulation.linkage import linked_dosages
 from varqtl.simulation.recipe import Range, Recipe
+from varqtl.simulation.size import check_size
 
 MEDIAN_DEPTH = 5000
 _GENE_SPACING, _VARIANT_REACH, _CHROMOSOMES = 250_000, 90_000, 22
@@ -41,6 +42,7 @@ def _ids(prefix: str, count: int) -> list[str]:
 
 
 def simulate_cohort(recipe: Recipe) -> Cohort:
+    check_size(recipe)
     rng = generator(recipe.seed, "cohort")
     donor_ids = _ids("donor", recipe.donors)
     donors = np.repeat(
