@@ -58,8 +58,9 @@ def test_an_edit_to_an_imported_constant_reaches_a_cached_kernel(tmp_path):
 
 def test_without_the_compiler_a_command_ends_with_one_message(tmp_path):
     cells = varqtl.simulate(tmp_path / "study", donors=5, genes=3).cells
+    words = ["fit", cells, "--donor", "donor", "--size-factor", "sum", "--out", tmp_path / "out"]
     ended = subprocess.run(
-        [sys.executable, "-m", "varqtl", "fit", cells, "--donor", "donor", "--out", tmp_path / "o"],
+        [sys.executable, "-m", "varqtl", *words],
         env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
         capture_output=True,
         text=True,
