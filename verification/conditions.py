@@ -38,9 +38,20 @@ def units_of(design, donors):
 
 
 def simulated(
-    design, donors, kinds, rng, depth=1.0, cells=(30, 150), molecules=(0.2, 10), folds=FOLDS
+    design,
+    donors,
+    kinds,
+    rng,
+    depth=1.0,
+    cells=(30, 150),
+    molecules=(0.2, 10),
+    folds=FOLDS,
+    effects=lambda: 1,
 ):
-    """Return cells with one gene for each of `kinds`. Genes differ in depth, tails and spread."""
+    """Return cells with one gene for each of `kinds`. Genes differ in depth, tails and spread.
+
+    `effects` draws further factors for the units, of a mean or of a dispersion.
+    """
 
     def draw(bounds, size=None):
         return np.exp(rng.uniform(*np.log(bounds), size))
@@ -55,6 +66,7 @@ def simulated(
             * fold**treated
             * rng.lognormal(0, draw((0.08, 0.4)), donors)[donor]
             * rng.lognormal(0, draw((0.03, 0.2)), len(donor))
+            * effects()
             for bounds, fold in zip((molecules, (0.2, 1.5)), folds[kind], strict=True)
         )
         family = rng.choice(["gamma", "point-gamma", "lognormal"])

@@ -39,7 +39,7 @@ _BLIND = {"contamination": 0.0}
 _LATER: dict[str, dict[str, Any]] = {
     "map": _OF_A_SCAN | _BLIND,
     "control": _OF_A_SCAN | _BLIND,
-    "compare": _BLIND,
+    "compare": _BLIND | {"no_scaling": True},
 }
 # What it did not look for.
 _UNKNOWN = {
@@ -127,6 +127,9 @@ def _complete(root: Path, step: str, entry: dict[str, Any]) -> None:
         groups = [each["name"] for each in entry["groups"] if each["status"] is None]
         dropped = root / "dropped_variants.parquet"
         entry["variants"] = variant_account(dropped, entry["used"]["variants"], groups)
+    elif step == "compare":
+        for each in entry["comparisons"]:
+            each |= {"replicates": None, "adjusted": False, "scale": None}
     elif step == "contexts":
         options["reference"] = {e["name"]: e["reference"] for e in entry[step] if e["reference"]}
     elif step in ("finemap", "trans"):

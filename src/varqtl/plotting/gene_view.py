@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
 
+from varqtl.analyses.compare.spec import COMPARE, UNITS
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
 from varqtl.plotting import style
@@ -19,9 +20,15 @@ from varqtl.scan.genotypes import Stretch
 from varqtl.scan.opened import Gene, ScanGroup
 from varqtl.scan.store import Group
 from varqtl.stats.model import build_design, fit_genes
+from varqtl.stats.regression.contrasts import Contrast, less_covariates
 from varqtl.stats.regression.prepared import PreparedTrait, prepare_trait
 from varqtl.stats.regression.single_variant import effect_of, filled
-from varqtl.stats.traits.conditions import compared_means, compared_spreads
+from varqtl.stats.traits.conditions import (
+    compared_counts,
+    compared_spreads,
+    scaled_means,
+    scaled_spreads,
+)
 from varqtl.stats.traits.expression import Expression
 from varqtl.stats.traits.kinds import KINDS
 from varqtl.stats.traits.records import Records, field
@@ -182,17 +189,35 @@ class GeneView:
         return shown
 
     def _compared_values(self, trait: str) -> DonorValues:
-        units = np.flatnonzero(self.classes.codes >= 0)
-        treated = self.classes.codes[units] == 1
-        make, name = (
-            (compared_spreads, trait) if KINDS[trait].of_spread else (compared_means, "size")
-        )
-        records = make(self._expression, units, treated)[0]
+        units, scales, design = self._compared_units()
+        treated, spread = self.classes.codes[units] == 1, KINDS[trait].of_spread
+        if spread:
+            records = scaled_spreads(compared_spreads(self._expression, units, treated), scales)
+        else:
+            records = scaled_means(compared_counts(self._expression, units), treated, scales)
+        name = trait if spread else "size"
+        values, noise = (records[each][0].astype(float) for each in (name, f"{name}_noise"))
+        if design.shape[1] > 2:
+            donors = pd.factorize(self.units["donor"].iloc[units])[0]
+            values = less_covariates(Contrast.of(donors, treated, design[:, :-1]), values, noise)
         shown = DonorValues(*np.tile([[np.nan], [np.nan], [1]], len(self.units)))
-        shown.values[units], shown.errors[units] = records[name], records[f"{name}_noise"] ** 0.5
-        if KINDS[trait].of_spread:  # Units with few molecules say next to nothing of it.
-            shown.weights[units] = 1 / records[f"{name}_noise"]
+        shown.values[units], shown.errors[units] = values, noise**0.5
+        if spread:  # Units with few molecules say next to nothing of it.
+            shown.weights[units] = 1 / noise
         return shown
+
+    def _compared_units(self) -> tuple[IntArray, FloatArray, FloatArray]:
+        """Return the units of the comparison, the factors of their sizes, and its design."""
+        folder, own = self.results.folder, (self.group, self.difference.level)
+        entries = folder.require(COMPARE.name)["comparisons"]
+        if not any(
+            (e["group"], e["level"]) == own and (e["scale"] or e["adjusted"]) for e in entries
+        ):
+            units = np.flatnonzero(self.classes.codes >= 0)
+            return units, np.ones(len(units)), np.empty((len(units), 0))
+        rows = pd.read_parquet(folder.home(COMPARE.name) / COMPARE.directory / UNITS)
+        rows = rows[(rows["group"] == own[0]) & (rows["level"] == own[1])]
+        return rows["unit"].to_numpy(), rows["scale"].fillna(1).to_numpy(), np.stack(rows["design"])
 
     @cached_property
     def _fits(self) -> pd.DataFrame:

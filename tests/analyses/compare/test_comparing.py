@@ -23,8 +23,8 @@ def test_planted_differences_are_found_under_their_trait(design):
     plain = compared(study(design, 16), traits="dispersion", contamination=0)
     plain = plain.query("kind == 'noisier'")["pvalue"].to_numpy()
     assert np.median(plain) < 0.01
-    # Foreign RNA is allowed for only where the means differ too, which here is by chance.
-    assert np.isclose(tests.loc["noisier", "dispersion"]["pvalue"], plain).mean() >= 0.9
+    # Foreign RNA costs little where neither the means nor most genes' dispersions differ.
+    assert np.median(tests.loc["noisier", "dispersion"]["pvalue"] / plain) < 2
     for null in [("third", "dispersion"), ("noisier", "mean"), ("same", "variance")]:
         assert tests.loc[null]["pvalue"].median() > 0.2
 

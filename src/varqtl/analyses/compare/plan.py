@@ -3,18 +3,20 @@
 import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from varqtl.analyses.compare.contrasts import Contrast, contrast_given
+from varqtl.analyses.compare.pools import LEANING, Pools
 from varqtl.analyses.compare.stats import MIN_DONORS_PER_CONDITION
-from varqtl.arrays import IntArray
+from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.errors import InputError
 from varqtl.readers.covariates import Covariates, of_group
 from varqtl.readers.files import examples
 from varqtl.scan.cohorts import expand, gaps_in
 from varqtl.stats.model import Design
+from varqtl.stats.regression.contrasts import Contrast, contrast_given
 from varqtl.wording import counted
 
 
@@ -30,6 +32,8 @@ class Comparison:
     contrast: Contrast | None = None
     status: str | None = None  # why nothing is tested
     culprit: str | None = None  # the confounder or covariate that brought the status
+    replicates: str | None = None  # the column of the pools, where those are the replicates
+    lone_pools: str | None = None  # a column whose pools go with the condition, but are too few
 
 
 def find_reference(units: pd.DataFrame, condition: str, reference: object, source: str) -> str:
@@ -62,6 +66,7 @@ def _number(text: str) -> float | None:
 def plan_comparisons(
     units: pd.DataFrame,
     designs: Mapping[str, Design],
+    pools: Mapping[str, Pools],
     covariates: Sequence[Covariates],
     condition: str,
     reference: str,
@@ -77,7 +82,7 @@ def plan_comparisons(
         )
     by_level = [
         [
-            _plan(str(group), level, reference, rows, designs[str(group)], covariates)
+            _plan(str(group), level, reference, rows, designs[str(group)], pools, covariates)
             for group, rows in units.groupby("group", sort=False)
         ]
         for level in levels
@@ -100,9 +105,11 @@ def _plan(
     reference: str,
     units: pd.DataFrame,
     design: Design,
+    pools: Mapping[str, Pools],
     covariates: Sequence[Covariates],
 ) -> Comparison:
-    units, covariates = units.reset_index(drop=True), of_group(covariates, group)
+    first, covariates = units.index[0], of_group(covariates, group)
+    units = units.reset_index(drop=True)
     units = units[units["usable"] & units["condition"].isin([reference, level])]
     if units["donor"].duplicated(keep=False).all():
         covariates = []  # A donor is its own control.
@@ -119,8 +126,38 @@ def _plan(
         for name in table:  # Two tables may each have a PC1.
             label = f"covariate {name}"
             terms[f"{label} of {each.name}" if label in terms else label] = expand(table[[name]])
-    found = contrast_given(pd.factorize(units["donor"])[0], treated, terms)
-    return Comparison(*known, *((found,) if isinstance(found, Contrast) else (None, *found)))
+    pools = {name: each.of(first + rows) for name, each in pools.items()}
+    return Comparison(*known, **_test_of(pd.factorize(units["donor"])[0], treated, terms, pools))
+
+
+def _test_of(
+    donors: IntArray, treated: BoolArray, terms: dict[str, FloatArray], pools: Mapping[str, Pools]
+) -> dict[str, Any]:
+    """Return the fields of a `Comparison` that say how it is tested, or why it is not."""
+    # A confounder whose levels lie within the conditions has no effect that could be taken out.
+    nested = [
+        name
+        for name, each in pools.items()
+        if (label := f"confounder {name}") in terms
+        and each.hold_whole_units
+        and Contrast.of(donors, treated, terms[label]).problem() == "confounded"
+    ]
+    fixed = terms.keys() - {f"confounder {name}" for name in nested}
+    found = contrast_given(donors, treated, {name: terms[name] for name in terms if name in fixed})
+    if not isinstance(found, Contrast):
+        return {"status": found[0], "culprit": found[1]}
+    leans = {name: each.lean(treated) for name, each in pools.items()}
+    pooled = {
+        name: found.in_pools(pools[name].shares.toarray())
+        for name in sorted(pools, key=lambda name: -leans[name])
+        if leans[name] > LEANING and (name in nested or not pools[name].is_confounder)
+    }
+    lone = [name for name, each in pooled.items() if each is None]
+    for name in (name for name in lone if name in nested):
+        return {"status": "confounded", "culprit": f"confounder {name}"}
+    best = next((name for name in pooled if name not in lone), None)
+    contrast = found if best is None else pooled[best]
+    return {"contrast": contrast, "replicates": best, "lone_pools": next(iter(lone), None)}
 
 
 def _complaint(failed: Comparison, condition: str, reference: str) -> str:

@@ -33,15 +33,26 @@ def summary(step: Record) -> Iterator[str]:
 
 def methods(step: Record) -> Iterator[str]:
     options = step["options"]
+    pools = sorted({each["replicates"] for each in step["comparisons"]} - {None})
+    replicates = f"the levels of {joined(pools)}" if pools else "donors"
+    if pools and any(not e["replicates"] and not e["status"] for e in step["comparisons"]):
+        replicates += ", or donors where those did not go with the condition,"
     yield (
         f"Each donor was fitted apart in each level of {step['condition']}. The latent "
         f"{joined(options['traits'])} in each level, estimated by weighted moments, "
         f"{'were' if len(options['traits']) > 1 else 'was'} compared with {step['reference']} by "
-        "weighted least squares, with donors as replicates."
+        f"weighted least squares, with {replicates} as replicates."
     )
+    if any(each["scale"] for each in step["comparisons"]):
+        yield (
+            "Where enough genes were measured, each donor's size factors in each condition were "
+            "scaled by Tukey's biweight of the genes' log ratios."
+        )
     if list(options["traits"]) != ["mean"]:
         yield "For variance and dispersion, conditions were subsampled to like numbers of cells."
     yield from foreign_methods(step)
+    if step["edition"] > 2 and step["contamination"]["share"]:
+        yield "The conditions were allowed to differ in their shares of foreign RNA."
     if any(each["paired_donors"] for each in step["comparisons"]):
         yield "Donors seen in both conditions were paired."
     yield "Residual variances were moderated across genes, where enough genes were tested."

@@ -34,6 +34,9 @@ class CompareOptions(Options):
     traits: Names = traits_option()
     fdr: float = fdr_option()
     contamination: float | None = contamination_option()
+    no_scaling: bool = option(
+        False, "", "Take the size factors as they are, and allow for no shift in composition."
+    )
     categorical: Names = categorical_option()
     numeric: Names = numeric_option()
 
@@ -56,11 +59,24 @@ COMPARISON = Table(
         Column("status", TEXT, "`tested`, or the reason why not."),
         Column("n", INT, "The donors used."),
         Column("beta", FLOAT, "The level minus the reference, in the units of a QTL's `beta`."),
-        Column("se", FLOAT, "The standard error of `beta`."),
+        Column(
+            "se",
+            FLOAT,
+            "Its standard error, widened so that `beta` / `se` claims no more than `pvalue`.",
+        ),
+        Column(
+            "beta_low",
+            FLOAT,
+            "The lower end of a 95% interval, widened by what foreign RNA could do.",
+        ),
+        Column("beta_high", FLOAT, "The upper end of that interval."),
         Column("pvalue", FLOAT, "The two-sided p-value."),
         Column("qvalue", FLOAT, "Benjamini-Hochberg, within the group, trait and level."),
     ),
 )
+
+# Beside the table's twin: each compared unit's `scale`, and its row of the `design`.
+UNITS = "units.parquet"
 
 
 COMPARE = Analysis(
@@ -71,6 +87,6 @@ COMPARE = Analysis(
     (COMPARISON,),
     command="compare",
     needs=(FIT,),
-    edition=2,
-    oldest=2,
+    edition=3,
+    oldest=3,
 )

@@ -1,39 +1,65 @@
 """Write the traits of each comparison, and test them once all genes are there."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from varqtl.analyses.compare.composition import unit_scales
+from varqtl.analyses.compare.foreign import foreign_parts
 from varqtl.analyses.compare.plan import Comparison
 from varqtl.analyses.compare.stats import compare_genes
-from varqtl.arrays import IntArray
+from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.folder.atomic import Parts, atomic
+from varqtl.readers.cells import MIN_GENES_FOR_SUM
 from varqtl.scan.store import Store
 from varqtl.stats.regression.pvalues import qvalues
-from varqtl.stats.traits.conditions import compared_means, compared_spreads, matched_numbers
+from varqtl.stats.traits.conditions import (
+    compared_counts,
+    compared_spreads,
+    matched_numbers,
+    scaled_means,
+    scaled_spreads,
+)
+from varqtl.stats.traits.foreign import Foreign
 from varqtl.stats.traits.kinds import KINDS, Trait
 from varqtl.stats.traits.records import Records
 
 SUFFIX = ".npz"
+_IN_STEP = 0.05  # how closely size factors follow the ln sums of counts, if they are made from them
 
 
 def write_partition(
     store: Store, comparisons: Sequence[Comparison], share: float, parts: Parts, partition: int
 ) -> None:
-    """Write one partition's traits, with two arrays for each comparison that can be made."""
+    """Write one partition's traits, with some arrays for each comparison that can be made."""
     arrays: dict[str, Any] = {}
     expression = store.expression(partition, contamination=share)
+    foreign = cache(partial(_foreign_of, store, partition, share))
     for group, cells in zip(store.groups, expression, strict=True):
         for index, each in enumerate(comparisons):
-            if each.group == group.name and each.contrast:
-                arrays[f"{index}.mean"] = compared_means(cells, each.units, each.contrast.treated)
-                arrays[f"{index}.spread"] = compared_spreads(
-                    cells, each.units, each.contrast.treated
-                )
+            if each.group != group.name or not each.contrast:
+                continue
+            arrays[f"{index}.counts"] = counts = compared_counts(cells, each.units)
+            arrays[f"{index}.spread"] = compared_spreads(cells, each.units, each.contrast.treated)
+            if share:
+                conditions = frozenset(store.units["condition"].iloc[group.units].iloc[each.units])
+                compared = np.isin(np.arange(len(group.usable)), each.units)
+                sizes = store.size_factors[group.cells][np.repeat(compared, np.diff(group.offsets))]
+                molecules = counts["molecules"].sum(axis=1, dtype=float)
+                arrays[f"{index}.foreign"] = foreign_parts(foreign(conditions), molecules, sizes)
     with atomic(parts.part(partition, SUFFIX)) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
+
+
+def _foreign_of(store: Store, partition: int, share: float, conditions: frozenset[str]) -> Foreign:
+    """Take the cells of all groups in some conditions, as the pools of others cannot reach them."""
+    kept = np.repeat(store.units["condition"].isin(conditions).to_numpy(), store.units["n_cells"])
+    counts = store.counts(partition)
+    counts = counts.with_counts(counts.counts * kept[counts.cells])
+    return Foreign.of(share, counts, store.size_factors[kept])
 
 
 def cells_for_spread(offsets: IntArray, comparison: Comparison) -> IntArray:
@@ -43,29 +69,61 @@ def cells_for_spread(offsets: IntArray, comparison: Comparison) -> IntArray:
 
 
 def comparison_rows(
-    store: Store, parts: Parts, traits: Sequence[str], numbered: tuple[int, Comparison]
-) -> pd.DataFrame:
-    """Return a row for each trait and gene of one comparison."""
+    store: Store,
+    parts: Parts,
+    traits: Sequence[str],
+    scaling: bool,
+    numbered: tuple[int, Comparison],
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """Return a row for each trait and gene of one comparison, and one for each of its units."""
     index, comparison = numbered
-    rows = store.genes[["gene_id", "symbol"]].reset_index(drop=True)
-    rows = rows.assign(group=comparison.group, level=comparison.level)
-    if comparison.status:
-        return pd.concat(rows.assign(trait=trait, status=comparison.status) for trait in traits)
-    tests = (
-        _test(store, comparison, _read(store, parts, index, KINDS[t]), KINDS[t]) for t in traits
-    )
-    return pd.concat(rows.assign(trait=t).join(each) for t, each in zip(traits, tests, strict=True))
+    names = {"group": comparison.group, "level": comparison.level}
+    rows = store.genes[["gene_id", "symbol"]].reset_index(drop=True).assign(**names)
+    if (contrast := comparison.contrast) is None:
+        return pd.concat(rows.assign(trait=t, status=comparison.status) for t in traits), None
+    arrays = _read(store, parts, index)
+    counts = arrays["counts"]
+    found = None
+    if scaling and _needs_scaling(store, counts, contrast.treated):
+        found = unit_scales(contrast, counts)
+    scales = np.ones(len(comparison.units)) if found is None else found
+    tests = []
+    for trait in (KINDS[name] for name in traits):
+        if trait.of_spread:
+            records = scaled_spreads(arrays["spread"], scales)
+        else:
+            records = scaled_means(counts, contrast.treated, scales)
+        own = _test(store, comparison, records, trait, arrays.get("foreign"))
+        tests.append(rows.assign(trait=trait.name).join(own))
+    units = {"unit": comparison.units, "scale": np.nan if found is None else found}
+    return pd.concat(tests), pd.DataFrame(names | units | {"design": list(contrast.design)})
 
 
-def _read(store: Store, parts: Parts, index: int, trait: Trait) -> Records:
-    blocks = []
+def _needs_scaling(store: Store, counts: Records, treated: BoolArray) -> bool:
+    """Tell whether the size factors are the library's size, and the genes stand for all.
+
+    Most genes of a chosen panel may truly change, and other size factors are the user's scaling.
+    """
+    sums, sizes = counts["molecules"].sum(axis=0, dtype=float), np.median(counts["exposure"], 0)
+    if store.sizes_are_totals:
+        return len(counts) >= MIN_GENES_FOR_SUM or bool(sums.sum() > sizes.sum() / 2)
+    first, second = (sums[side].sum() / sizes[side].sum() for side in (treated, ~treated))
+    return len(counts) >= MIN_GENES_FOR_SUM and bool(abs(first - second) < _IN_STEP * first)
+
+
+def _read(store: Store, parts: Parts, index: int) -> dict[str, Any]:
+    blocks: dict[str, list[Any]] = {}
     for partition in range(store.n_partitions):
         with np.load(parts.part(partition, SUFFIX)) as file:
-            blocks.append(file[f"{index}.{'spread' if trait.of_spread else 'mean'}"])
-    return np.vstack(blocks)
+            for name in ("counts", "spread", "foreign"):
+                if f"{index}.{name}" in file:
+                    blocks.setdefault(name, []).append(file[f"{index}.{name}"])
+    return {name: np.vstack(each) for name, each in blocks.items()}
 
 
-def _test(store: Store, comparison: Comparison, records: Records, trait: Trait) -> pd.DataFrame:
+def _test(
+    store: Store, comparison: Comparison, records: Records, trait: Trait, foreign: FloatArray | None
+) -> pd.DataFrame:
     assert comparison.contrast
     design, units = store.designs[comparison.group], comparison.units
     n_cells = np.diff(design.offsets)[units]
@@ -73,7 +131,7 @@ def _test(store: Store, comparison: Comparison, records: Records, trait: Trait) 
         n_cells = cells_for_spread(design.offsets, comparison)
     shared_errors = design.shared_errors()[units]
     status, genes, tests = compare_genes(
-        comparison.contrast, records, trait, n_cells, shared_errors
+        comparison.contrast, records, trait, n_cells, shared_errors, foreign
     )
     found = pd.DataFrame(tests._asdict(), genes).dropna()
     found["qvalue"] = qvalues(found["pvalue"].to_numpy())

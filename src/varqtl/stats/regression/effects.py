@@ -14,6 +14,11 @@ _LEAST_T = 1e-6
 _NOTABLE_T = 3.3
 
 
+def modest_se(beta: FloatArray, se: FloatArray, t: FloatArray) -> FloatArray:
+    """Widen `se` until `beta` over it claims no more than the test's `t`."""
+    return np.maximum(se, np.abs(beta) / np.maximum(np.abs(t), _LEAST_T))
+
+
 @dataclass(frozen=True)
 class Effects:
     """Per variant: the plain estimate, and the evidence that is left of it."""
@@ -32,8 +37,7 @@ class Effects:
 
     @property
     def se(self) -> FloatArray:
-        """The plain one, but so wide that `beta` over it claims no more than the test."""
-        return np.maximum(self.plain_se, np.abs(self.beta) / np.maximum(np.abs(self.t), _LEAST_T))
+        return modest_se(self.beta, self.plain_se, self.t)
 
     @property
     def unexplained(self) -> FloatArray:

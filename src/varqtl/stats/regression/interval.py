@@ -18,10 +18,15 @@ def move_scores(scores: FloatArray, bounds: FloatArray, t2: FloatArray) -> Float
 
     The interval opens with `t2`, the squared t of an effect on the mean (equation "Interval null").
     """
-    return scores - np.clip(scores, *_span(bounds * (1 - CHANCE / np.maximum(t2, CHANCE))))
+    return scores - np.clip(scores, *span_of(opened(bounds, t2)))
 
 
-def _span(bounds: FloatArray) -> FloatArray:
+def opened(bounds: FloatArray, t2: FloatArray) -> FloatArray:
+    return bounds * (1 - CHANCE / np.maximum(t2, CHANCE))
+
+
+def span_of(bounds: FloatArray) -> FloatArray:
+    """Return the lowest and the highest of 0 and the `bounds` (curves, ...)."""
     return np.array([bounds.min(axis=0, initial=0), bounds.max(axis=0, initial=0)])
 
 
@@ -49,7 +54,7 @@ class Interval:
         products, first_leak = self.rows @ units.T, len(self.rows) - self.n_leaks
         shared, leaks = products[0] ** 2, products[first_leak:]
         t2 = np.where(self.is_open, np.inf, dof * shared / np.maximum(1 - shared, 1e-12))
-        foreign = products[1:first_leak] * (1 - CHANCE / np.maximum(t2, CHANCE))
+        foreign = opened(products[1:first_leak], t2)
         left = np.vecdot(self.rows, self.rows)[first_leak:, None] - leaks**2
         ignored = np.maximum(CHANCE * left, HARMLESS * squared) / dof
-        return _span(foreign) + _span(leaks * (1 - ignored / np.maximum(leaks**2, ignored)))
+        return span_of(foreign) + span_of(leaks * (1 - ignored / np.maximum(leaks**2, ignored)))

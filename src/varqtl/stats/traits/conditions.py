@@ -12,14 +12,37 @@ from varqtl.stats.traits.records import Records, pack
 from varqtl.stats.traits.weighted import weighted_traits
 
 
-def compared_means(cells: Expression, units: IntArray, treated: BoolArray) -> Records:
-    """Return the ln means of the units that are compared: `mean` to test, `size` to measure."""
+def compared_counts(cells: Expression, units: IntArray) -> Records:
+    """Return what `scaled_means` needs of the units that are compared."""
     records = _traits(cells, units, np.ones(cells.offsets[-1], bool))
-    molecules, noise = records["molecules"], records["mean_noise"]
-    exposures = cells.exposures()[:, units]
+    fields = {name: records[name] for name in ("molecules", "mean_noise")}
+    return pack(fields | {"exposure": cells.exposures()[:, units]})
+
+
+def scaled_means(counts: Records, treated: BoolArray, scales: FloatArray) -> Records:
+    """Return the units' ln means: `mean` to test, `size` to measure.
+
+    `scales` multiply the units' size factors.
+    """
+    molecules, plain = counts["molecules"].astype(float), counts["exposure"].astype(float)
+    exposures = plain * scales
+    unlike_cells = counts["mean_noise"] - 1 / (_average(molecules, plain) * plain)
+    noise = np.maximum(unlike_cells, 0) + 1 / (_average(molecules, exposures) * exposures)
     size, size_noise = own_log_means(molecules, exposures, noise, treated)
     tested = {"mean": log_means(molecules, exposures, noise), "mean_noise": noise}
     return pack({"molecules": molecules, **tested, "size": size, "size_noise": size_noise})
+
+
+def scaled_spreads(records: Records, scales: FloatArray) -> Records:
+    """Return `compared_spreads` with the variance at scaled size factors.
+
+    The dispersion does not depend on them, and foreign RNA goes by the means as they are.
+    """
+    scaled = records.copy()
+    for name in records.dtype.names or ():
+        if name.startswith("variance") and name != "variance_noise":
+            scaled[name] /= scales**2
+    return scaled
 
 
 def compared_spreads(cells: Expression, units: IntArray, treated: BoolArray) -> Records:

@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from varqtl.analyses.compare.contrasts import Contrast, estimate_differences
+from varqtl.stats.regression.contrasts import Contrast, estimate_differences
 
 
 def estimate(donors, treated, values, covariates=None, noise=None):
@@ -59,3 +59,31 @@ def test_a_covariate_that_is_the_condition_is_found():
     treated = np.arange(8) < 4
     assert Contrast.of(np.arange(8), treated, 3.0 * treated[:, None]).problem() == "confounded"
     assert Contrast.of(np.arange(8), treated, np.arange(8.0)[:, None]).problem() is None
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_equal_pools_give_the_t_test_of_their_averages(paired):
+    rng, pools, treated = np.random.default_rng(2), np.repeat(np.arange(6), 4), np.arange(24) >= 12
+    values = rng.normal(size=(20, 24)) + rng.normal(size=(20, 6))[:, pools]
+    contrast = Contrast.of(np.arange(24) % (12 if paired else 24), treated, np.empty((24, 0)))
+    found = estimate_differences(contrast.in_pools(np.eye(6)[pools]), values, np.ones((20, 24)))
+    averages = values.reshape(20, 6, 4).mean(axis=2)
+    peer = (stats.ttest_rel if paired else stats.ttest_ind)(averages[:, 3:], averages[:, :3], axis=1)
+    np.testing.assert_allclose(pvalues(found), peer.pvalue)
+
+
+def test_pools_that_cannot_be_compared_within_a_condition_are_no_replicates():
+    treated = np.arange(8) >= 4
+    contrast = Contrast.of(np.arange(8), treated, np.empty((8, 0)))
+    assert contrast.in_pools(np.eye(2)[treated.astype(int)]) is None
+    spread = np.repeat(np.eye(2), 2, axis=1)[treated.astype(int)] / 2
+    assert contrast.in_pools(spread) is None
+    assert contrast.in_pools(spread * np.random.default_rng(0).normal(1, 0.03, (8, 4))) is None
+
+
+def test_unequal_pools_give_a_variance_that_is_right_on_average():
+    rng, pools = np.random.default_rng(3), np.repeat(np.arange(6), [9, 3, 5, 3, 2, 2])
+    contrast = Contrast.of(np.arange(24), pools >= 2, rng.normal(size=(24, 1)))
+    values = rng.normal(size=(4000, 24)) + rng.normal(size=(4000, 6))[:, pools]
+    found = estimate_differences(contrast.in_pools(np.eye(6)[pools]), values, np.ones(values.shape))
+    assert found.variance.mean() == pytest.approx(found.beta.var(), rel=0.1)

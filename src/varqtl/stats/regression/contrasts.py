@@ -2,11 +2,12 @@
 
 A donor in both conditions gives the difference of its two units. Unless all donors do, each also
 gives its average, which is independent of that difference. Both kinds of row get their own
-variance between donors, and join one regression.
+variance between donors, and join one regression. Where pools go with the condition, the error
+comes from the differences between pools.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from varqtl.stats.regression.least_squares import (
 
 # Weights that follow a few residuals closely make those residuals look too small.
 _STEADYING = 2
+# Pools that move the estimate this much more than they move the residuals cannot be judged by them.
+_MOST_HIDDEN = 20
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Contrast:
     pairs: IntArray  # (2, donors): the reference's unit, and the condition's
     singles: IntArray
     design: FloatArray  # (units, k): intercept and covariates, and last the condition
+    pools: FloatArray | None = None  # (units, pools): where their cells are, if that matters
 
     @classmethod
     def of(cls, donors: IntArray, treated: BoolArray, covariates: FloatArray) -> "Contrast":
@@ -54,6 +58,14 @@ class Contrast:
         ones = np.ones((1, len(self.design)))
         tested = np.isfinite(estimate_differences(self, ones, ones).beta[0])
         return None if tested else "too_many_covariates"
+
+    def in_pools(self, pools: FloatArray) -> "Contrast | None":
+        """Return the contrast with these as its replicates, or None if they are too few."""
+        pooled, ones = replace(self, pools=pools), np.ones((1, len(pools)))
+        rows = _rows(pooled, ones, ones)
+        roots = rows.variances**-0.5
+        seen = _between_pools(rows, roots, *_condition(rows.design, roots))
+        return pooled if seen.on_estimate[0] <= _MOST_HIDDEN * seen.on_square[0] else None
 
 
 def contrast_given(
@@ -110,17 +122,21 @@ class _Rows(NamedTuple):
     design: FloatArray  # (genes, rows, k)
     variances: FloatArray
     shares: FloatArray  # (genes, pairs): the part of a pair's average that the condition has
+    pools: FloatArray  # (genes, rows, pools)
 
 
 def _rows(contrast: Contrast, values: FloatArray, noise: FloatArray) -> _Rows:
     """Return the pairs' differences and then, if there are singles, all donors' averages."""
     (first, second), singles = contrast.pairs, contrast.singles
-    design = np.broadcast_to(contrast.design, (len(values), *contrast.design.shape))
+    k, pools = contrast.design.shape[1], [] if contrast.pools is None else [contrast.pools]
+    columns = np.hstack([contrast.design, *pools])
+    design = np.broadcast_to(columns, (len(values), *columns.shape))
     steps, step_design = (each[:, second] - each[:, first] for each in (values, design))
     step_noise = noise[:, first] + noise[:, second]
-    within = _extra_variance(steps, step_design, step_noise)
+    within = _extra_variance(steps, step_design[..., :k], step_noise)
     if not len(singles):
-        return _Rows(steps, step_design, step_noise + np.nan_to_num(within), np.empty(0))
+        variances = step_noise + np.nan_to_num(within)
+        return _Rows(steps, step_design[..., :k], variances, np.empty(0), step_design[..., k:])
 
     precisions = 1 / (noise + np.nan_to_num(within) / 2)
     total = precisions[:, first] + precisions[:, second]
@@ -130,15 +146,17 @@ def _rows(contrast: Contrast, values: FloatArray, noise: FloatArray) -> _Rows:
         [design[:, first] + shares[:, :, None] * step_design, design[:, singles]]
     )
     average_noise = _ratio(np.ones(1), np.hstack([total, precisions[:, singles]]), np.inf)
-    between = _extra_variance(averages, average_design, average_noise)
+    between = _extra_variance(averages, average_design[..., :k], average_noise)
     # A lone pair cannot show how much its units differ, and is taken to be like two donors.
     within = np.where(np.isnan(within), 2 * between, within)
     variances = np.hstack([step_noise + within, average_noise + between])
+    design = np.hstack([step_design, average_design])
     return _Rows(
         np.hstack([steps, averages]),
-        np.hstack([step_design, average_design]),
+        design[..., :k],
         np.where(np.isnan(variances), np.inf, variances),
         shares,
+        design[..., k:],
     )
 
 
@@ -155,14 +173,73 @@ def _by_unit(contrast: Contrast, by_row: FloatArray, shares: FloatArray) -> Floa
     return result
 
 
+class _BetweenPools(NamedTuple):
+    """The pools' mean square, in whitened rows, and what a unit of variance between pools adds."""
+
+    square: FloatArray
+    dof: FloatArray
+    on_square: FloatArray
+    on_estimate: FloatArray  # to its variance, over what that of a row adds
+    on_residuals: FloatArray  # (genes, rows): to their squares
+
+
+def _between_pools(
+    rows: _Rows, roots: FloatArray, basis: FloatArray, by_row: FloatArray
+) -> _BetweenPools:
+    pools = rows.pools * roots[:, :, None]
+    left = pools - basis @ (basis.mT @ pools)
+    seen = _ratio(left, np.linalg.norm(pools, axis=1)[:, None], 0)
+    size = (seen**2).sum(axis=(1, 2))
+    size[size < COLLINEAR] = 0
+    spread = seen.mT @ left
+    total = (spread**2).sum(axis=(1, 2))
+    return _BetweenPools(
+        _ratio((((rows.values * roots)[:, None] @ seen) ** 2).sum(axis=(1, 2)), size),
+        _ratio(total**2, ((spread @ spread.mT) ** 2).sum(axis=(1, 2))),
+        _ratio(total, size),
+        _ratio(((by_row[:, None] @ pools) ** 2).sum(axis=(1, 2)), (by_row**2).sum(axis=1)),
+        (left**2).sum(axis=2),
+    )
+
+
+def _with_pools(
+    pools: _BetweenPools, square: FloatArray, dof: FloatArray, on_square: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the mean square that the estimate's error goes by, and its degrees of freedom.
+
+    It mixes that of the pools with the rows' `square`, so that the pools' effect counts as much
+    as it does in the estimate. Equal pools of one condition each give the pools' own.
+    """
+    gap = np.maximum(pools.on_square - on_square, COLLINEAR * pools.on_square)
+    weight = np.maximum((pools.on_estimate - on_square) / gap, 0)
+    mixed = weight * pools.square + (1 - weight) * square
+    # Beyond the pools' own, neither the variance between pools nor that within may be negative.
+    most = pools.square * np.maximum(pools.on_estimate / pools.on_square, 1)
+    mixed = np.where(weight > 1, np.clip(mixed, pools.square, most), mixed)
+    part = np.where(weight > 1, 1, _ratio(weight * pools.square, mixed, 1))
+    return mixed, 1 / (part**2 / pools.dof + (1 - part) ** 2 / dof)
+
+
+def _known_rows(contrast: Contrast, values: FloatArray, noise: FloatArray) -> _Rows:
+    known = np.isfinite(values)
+    return _rows(contrast, np.where(known, values, 0), np.where(known, noise, np.inf))
+
+
+def less_covariates(contrast: Contrast, values: FloatArray, noise: FloatArray) -> FloatArray:
+    """Return one gene's values (units,) as they would be at the average of the covariates."""
+    rows = _known_rows(contrast, values[None], noise[None])
+    roots = rows.variances[0] ** -0.5
+    effects = np.linalg.lstsq(rows.design[0] * roots[:, None], rows.values[0] * roots, 1e-8)[0]
+    return values - (contrast.design - contrast.design.mean(axis=0))[:, :-1] @ effects[:-1]
+
+
 def estimate_differences(contrast: Contrast, values: FloatArray, noise: FloatArray) -> Differences:
     """Estimate the condition's effect on values (genes, units) with sampling variances `noise`.
 
     Conditions that differ in mean or depth differ in noise, by more than the weights know. So the
     variance is the HC2 sandwich, with Bell and McCaffrey's degrees of freedom.
     """
-    known = np.isfinite(values)
-    rows = _rows(contrast, np.where(known, values, 0), np.where(known, noise, np.inf))
+    known, rows = np.isfinite(values), _known_rows(contrast, values, noise)
     roots = rows.variances**-0.5
     basis, by_row = _condition(rows.design, roots)
     whitened, free = rows.values * roots, freedom(roots, basis)
@@ -174,10 +251,17 @@ def estimate_differences(contrast: Contrast, values: FloatArray, noise: FloatArr
     overlap = basis.mT @ (weights[:, :, None] * basis)
     spread = (weights**2 * (2 * free - 1)).sum(axis=1) + (overlap**2).sum(axis=(1, 2))
     coefficients = _by_unit(contrast, by_row * roots, rows.shares)
+    square, dof = _ratio(squares, seen), _ratio(seen**2, spread)
+    if contrast.pools is not None:
+        pools = _between_pools(rows, roots, basis, by_row)
+        on_square = _ratio((weights * pools.on_residuals).sum(axis=1), seen)
+        square, dof = _with_pools(pools, square, dof, on_square)
+    variance = square * parts.sum(axis=1)
+    ok = (seen > COLLINEAR * parts.sum(axis=1)) & np.isfinite(variance)
     return Differences(
-        np.where(seen > COLLINEAR * parts.sum(axis=1), (by_row * whitened).sum(1), np.nan),
-        _ratio(squares * parts.sum(axis=1), seen),
-        np.maximum(_ratio(seen**2, spread), 1),
+        np.where(ok, (by_row * whitened).sum(axis=1), np.nan),
+        variance,
+        np.maximum(dof, 1),
         (coefficients**2 * np.where(known, noise, 0)).sum(axis=1),
         coefficients,
     )

@@ -1,0 +1,62 @@
+"""What it can do to a gene that one condition's droplets hold more foreign RNA than the other's.
+
+It moves all genes at once, each by an amount that is known but for one factor. So the genes
+together show that factor, and conditions with equal shares lose nothing by the allowance.
+"""
+
+import numpy as np
+
+from varqtl.arrays import FloatArray
+from varqtl.stats.regression.interval import opened
+from varqtl.stats.traits.foreign import Foreign
+from varqtl.stats.traits.kinds import DISPERSION, MEAN, Trait
+
+FEWEST_GENES = 20
+# The share is an average over the conditions, so one of them may hold twice as much.
+_LARGEST_FACTOR = 2.0
+# Ambient RNA is richer in some genes than the cells are.
+_MARGIN = 1.25
+
+
+def foreign_parts(foreign: Foreign, molecules: FloatArray, sizes: FloatArray) -> FloatArray:
+    """Return (genes, 3): the share, and what it adds to a gene as ambient RNA and as doublets.
+
+    Those are in units of the gene's mean and its square, in cells of these `sizes` that hold the
+    genes' `molecules`. A droplet takes as much ambient RNA whatever the depth of its own cell.
+    """
+    rate = np.maximum(molecules, 1) / sizes.sum()
+    share = min(foreign.share * max(foreign.depth / sizes.mean(), 1), 0.9)
+    f = foreign.moments[0] / rate
+    second = np.maximum(foreign.moments[1] / rate**2, f * f) - 2 * f + 1
+    return np.column_stack([np.full(len(f), share), np.minimum(share * f, 1), share * second])
+
+
+def unequal_shares(
+    trait: Trait, parts: FloatArray, level: FloatArray, beta: FloatArray, se: FloatArray
+) -> FloatArray:
+    """Return differences (curves, genes) between which and 0 unequal shares may put `beta`.
+
+    `parts` are from `foreign_parts`, and `level` is the trait's average over both conditions.
+    """
+    share, ambient, doublets = parts.T
+    if trait == MEAN:
+        curves = np.array([ambient - share])
+    else:
+        # Ambient RNA is alike in all cells, so it dilutes their own differences.
+        diluted = np.minimum(ambient if trait == DISPERSION else share, 0.5)
+        curves = np.array([-2 * level * diluted / (1 - diluted), np.minimum(doublets, level)])
+    known = np.isfinite(se)
+    if known.sum() < FEWEST_GENES:
+        return np.vstack([curves, -curves])
+    return np.array([each * _factor((each / se)[known], (beta / se)[known]) for each in curves])
+
+
+def _factor(x: FloatArray, z: FloatArray) -> float:
+    """Return the slope of least absolute deviations, less what chance could make of it."""
+    x, z = x[x != 0], z[x != 0]
+    if not len(x):
+        return 0.0
+    middle = [np.quantile(s * z / x, 0.5, weights=abs(x), method="inverted_cdf") for s in (1, -1)]
+    slope = (middle[0] - middle[1]) / 2
+    slope = _MARGIN * opened(slope, slope**2 * (x @ x) * 2 / np.pi)
+    return float(np.clip(slope, -_LARGEST_FACTOR, _LARGEST_FACTOR))
