@@ -1,4 +1,4 @@
-"""susieR and coloc, as independent checks. VARQTL_RSCRIPT names an Rscript that has both."""
+"""susieR, coloc and mashr, as independent checks. VARQTL_RSCRIPT names an Rscript with them."""
 
 import os
 import subprocess
@@ -28,7 +28,7 @@ for (i in seq_len(number())) {
 """
 
 
-def _in_r(program, numbers):
+def in_r(program, numbers):
     with tempfile.TemporaryDirectory() as folder:
         np.concatenate([np.ravel(each) for each in numbers], dtype=float).tofile(f"{folder}/in")
         Path(folder, "run.R").write_text(
@@ -40,6 +40,10 @@ def _in_r(program, numbers):
             [RSCRIPT, "run.R"], cwd=folder, env=one_thread, check=True, capture_output=True
         )
         return np.fromfile(f"{folder}/out")
+
+
+def has_package(name):
+    return bool(RSCRIPT and in_r(f"writeBin(1 * requireNamespace('{name}'), out)", [0])[0])
 
 
 def _as_sample(units, residuals, n):
@@ -56,11 +60,11 @@ def susie_in_r(windows):
     for units, residuals, n in windows:
         numbers += [[n, len(units)], _as_sample(units, residuals, n).T]
     ends = np.cumsum([len(units) + 1 for units, *_ in windows])
-    found = np.split(_in_r("loadNamespace('susieR')" + _SUSIE, numbers), ends[:-1])
+    found = np.split(in_r("loadNamespace('susieR')" + _SUSIE, numbers), ends[:-1])
     return [each[1:] for each in found], np.array([each[0] for each in found])
 
 
 def coloc_in_r(pairs):
     """Return coloc's H0 to H4, for pairs of (a signal's ln BF, GWAS beta, se, prior SD)."""
     numbers = [len(pairs), *(part for pair in pairs for part in (len(pair[0]), *pair))]
-    return _in_r(_COLOC, numbers).reshape(-1, 5)
+    return in_r(_COLOC, numbers).reshape(-1, 5)

@@ -1,6 +1,7 @@
 """The object that commands return: a results folder, read on request."""
 
 import copy
+import itertools
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
@@ -96,9 +97,9 @@ class Results:
     def summary(self) -> str:
         """Say what was used, what was dropped and why, what was found, and where the files are."""
         lines: list[str] = []
-        for each in ANALYSES:
-            if entry := self.folder.finished(each.name):
-                lines += [*each.part("show", "summary")(entry), ""]
+        for part, each in itertools.product(("headline", "summary"), ANALYSES):
+            if (entry := self.folder.finished(each.name)) and (say := each.part("show", part)):
+                lines += [*say(entry), ""]
         for name in self.folder.waiting():
             lines += [f"A run of `{name}` has not finished. The same command continues it.", ""]
         names = (REPORT, *(table.file for _, table in TABLES.values()), RECORD)
@@ -121,6 +122,10 @@ class Results:
         """Return a table's Parquet file or folder of parts, or say how to get that table."""
         analysis = TABLES[table.name][0]
         entry, asked_by = self.folder.finished(analysis.name), table.when or analysis.asked_by
+        if table.lacking and not any(
+            name.startswith(table.file) for name in (entry or {}).get("files", ())
+        ):
+            raise InputError(f"{self.name}: it has no {table.file}. {table.lacking}")
         if asked_by and not (entry and entry["options"].get(table.when, True)):
             raise InputError(
                 f"{self.name}: it has no {table.name.replace('_', ' ')}. Run "

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import varqtl
-from varqtl.scan.scores import scores_of
-from varqtl.scan.walk import MainTraits
+from varqtl.scan.scores import read_stored, scores_given, scores_of
+from varqtl.scan.walk import MainTraits, walk
 from varqtl.stats.regression.prepared import Adjustment, prepare_traits
 from varqtl.stats.traits.kinds import BULK
 from varqtl.stats.traits.records import pack
@@ -58,3 +58,15 @@ def test_scores_come_as_groups_by_variants(fit_arguments, map_arguments, tmp_pat
     expected = rows.pivot(index="group", columns="position", values="z")
     assert len(expected) > 1
     np.testing.assert_allclose(scores.z, expected, rtol=1e-3, atol=1e-4)
+
+    scan, stretch = results.scan, scores.stretch
+    traits, genes = MainTraits(scan, ("mean",)), scan.parts[0]
+    stored = read_stored(tmp_path / "nominal.parquet" / "part-00000.parquet", stretch)
+    (read,) = scores_of(scan, traits, genes, stretch, stored)
+    np.testing.assert_allclose([read.z, read.beta], [scores.z, scores.beta], rtol=1e-3, atol=1e-4)
+    for parts, beta in zip(scores.parts, scores.beta, strict=True):
+        assert (np.sign(stretch.dosages[scores.rows] @ parts) == np.sign(beta)).all()
+
+    given = scores_given(scan, traits, scores, walk(scan, traits, genes), [scores.rows[3]])
+    assert np.isnan(given.z[:, 3]).all()
+    np.testing.assert_allclose(given.parts @ stretch.dosages[scores.rows[3]], 0, atol=1e-3)

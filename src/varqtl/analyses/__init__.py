@@ -7,11 +7,22 @@ from varqtl.analyses.contexts.spec import CONTEXTS
 from varqtl.analyses.control.spec import CONTROL
 from varqtl.analyses.finemap.spec import FINEMAP
 from varqtl.analyses.fit.spec import FIT
+from varqtl.analyses.joint.spec import JOINT
 from varqtl.analyses.trans.spec import TRANS
 from varqtl.folder.analysis import Analysis
 
 # Each comes after those that it depends on.
-ANALYSES: tuple[Analysis, ...] = (FIT, MAP, CONTEXTS, FINEMAP, COLOCALISE, TRANS, CONTROL, COMPARE)
+ANALYSES: tuple[Analysis, ...] = (
+    FIT,
+    MAP,
+    JOINT,
+    CONTEXTS,
+    FINEMAP,
+    COLOCALISE,
+    TRANS,
+    CONTROL,
+    COMPARE,
+)
 # Their options are those of `map` and `run`.
 ADDED_TO_MAP = tuple(each for each in ANALYSES if each.command == "map" and each is not MAP)
 TABLES = {table.name: (each, table) for each in ANALYSES for table in each.tables}

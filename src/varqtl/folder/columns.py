@@ -25,6 +25,7 @@ class Table:
     row: str
     columns: tuple[Column, ...]
     when: str = ""  # the option that asks for it, if its step can be without it
+    lacking: str = ""  # if only some studies have it, what to tell the others
 
     @property
     def name(self) -> str:

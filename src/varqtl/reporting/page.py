@@ -14,6 +14,7 @@ from varqtl.analyses.cis.relatives import has_structure, relatedness_summary
 from varqtl.analyses.cis.spec import QTLS
 from varqtl.analyses.compare.plots import volcano
 from varqtl.analyses.compare.spec import COMPARISON
+from varqtl.analyses.control.show import joint_rates
 from varqtl.analyses.fit import plots as of_fits
 from varqtl.analyses.fit.plots import MAX_DOTS_PER_ROW, MAX_ROWS
 from varqtl.folder.folder import Folder
@@ -102,7 +103,7 @@ def _sections(results: Results, steps: dict[str, Any]) -> list[Section]:
         if each.name in steps and (make := each.part("plots", "sections"))
         for section in make(results, steps[each.name])
     ]
-    return sorted(found, key=lambda section: section.aside)
+    return sorted(found, key=lambda section: (section.aside, section.id != "joint"))
 
 
 def _scan(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
@@ -110,8 +111,12 @@ def _scan(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
     tally, top = accounts.tally(step), listings.top_hits(hits)
     table = results.file(QTLS)
     tested = [trait for trait, total in tally.totals.items() if total["tested"]]
+    joint = steps.get("joint", {"traits": (), "groups": ()})
+    study = {each["trait"]: each for each in joint["traits"]}
     return {
         "tally": tally,
+        "study": {trait: study[trait] for trait in tested if trait in study},
+        "together": {(each["group"], each["trait"]): each["together"] for each in joint["groups"]},
         "follow_ups": list(accounts.follow_ups(hits)),
         "hits": listings.hit_listing(hits, top) if len(hits) else None,
         "nearest": listings.nearest_listing(results) if tested and hits.empty else None,
@@ -178,6 +183,7 @@ def _calibration(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
         "verdict": calibration.judge(scan, control, halves, folder_word(results.folder)),
         "halves": [half for half in halves if half.above_half.total],
         "control": calibration.control_shares(control) if control else None,
+        "joint": list(joint_rates(control)) if control else [],
         "picture": draw(of_scans.negative_control, (7.4, 2.4), results) if control else None,
     }
 

@@ -1,18 +1,29 @@
 """A phenotype's scores in all groups, for the analyses that look at the groups together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from scipy import special
 
+from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
+from varqtl.folder.columns import KEY
 from varqtl.scan.genotypes import Stretch
 from varqtl.scan.opened import Key, Phenotype, Scan
-from varqtl.scan.walk import Traits, walk
+from varqtl.scan.walk import Neighbours, Traits, walk
 from varqtl.stats.regression.null_model import estimate_effects
 from varqtl.stats.regression.prepared import PreparedTrait
 from varqtl.stats.regression.variants import Panel, centre
+
+_STATISTICS = ("neg_log_pvalue", "beta", "se")
+# Each test's rows of the stretch and its `_STATISTICS`, by group, gene and trait.
+Stored = Mapping[tuple, tuple[IntArray, FloatArray]]
 
 
 @dataclass(frozen=True)
@@ -26,33 +37,115 @@ class Scores:
     z: FloatArray  # the normal quantile of the p-value, with the sign of the effect
     beta: FloatArray
     se: FloatArray
-    tested: dict[int, tuple[PreparedTrait, Panel]]  # by group: its null model and its window
+    parts: FloatArray  # (groups, samples) whose product with a variant's dosages is its plain score
 
 
-def scores_of(scan: Scan, traits: Traits, phenotypes: Sequence[Phenotype]) -> Iterator[Scores]:
-    """Yield the scores of each phenotype and trait that some group can test."""
-    stretch, numbers = scan.stretch(phenotypes), {g.name: n for n, g in enumerate(scan.groups)}
-    found: dict[tuple, dict[int, tuple[PreparedTrait, Panel]]] = {}
+class _InGroup(NamedTuple):
+    rows: IntArray
+    statistics: FloatArray
+    parts: FloatArray
+
+
+def scores_of(
+    scan: Scan,
+    traits: Traits,
+    phenotypes: Sequence[Phenotype],
+    stretch: Stretch | None = None,
+    stored: Stored | None = None,
+) -> Iterator[Scores]:
+    """Yield the scores of each phenotype and trait that some group can test.
+
+    Statistics that the scan has `stored` are not computed again.
+    """
+    stretch = stretch or scan.stretch(phenotypes)
+    found: dict[tuple, dict[str, _InGroup]] = {}
     for some in walk(scan, traits, phenotypes, stretch=stretch):
-        for key in traits.keys(some.group.name):
+        for key in traits.keys(group := some.group.name):
             nulls = traits.prepare(some, key)
             for own, null, window in zip(some.phenotypes, nulls, some.windows, strict=True):
-                if len(window.rows) and not isinstance(null, str):
-                    groups = found.setdefault((own, tuple(key.items())), {})
-                    groups[numbers[some.group.name]] = null, window
-    for (own, items), tested in found.items():
-        rows = np.unique(np.concatenate([window.rows for _, window in tested.values()]))
-        arrays = np.full((3, len(scan.groups), len(rows)), np.nan)
-        for number, (null, window) in tested.items():
-            arrays[:, number, rows.searchsorted(window.rows)] = _statistics(null, window)
-        z, beta, se = arrays
-        yield Scores(own, dict(items), stretch, rows, z, beta, se, tested)
+                if isinstance(null, str) or not len(window.rows):
+                    continue
+                if stored is None:
+                    tested = _statistics(null, window)
+                elif not (tested := stored.get((group, *own.labels.values(), *key.values()))):
+                    continue
+                groups = found.setdefault((own, tuple(key.items())), {})
+                groups[group] = _InGroup(*tested, _parts(null, some))
+    for (own, items), groups in found.items():
+        interrupts.check()
+        wanted = np.zeros(len(stretch.positions), bool)
+        for each in groups.values():
+            wanted[each.rows] = True
+        if wanted.any():
+            yield _gathered(scan, own, dict(items), stretch, np.flatnonzero(wanted), groups)
 
 
-def _statistics(trait: PreparedTrait, window: Panel) -> FloatArray:
-    null = trait.null
-    regressors = null.regressors(centre(window.dosages, trait.used))
-    columns = estimate_effects(null, regressors).columns()
-    logs, beta = columns["neg_log_pvalue"], columns["beta"]
-    z = np.copysign(special.ndtri_exp(-logs * np.log(10) - np.log(2)), beta)
-    return np.where(regressors.testable, [z, beta, columns["se"]], np.nan)[:, window.patterns]
+def scores_given(
+    scan: Scan, traits: Traits, plain: Scores, walked: Iterable[Neighbours], given: Sequence[int]
+) -> Scores:
+    """Score a phenotype again with some rows as covariates. `walked` is the walk of it alone."""
+    groups = {}
+    for some in walked:
+        (window,) = some.windows
+        (null,) = traits.prepare(some, plain.key, [row for row in given if row in window.rows])
+        if not isinstance(null, str) and len(window.rows):
+            rows, statistics = _statistics(null, window)
+            kept = np.isin(rows, plain.rows)
+            groups[some.group.name] = _InGroup(rows[kept], statistics[:, kept], _parts(null, some))
+    return _gathered(scan, plain.phenotype, plain.key, plain.stretch, plain.rows, groups)
+
+
+def read_stored(path: Path, stretch: Stretch) -> Stored:
+    """Read one part of a scan's nominal statistics, in which each test's rows are together."""
+    file, found = pq.ParquetFile(path, read_dictionary=[*KEY, "variant"]), {}
+    ids = stretch.variants["variant"].combine_chunks()
+    for index in range(file.num_row_groups):
+        table = file.read_row_group(index, [*KEY, "variant", *_STATISTICS], use_threads=False)
+        if not len(table):
+            continue
+        *keys, variants = (table[name].combine_chunks() for name in (*KEY, "variant"))
+        places = pc.index_in(variants.dictionary, ids.cast(variants.dictionary.type))
+        rows = places.fill_null(-1).to_numpy()[variants.indices.to_numpy()]
+        values = np.array([table[name].to_numpy() for name in _STATISTICS], np.float32)
+        changes = np.any([np.diff(each.indices.to_numpy()) for each in keys], axis=0)
+        starts = np.append(0, np.flatnonzero(changes) + 1)
+        names = zip(*(each.take(pa.array(starts)).to_pylist() for each in keys), strict=True)
+        for name, start, stop in zip(names, starts, [*starts[1:], len(rows)], strict=True):
+            found[name] = rows[start:stop], values[:, start:stop]
+    return found
+
+
+def _statistics(trait: PreparedTrait, window: Panel) -> tuple[IntArray, FloatArray]:
+    regressors = trait.null.regressors(centre(window.dosages, trait.used))
+    effects = estimate_effects(trait.null, regressors)
+    lead = int(effects.r2.argmax())
+    factors = trait.factors(window.dosages[lead], effects.beta[lead], effects.plain_se[lead])
+    columns, testable = effects.resized(*factors).columns(), regressors.testable[window.patterns]
+    statistics = np.array([columns[name] for name in _STATISTICS])
+    return window.rows[testable], statistics[:, window.patterns[testable]]
+
+
+def _parts(trait: PreparedTrait, some: Neighbours) -> FloatArray:
+    parts = trait.null.whitening.transposed(trait.null.residuals)
+    return np.bincount(some.group.columns[trait.used], parts, some.stretch.values.shape[1])
+
+
+def _gathered(
+    scan: Scan,
+    phenotype: Phenotype,
+    key: Key,
+    stretch: Stretch,
+    rows: IntArray,
+    groups: Mapping[str, _InGroup],
+) -> Scores:
+    arrays = np.full((3, len(scan.groups), len(rows)), np.nan)
+    parts = np.zeros((len(scan.groups), stretch.values.shape[1]))
+    for number, group in enumerate(scan.groups):
+        if own := groups.get(group.name):
+            places = slice(None) if len(own.rows) == len(rows) else rows.searchsorted(own.rows)
+            arrays[:, number, places], parts[number] = own.statistics, own.parts
+    logs, beta, se = arrays
+    z = special.ndtri(0.5 * np.exp(-np.log(10) * np.minimum(logs, 300)))
+    if (far := logs > 300).any():
+        z[far] = special.ndtri_exp(-logs[far] * np.log(10) - np.log(2))
+    return Scores(phenotype, key, stretch, rows, np.copysign(z, beta), beta, se, parts)

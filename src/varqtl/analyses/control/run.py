@@ -1,6 +1,6 @@
 """The negative control on the user's own counts, for every method side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,8 @@ import pandas as pd
 
 from varqtl import interrupts
 from varqtl.analyses.control.spec import CONTROL, CONTROL_RATES, CONTROL_TESTS, ControlOptions
-from varqtl.analyses.control.stats import Pool, control_pvalues
+from varqtl.analyses.control.stats import Pool, control_pvalues, plant
+from varqtl.analyses.joint.spec import JOINT
 from varqtl.folder import tables
 from varqtl.folder.analysis import Request
 from varqtl.folder.atomic import Parts
@@ -19,12 +20,13 @@ from varqtl.options import ScanFiles, ScanOptions
 from varqtl.readers.columns import check_stated
 from varqtl.scan.contamination import settle
 from varqtl.scan.inputs import ScanInputs, scannable_store
-from varqtl.scan.opened import Scan
+from varqtl.scan.opened import Key, Scan
 from varqtl.scan.plan import prepare_scan
 from varqtl.scan.recall import INPUTS, inputs_of, keep_frames, recorded_files
 from varqtl.scan.walk import MainTraits, Neighbours, small_windows, walk
 from varqtl.seeds import generator
 from varqtl.stats.permutation.scan import WindowTest
+from varqtl.stats.regression.prepared import PreparedTrait, prepare_trait
 from varqtl.stats.traits.kinds import DISPERSION
 from varqtl.stats.traits.methods import METHODS
 from varqtl.stats.traits.records import enough_molecules
@@ -73,7 +75,12 @@ def run(options: ControlOptions, work: Workspace) -> Facts:
         f"Thinning and scanning, {counted(options.shuffles, 'shuffle')} of each gene",
         small_windows(scan) * groups * options.shuffles * len(METHODS),
     )
-    return {"rates": _write_tables(scan, parts, work), "contamination": shares}
+    facts = {"rates": _write_tables(scan, parts, work), "contamination": shares}
+    if (joint := scan.folder.finished(JOINT.name)) and scan.path == Scan.of(scan.folder).path:
+        names = tuple(each["trait"] for each in joint["traits"])
+        shuffles = [_Planted(scan, names, shares, options.seed, n) for n in range(options.shuffles)]
+        facts["joint"] = JOINT.part("control", "false_calls")(scan, shuffles, options.seed, work)
+    return facts
 
 
 def _scan(options: ControlOptions, work: Workspace) -> Scan:
@@ -115,6 +122,38 @@ class _Control:
             key = {"group": group.name, "gene_id": gene.gene_id, "shuffle": shuffle}
             rows += [key | {"method": method, "p_beta": pvalue} for method, pvalue in found]
         return rows
+
+
+@dataclass(frozen=True)
+class _Planted(MainTraits):
+    """The scan's traits, where one variant has changed a gene's mean before dispersion is taken.
+
+    All groups get that variant and one kind of foreign RNA, so that their errors can add up.
+    """
+
+    shares: dict[str, float]
+    seed: int
+    shuffle: int
+
+    def prepare(
+        self, some: Neighbours, key: Key, given: Sequence[int] = ()
+    ) -> list[PreparedTrait | str]:
+        if key["trait"] != DISPERSION.name:
+            return super().prepare(some, key, given)
+        return [self._dispersion(one) for one in some.singly()]
+
+    def _dispersion(self, one: Neighbours) -> PreparedTrait | str:
+        (gene,), (window,), group, store = one.phenotypes, one.windows, one.group, self.scan.store
+        if not len(window.rows) or not enough_molecules(one.records[0][group.units], DISPERSION):
+            return "not_tested"
+        shared = generator(self.seed, gene.gene_id, "joint control", self.shuffle)
+        ambient, turns = shared.random() < 0.5, shared.random(len(one.stretch.positions))
+        (causal,) = window.dosages_of([window.rows[turns[window.rows].argmax()]])
+        pool = Pool(store.counts(gene.partition, gene.row), store.size_factors, **self.shares)
+        rng = generator(self.seed, gene.gene_id, group.name, "joint control", self.shuffle)
+        cells, units = self.scan.cells(gene, group)
+        records = METHODS[self.scan.plan["method"]](plant(cells, units, causal, pool, rng, ambient))
+        return prepare_trait(records[0, units], DISPERSION, group.adjustments[DISPERSION.name])
 
 
 def _write_tables(scan: Scan, parts: Parts, work: Workspace) -> list[dict[str, Any]]:

@@ -26,6 +26,20 @@ def summary(step: Record) -> Iterator[str]:
                 f"  The test allowed for {percent(shares['allowed'])} of foreign RNA, so "
                 "`weighted` may fail. That matters for droplets, and not for plates."
             )
+    yield from (f"  {sentence}" for sentence in joint_rates(step))
+
+
+def joint_rates(step: Record) -> Iterator[str]:
+    for each in step.get("joint", ()):
+        hits, false = each["real_hits"], min(each["expected_false"], each["real_hits"])
+        implied = f" That implies about {false:,.0f} false genes among the real {hits:,}." * bool(
+            hits
+        )
+        yield (
+            f"With the groups together, {each['called']:,} of "
+            f"{counted(each['n_tests'], 'shuffled gene')} would be called for {each['trait']} at "
+            f"a false discovery rate of 5%.{implied}"
+        )
 
 
 def _planted(shares: Record) -> str:
@@ -42,3 +56,5 @@ def methods(step: Record) -> Iterator[str]:
         f"with probability exp(−{-CONTROL_EFFECT:g} × dosage) of one variant, {mixed}and "
         "dispersion was scanned again."
     )
+    if step.get("joint"):
+        yield "The joint step was repeated under its prior, with one shuffle for all groups."

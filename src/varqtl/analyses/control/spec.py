@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from varqtl.analyses.cis.spec import MAP
 from varqtl.analyses.fit.spec import FIT
+from varqtl.analyses.joint.spec import JOINT
 from varqtl.folder.analysis import Analysis
 from varqtl.folder.columns import FLOAT, GENE, GENE_LEVEL, GROUP, INT, METHOD, Column, Table
 from varqtl.options import ScanFiles, ScanOptions, option, within
@@ -47,6 +48,7 @@ CONTROL = Analysis(
     (CONTROL_RATES, CONTROL_TESTS),
     command="control",
     needs=(FIT,),
+    uses=(JOINT,),
     follows=MAP,
     followed=("fits", *(each.name for each in _OF_THE_SCAN)),
     edition=2,

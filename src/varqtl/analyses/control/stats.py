@@ -39,21 +39,31 @@ def control_pvalues(
     """Yield each method that can test one gene in the donors `units`, with its `p_beta`."""
     shuffled = window.shuffled(rng.permutation(len(units)))
     causal = shuffled.dosages_of([rng.choice(shuffled.rows)])[0]
-    planted = _plant(cells, units, np.exp(CONTROL_EFFECT * causal), pool, rng)
+    planted = plant(cells, units, causal, pool, rng)
     for name, method in METHODS.items():
         trait = prepare_trait(method(planted)[0, units], DISPERSION, adjustment)
         if not isinstance(result := test.scan(trait, shuffled, int(rng.integers(2**63))), str):
             yield name, result.p_beta
 
 
-def _plant(
-    cells: Expression, units: IntArray, keep: FloatArray, pool: Pool, rng: np.random.Generator
+def plant(
+    cells: Expression,
+    units: IntArray,
+    causal: FloatArray,
+    pool: Pool,
+    rng: np.random.Generator,
+    ambient: bool | None = None,
 ) -> Expression:
-    """Thin each donor's own molecules, and then add foreign ones, which know no genotype."""
+    """Thin each donor's own molecules, and then add foreign ones, which know no genotype.
+
+    Those are `ambient` RNA, or else doublets. By default chance decides.
+    """
+    keep = np.exp(CONTROL_EFFECT * causal)
     sizes = cells.design.size_factors
     others = pool.counts.with_counts(rng.binomial(pool.counts.counts, keep.mean()))
     # Soup and doublets pull opposite ways, and together they could hide each other.
-    shares = (pool.planted, 0.0) if rng.random() < 0.5 else (0.0, pool.planted / 2)
+    ambient = rng.random() < 0.5 if ambient is None else ambient
+    shares = (pool.planted, 0.0) if ambient else (0.0, pool.planted / 2)
     own = cells.thinned(units, keep, rng).counts
     foreign = Foreign.of(pool.allowed, others, pool.sizes)._replace(sizes=sizes)
     return dataclasses.replace(

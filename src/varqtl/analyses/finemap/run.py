@@ -16,6 +16,7 @@ from varqtl.analyses.finemap.spec import (
     FinemapOptions,
 )
 from varqtl.analyses.finemap.stats import FineMap, fine_map
+from varqtl.analyses.joint.spec import JOINT
 from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
 from varqtl.folder.steps import Facts, Workspace
@@ -43,7 +44,10 @@ def run(options: FinemapOptions, work: Workspace) -> Facts:
     found = [tables.read_parts(FINEMAPPED, done), tables.read_parts(CREDIBLE_SETS, sets)]
     for table, rows in zip((FINEMAPPED, CREDIBLE_SETS), found, strict=True):
         work.write(table, rows)
-    return _facts(*map(tables.to_frame, found))
+    facts = _facts(*map(tables.to_frame, found))
+    if work.folder.finished(JOINT.name):
+        facts["joint"] = JOINT.part("sets", "write_sets")(work)
+    return facts
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,12 @@ def summary(step: Record) -> Iterator[str]:
             for each in hits
         ]
         yield from aligned(["trait", *names.values()], rows)
+    for each in step.get("joint", ()):
+        size = f", with a median size of {each['median_size']:g}" if each["sets"] else ""
+        yield (
+            f"  With the groups together, {each['sets']:,} of the "
+            f"{counted(each['signals'], 'signal')} for {each['trait']} have a set{size}."
+        )
     if step["dropped_sets"]:
         yield (
             f"  Dropped {counted(step['dropped_sets'], 'set')} that foreign RNA or a few extreme "
@@ -39,6 +45,8 @@ def methods(step: Record) -> Iterator[str]:
         "95% credible set was kept if its variants had |r| ≥ 0.5, and its lead had p ≤ 0.01 in the "
         "scan's test given the other leads."
     )
+    if step.get("joint"):
+        yield "Joint signals got 95% credible sets from their Bayes factors in all groups at once."
     if any(step["with_mean"].values()):
         yield (
             "Signals of a gene's mean and dispersion were colocalised from their Bayes factors "

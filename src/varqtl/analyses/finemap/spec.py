@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from varqtl.analyses.cis.spec import MAP, SHARED_WITH_MEAN
 from varqtl.analyses.contexts.spec import CONTEXTS
+from varqtl.analyses.joint.spec import JOINT, JOINT_PIPS, JOINT_SETS
 from varqtl.folder.analysis import Analysis
 from varqtl.folder.columns import (
     ASSOCIATION,
@@ -95,10 +96,10 @@ FINEMAP = Analysis(
     __package__,
     FinemapOptions,
     "finemap",
-    (FINEMAPPED, CREDIBLE_SETS, PIPS),
+    (FINEMAPPED, CREDIBLE_SETS, PIPS, JOINT_SETS, JOINT_PIPS),
     command="map",
     asked_by="finemap",
     needs=(MAP,),
-    uses=(CONTEXTS,),
+    uses=(JOINT, CONTEXTS),
     follows=MAP,
 )

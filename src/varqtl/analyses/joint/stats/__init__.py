@@ -1,0 +1,1 @@
+"""The joint model. It takes arrays, and knows nothing of files or tables."""

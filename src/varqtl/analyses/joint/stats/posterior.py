@@ -1,0 +1,99 @@
+"""What a signal's scores and the prior say of each group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from varqtl.analyses.joint.stats.calls import LABEL_FROM
+from varqtl.analyses.joint.stats.patterns import Likelihood
+from varqtl.analyses.joint.stats.prior import Prior
+from varqtl.analyses.joint.stats.signals import Signal
+from varqtl.arrays import FloatArray
+
+SHARING = ("all", "some", "one", "undecided")
+# The prior odds of a further signal, in a gene that has one.
+_FURTHER_ODDS = 0.25
+# A gene is split only if the chance of being false is under this for each signal, and for one.
+_DOUBTFUL, _SURE = 0.4, 0.05
+# From this loss of |z| to the scan's own test, a group may have an effect that the test hides.
+_WITHHELD = 1.0
+# A whole window is weighed under the masks that come within this ln ratio of the best, at its
+# likeliest variants.
+_FAR_BEHIND, _LIKELIEST = 7.0, 30
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Of one signal. The arrays are by tested group, and are for the lead variant's ALT allele."""
+
+    signal: Signal
+    log_bf: float
+    error: float  # the chance that there is no such signal
+    # The same, or that its effects are next to nothing. Half of those show the wrong sign.
+    doubt: float
+    beta: FloatArray
+    sd: FloatArray
+    lfsr: FloatArray
+    absence: FloatArray  # the chance that the signal is real and leaves the group alone
+    sharing: str
+
+
+def interpret(signals: Sequence[Signal], prior: Prior) -> tuple[float, list[Posterior]]:
+    """Take what `find_signals` gave. Return the gene's error rate, and its signals by strength."""
+    whole = posterior(signals[0], prior, prior.share / (1 - prior.share))
+    split = [posterior(signal, prior, _FURTHER_ODDS) for signal in signals[1:]]
+    split = sorted((each for each in split if each.error < _DOUBTFUL), key=lambda e: -e.log_bf)
+    found = split if len(split) > 1 and split[0].error < _SURE else [whole]
+    return min(each.doubt for each in [whole, *found]), found
+
+
+def posterior(signal: Signal, prior: Prior, odds: float) -> Posterior:
+    """Take the prior `odds` that the signal is real."""
+    likelihood = Likelihood(signal, prior.patterns)
+    (factors, top), masks = likelihood.factors, likelihood.masks
+    weights = factors * np.outer(prior.classes @ likelihood.classes, prior.shapes)[..., None]
+    total = weights.sum()
+    weights /= total
+    by_mask, sizes = weights.sum(axis=(1, 2)), masks.sum(axis=1)
+    log_odds = np.log(odds * total) + top
+    error = special.expit(-log_odds) + special.expit(log_odds) * by_mask[sizes == 0].sum()
+    on = np.minimum(special.expit(log_odds) * by_mask @ masks, 1)
+    mean, square, positive = likelihood.moments(weights) * on
+    lfsr = 1 - np.maximum(positive, on - positive)
+    # Other groups lend nothing to one whose whole estimate could be foreign RNA.
+    lfsr[signal.explained] = 1
+    hidden = (signal.withheld > _WITHHELD) & (on < LABEL_FROM)
+    chances = [
+        by_mask[sizes == len(on)].sum(),
+        by_mask[(sizes > 1) & (sizes < len(on))].sum(),
+        by_mask[sizes == 1].sum(),
+    ]
+    sure = (1 - error) * max(chances) >= LABEL_FROM and len(on) > 1 and not hidden.any()
+    unit = prior.patterns.unit
+    return Posterior(
+        signal,
+        float(np.log(total) + top),
+        float(error),
+        float(np.minimum(2 * lfsr - (1 - on), 1).min()),
+        unit * mean,
+        unit * np.sqrt(np.maximum(square - mean**2, 0)),
+        lfsr,
+        np.where(hidden, 0, 1 - error - on),
+        SHARING[int(np.argmax(chances)) if sure else -1],
+    )
+
+
+def variant_log_bfs(signal: Signal, prior: Prior) -> FloatArray:
+    """Return the ln BF of each of a signal's variants, under the masks that hold its posterior."""
+    likelihood = Likelihood(signal, prior.patterns)
+    masks, chances = likelihood.masks, prior.classes @ likelihood.classes
+    real = masks.any(axis=1)
+    masks, priors = masks[real], np.log(np.outer(chances[real], prior.shapes))[..., None]
+    likeliest = likelihood.log_bfs(masks, _LIKELIEST) + priors + signal.log_weights[:_LIKELIEST]
+    support = likeliest.max(axis=(1, 2))
+    kept = support > support.max() - _FAR_BEHIND
+    logs = (likelihood.log_bfs(masks[kept]) + priors[kept]).reshape(-1, len(signal.variants))
+    tops = logs.max(axis=0)
+    return tops + np.log(np.exp(np.maximum(logs - tops, -50)).sum(axis=0))
