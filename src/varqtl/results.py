@@ -184,9 +184,12 @@ class Results:
 
     def gwas(self, name: str) -> pd.DataFrame:
         """Return a GWAS's effects per copy of ALT, in the windows that have a credible set."""
-        files = {each["name"]: each["file"] for each in self.folder.require("coloc")["studies"]}
+        files = self.folder.require(COLOCALISE.name)["studies"]
+        name = self.choose("GWAS", name, list(dict.fromkeys(each["name"] for each in files)))
         directory = self.folder.home(COLOCALISE.name) / COLOCALISE.directory
-        return pd.read_parquet(directory / files[self.choose("GWAS", name, [*files])])
+        columns = ["chromosome", "position", "ref", "alt", "gwas_beta", "gwas_se"]
+        own = (directory / each["file"] for each in files if each["name"] == name)
+        return pd.concat((pd.read_parquet(f, columns=columns) for f in own), ignore_index=True)
 
     def pips(self, group: Choice = None, gene: Choice = None, trait: Choice = None) -> pd.DataFrame:
         """Return every variant of the hits' windows, with its PIP and each set's Bayes factor."""

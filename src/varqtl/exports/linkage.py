@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from isal import igzip
 
 from varqtl.analyses.finemap.hits import Hits
 from varqtl.analyses.finemap.stats import Whitened
@@ -14,6 +15,8 @@ from varqtl.folder.tables import write_tsv
 from varqtl.progress import track
 from varqtl.results import Choice, Results
 
+_NUMBERS_AT_ONCE = 500_000
+
 
 def write_linkage(
     variants: pa.Table, matrix: FloatArray, names: tuple[str, str, str], destination: Destination
@@ -21,8 +24,12 @@ def write_linkage(
     stem, group, trait = names
     write_tsv(variants, destination.new(f"{stem}.z.tsv", "ld", group, trait))
     path = destination.new(f"{stem}.ld.tsv.gz", "ld", group, trait)
-    with pa.output_stream(path, compression="gzip") as file:
-        np.savetxt(file, matrix, "%.6f", "\t")
+    n, step = len(matrix), _NUMBERS_AT_ONCE // len(matrix) + 1
+    with igzip.IGzipFile(path, "wb", compresslevel=1, mtime=0) as file:
+        for start in range(0, n, step):
+            texts = pa.array(matrix[start : start + step].astype(float).round(6).ravel())
+            rows = pa.ListArray.from_arrays(range(0, len(texts) + 1, n), texts.cast(pa.string()))
+            file.write("\n".join([*pc.binary_join(rows, "\t").to_pylist(), ""]).encode())
 
 
 def export_linkage(

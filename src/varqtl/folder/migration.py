@@ -135,7 +135,10 @@ def _complete(root: Path, step: str, entry: dict[str, Any]) -> None:
     elif step in ("finemap", "trans"):
         entry["inputs"], options[step] = {}, True
     elif step == "coloc":
-        kept = ("path", "digest", "given_sd")
+        for each in entry["studies"]:
+            each |= dict.fromkeys(("chain", "series", "others", "effect_allele", "fst"))
+        entry["gwas"] = [each | {"basis": None, "genes": None} for each in entry["studies"]]
+        kept = ("path", "digest", "given_sd", "chain", "series")
         studies = {each["name"]: {key: each[key] for key in kept} for each in entry["studies"]}
         entry["options"] = {"p12": options["p12"], "gwas": studies}
 

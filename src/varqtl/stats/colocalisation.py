@@ -1,7 +1,5 @@
 """Whether two signals have one causal variant (Giambartolomei et al. 2014; Wallace 2021)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from varqtl.arrays import FloatArray
@@ -13,25 +11,6 @@ BINARY_SD, QUANTITATIVE_SD = 0.2, 0.15
 _PLAUSIBLE_SIZES = (1e3, 1e7)
 # A summary counts a hypothesis whose probability is above this.
 LIKELY = 0.8
-_LEAST_OVERLAP = 0.5
-
-
-@dataclass(frozen=True)
-class Pair:
-    n_variants: int
-    overlap: float  # the share of the first signal's probability in the variants that both have
-    hypotheses: FloatArray | None = None  # None where that is too little to judge by
-    best: int = -1  # the likeliest variant under H4
-
-
-def colocalise(first: FloatArray, second: FloatArray, prior_both: float) -> Pair:
-    """Compare two signals' ln BF, where the second has NaN for the variants that it lacks."""
-    shared = np.isfinite(second)
-    n, overlap = int(shared.sum()), min(float(probabilities(first)[shared].sum()), 1.0)
-    if overlap < _LEAST_OVERLAP:
-        return Pair(n, overlap)
-    found = hypotheses(first[shared], second[shared], prior_both)
-    return Pair(n, overlap, found, int(np.nanargmax(first + second)))
 
 
 def hypotheses(first: FloatArray, second: FloatArray, prior_both: float = PRIOR_BOTH) -> FloatArray:

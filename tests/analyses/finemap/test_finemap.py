@@ -69,7 +69,8 @@ def test_coloc_tells_shared_variants_from_others(colocalised, small_study):
     expected = pairs["shared"].map({True: "pp_h4", False: "pp_h3"}).fillna("pp_h1")
     assert list(pairs.filter(like="pp_h").idxmax(axis=1)) == list(expected)
     assert expected.nunique() == 3
-    assert "at most one GWAS signal" in colocalised.summary()
+    n = small_study.gwas_truth["shared"].sum()
+    assert f"gwas shares a variant with {n} of " in colocalised.summary()
 
 
 def test_each_gwas_joins_the_others_and_alleles_may_be_swapped(
@@ -77,6 +78,7 @@ def test_each_gwas_joins_the_others_and_alleles_may_be_swapped(
 ):
     gwas = pd.read_csv(small_study.gwas, sep="\t")
     swapped = gwas.assign(effect_allele="A", other_allele="G", odds_ratio=1 / gwas["odds_ratio"])
+    swapped["effect_allele_frequency"] = 1 - gwas["effect_allele_frequency"]
     swapped.to_csv(other := tmp_path / "gwas.tsv.gz", sep="\t", index=False)
     varqtl.coloc(copy, gwas=small_study.gwas)
     assert command("coloc", copy.path, "--gwas", other).exit_code == 0
@@ -93,11 +95,11 @@ def test_each_gwas_joins_the_others_and_alleles_may_be_swapped(
     assert varqtl.coloc(copy, gwas=other, overwrite=True).coloc["gwas"].nunique() == 1
 
 
-def test_a_gwas_that_lacks_a_signals_variants_gives_no_verdict(copy, small_study, tmp_path):
+def test_a_gwas_that_lacks_a_signals_window_gives_no_verdict(copy, small_study, tmp_path):
     gene = copy.credible_sets["gene_id"].iloc[0]
     gwas, lost = (
         pd.read_csv(small_study.gwas, sep="\t"),
-        copy.credible_sets.query("gene_id == @gene"),
+        copy.pips(gene=gene),
     )
     gwas[~gwas["base_pair_location"].isin(lost["position"])].to_csv(tmp_path / "a.csv", index=False)
     pairs = varqtl.coloc(copy, gwas=tmp_path / "a.csv").coloc

@@ -1,174 +1,174 @@
 """Set each credible set against GWAS, and keep what was read of them."""
 
-import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from varqtl.analyses.coloc import studies
 from varqtl.analyses.coloc.spec import COLOC, COLOCALISE, ColocOptions, GwasFiles
-from varqtl.analyses.finemap.spec import EFFECT, FINEMAP, HIT, HIT_KEY, PIPS, FinemapOptions
+from varqtl.analyses.coloc.stats import MOST_DIVERGENCE, TESTED
+from varqtl.analyses.coloc.studies import Given
+from varqtl.analyses.coloc.verdicts import Gwas, PartJudge, mapped_windows
+from varqtl.analyses.finemap.spec import FINEMAP, FINEMAPPED, PIPS, FinemapOptions
 from varqtl.errors import InputError
 from varqtl.folder import tables
 from varqtl.folder.analysis import Request
 from varqtl.folder.fingerprints import describe_files
 from varqtl.folder.folder import Folder
 from varqtl.folder.steps import Facts, Workspace
-from varqtl.options import paths_of
 from varqtl.progress import track
-from varqtl.readers.files import refuse_repeated_files
-from varqtl.readers.gwas import SITE, GwasFile, open_gwas
-from varqtl.stats import colocalisation as stats
+from varqtl.readers.genome import recorded_numbering
+from varqtl.readers.gwas import SITE, Chain
+from varqtl.results import Results
+from varqtl.scan.opened import Scan
+from varqtl.stats.colocalisation import LIKELY
+from varqtl.stats.traits.kinds import MEAN, VARIANCE
+from varqtl.wording import counted
 
-# A GWAS as the step records it: name, path, digest, given_sd, and what was found in it.
-Study = dict[str, Any]
-
-_SUFFIXES = r"(\.(tsv|txt|csv|regenie|h|f))*(\.(gz|bgz|zst))?$"
-_SHOWN = ("variant", *SITE, *(column.name for column in EFFECT), "gwas_beta", "gwas_se")
-_HIT_NAMES = [column.name for column in HIT]
+_LOCUS = 500_000  # Shared variants that are closer than this are one locus.
+_GENES_NAMED = 8
 
 
 def requests(folder: Folder, given: GwasFiles, asked: ColocOptions, afresh: bool) -> list[Request]:
     """Add some GWAS to those of a folder, or with `afresh` put them in their place."""
-    scan = folder.require("map")
-    if not (files := [open_gwas(path) for path in paths_of(given.gwas)]):
-        raise InputError("--gwas is missing. Give a file of GWAS summary statistics.")
-    refuse_repeated_files(file.path for file in files)
+    numbering = recorded_numbering(scan := folder.require("map"))
+    chain = None if given.chain is None else Chain(given.chain, numbering)
     held = {} if afresh else (folder.finished(COLOCALISE.name) or {}).get("options", {})
-    studies = held.get("gwas", {})
-    for file in files:
+    files, opened = studies.add(held.get("gwas", {}), given.gwas, given.prior_sd, chain, numbering)
+    if not opened:
+        raise InputError("--gwas is missing. Give a file of GWAS summary statistics.")
+    for file in opened.values():
         file.check_build(scan["inputs"]["genotypes"].get("build"))
-        studies = _with(studies, file, given.prior_sd)
-    options = ColocOptions.of(held | asked.chosen | {"gwas": studies})
+    options = ColocOptions.of(held | asked.chosen | {"gwas": files})
     return [
         Request(FINEMAP, FinemapOptions(True, scan["options"]["fdr"])),
-        Request(COLOCALISE, options, opened={str(f.path.absolute()) for f in files}, afresh=afresh),
+        Request(COLOCALISE, options, opened=opened, afresh=afresh),
     ]
-
-
-def _with(studies: dict[str, Study], file: GwasFile, prior_sd: float | None) -> dict[str, Study]:
-    """Add a GWAS, in place of one from the same path, or of the same name and content."""
-    path, stem = file.path.absolute(), re.sub(_SUFFIXES, "", file.path.name, count=1)
-    new = {"path": str(path), "digest": describe_files([path])["digest"], "given_sd": prior_sd}
-    others = {
-        name: each
-        for name, each in studies.items()
-        if each["path"] != new["path"] and (name, each["digest"]) != (stem, new["digest"])
-    }
-    names = (stem, path.name, f"{path.parent.name}/{stem}", str(path))
-    return others | {next(name for name in names if name and name not in others): new}
 
 
 def run(options: ColocOptions, work: Workspace) -> Facts:
-    """Colocalise the folder's present sets. A GWAS is read again only if they are new to it."""
-    folder, sets = work.folder, work.folder.require(FINEMAP.name)["id"]
-    earlier = (work.before.finished(COLOCALISE.name) or {}).get("studies", ())
-    held = {(each["digest"], each["given_sd"]): each for each in earlier}
+    """Colocalise the folder's present sets. What an earlier run did for the same sets is kept."""
+    scan, before = Scan.of(work.folder), work.before.finished(COLOCALISE.name)
     work.directory.mkdir(exist_ok=True)
-    sites, studies, notes = _sites(folder), [], []
-    for name, given in track(options.gwas.items(), "Reading the GWAS", len(options.gwas)):
-        study = held.get((given["digest"], given["given_sd"]), {}) | given | {"name": name}
-        named = given["path"] in (work.opened.get(COLOCALISE.name) or ())
-        if named or (study["read_for"] != sets and _unchanged(study)):
-            work.unread.append(describe_files([Path(study["path"])]))
+    pips = work.folder.home(FINEMAP.name) / PIPS.file
+    files, notes = _read_all(options, work, scan, pips)
+    found = [
+        _joined(name, files, options.p12, work) for name in dict.fromkeys(f["name"] for f in files)
+    ]
+    done = [(each["name"], each["basis"]) for each in before["gwas"]] if before else []
+    kept = [each["name"] for each in found if (each["name"], each["basis"]) in done]
+    parts = work.scratch("verdicts")
+    new = [_as_gwas(each, files, work.directory) for each in found if each["name"] not in kept]
+    mapped = Results(work.folder).table(FINEMAPPED).query("n_sets > 0")
+    work.executor.complete(
+        PartJudge(scan, pips, new, options.p12, parts),
+        [part for part, _ in scan.by_part(mapped)] if new else [],
+        parts.part,
+        f"Colocalising {counted(mapped['n_sets'].sum(), 'set')}",
+    )
+    rows = tables.read_parts(COLOC, parts)
+    if kept:
+        old = pq.read_table(Results(work.before).file(COLOC))
+        rows = pa.concat_tables([rows, old.filter(pc.field("gwas").isin(kept))])
+    own = [rows.filter(pc.field("gwas") == each["name"]) for each in found]
+    work.write(COLOC, pa.concat_tables(own))
+    tallies = [each | _tally(table.to_pandas()) for each, table in zip(found, own, strict=True)]
+    return {"studies": files, "gwas": tallies, "notes": notes}
+
+
+def _read_all(
+    options: ColocOptions, work: Workspace, scan: Scan, pips: Path
+) -> tuple[list[Given], list[str]]:
+    """Read the files that are new, or to which the sets are. Return all, and notes."""
+    sets, names = work.folder.require(FINEMAP.name)["id"], studies.names_of(options.gwas)
+    earlier = (work.before.finished(COLOCALISE.name) or {}).get("studies", ())
+    numbering = recorded_numbering(work.folder.require("map"))
+    opened, sites, files, notes = work.opened.get(COLOCALISE.name) or {}, _sites(pips), [], []
+    for label, given in track(options.gwas.items(), "Reading the GWAS", len(options.gwas)):
+        study = next((each for each in earlier if each | given == each), {}) | given
+        current = study.get("read_for") == sets and study["others"]
+        file = opened.get(label) or (None if current else studies.reopened(given, numbering))
+        if file:
+            work.unread.extend(describe_files([path]) for path, _ in studies.inputs_of(given))
             try:
-                study |= _read(study, sites, work.directory) | {"read_for": sets}
+                study |= studies.read(file, given, sites, scan.genotypes, work.directory)
+                study["read_for"] = sets
             except InputError:  # One that covered the old hits need not cover the new.
-                if named:
+                if label in opened:
                     raise
         elif study["read_for"] != sets:
             notes.append(
-                f"The file of {name} has moved or changed, so it covers only the windows that had "
-                "a set before. Give it to `varqtl coloc` again for the others."
+                f"{label} {'has moved or changed' if given['path'] else 'was a data frame'}, so it "
+                "covers only the windows that had a set before. Give it to `varqtl coloc` again "
+                "for the others."
             )
-        work.keep([f"{COLOCALISE.directory}/{study['file']}"])
-        studies.append(study)
-    found = [
-        pa.concat_tables([COLOC.schema.empty_table(), *_rows(folder, each, options.p12)])
-        for each in studies
-    ]
-    work.write(COLOC, pa.concat_tables(found))
-    facts = [s | _verdicts(rows.to_pandas()) for s, rows in zip(studies, found, strict=True)]
-    return {"studies": facts, "notes": notes}
+        own = filter(None, (study["file"], study["others"]))
+        work.keep(f"{COLOCALISE.directory}/{name}" for name in own)
+        files.append(study | {"name": names[label]})
+    return files, notes
 
 
-def _unchanged(study: Study) -> bool:
-    path = Path(study["path"])
-    return path.is_file() and describe_files([path])["digest"] == study["digest"]
+def _sites(pips: Path) -> pd.DataFrame:
+    parts = (mapped_windows(file, ["variant", *SITE, "af"]) for file in sorted(pips.glob("part-*")))
+    return pd.concat(each.drop_duplicates(SITE) for each in parts).drop_duplicates(
+        SITE, ignore_index=True
+    )
 
 
-def _mapped(folder: Folder) -> Iterator[pd.DataFrame]:
-    """Yield, part by part, the windows of the hits that have a set."""
-    for file in sorted((folder.home(FINEMAP.name) / PIPS.file).glob("part-*")):
-        rows = pq.ParquetFile(file).read()
-        yield rows.filter(pc.greater(pc.list_value_length(rows["log_bfs"]), 0)).to_pandas()
+def _joined(name: str, files: list[Given], p12: float, work: Workspace) -> dict[str, Any]:
+    """Describe a GWAS by the file that has most of it. `basis` is all that its verdicts rest on."""
+    own = [each for each in files if each["name"] == name]
+    largest = max(own, key=lambda each: (each["matched"], each["file"]))
+    basis = [work.folder.require(FINEMAP.name)["id"], COLOCALISE.edition, p12, largest["prior_sd"]]
+    basis += sorted([each["file"], each["read_for"]] for each in own)
+    return {"name": name, "basis": basis} | {k: largest[k] for k in ("prior_sd", "prior", "fst")}
 
 
-def _sites(folder: Folder) -> pd.DataFrame:
-    parts = [rows[[*SITE, "af"]].drop_duplicates(SITE) for rows in _mapped(folder)]
-    return pd.concat(parts).drop_duplicates(SITE, ignore_index=True)
+def _as_gwas(gwas: dict[str, Any], files: list[Given], directory: Path) -> Gwas:
+    own = [each for each in files if each["name"] == gwas["name"]]
+    return Gwas(
+        gwas["name"],
+        [directory / each["file"] for each in own if each["matched"]],
+        [directory / each["others"] for each in own if each["others"]],
+        gwas["prior_sd"],
+        (gwas["fst"] or 0) <= MOST_DIVERGENCE,
+    )
 
 
-def _read(study: Study, sites: pd.DataFrame, path: Path) -> dict[str, Any]:
-    matches = open_gwas(study["path"]).match(sites[SITE])
-    found = matches.sites.merge(sites)
-    prior_sd, prior = study["given_sd"], "as given"
-    if prior_sd is None and (matches.binary or found.empty):
-        prior_sd, prior = stats.BINARY_SD, "on the log odds"
-    elif prior_sd is None:
-        sd = stats.trait_sd(*(found[name].to_numpy() for name in ("se", "af", "n")))
-        prior_sd, prior = stats.QUANTITATIVE_SD * sd, f"for a trait with an SD of {sd:.3g}"
-    file = f"gwas-{study['digest']}.parquet"
-    kept = found[SITE].assign(gwas_beta=found["beta"], gwas_se=found["se"])
-    tables.write_frame(kept, path / file)
-    counts = {"rows": matches.n_rows, "sites": len(sites), "matched": len(found)}
-    return counts | {
-        "left_out": matches.left_out,
-        "prior_sd": prior_sd,
-        "prior": prior,
-        "file": file,
+def _tally(rows: pd.DataFrame) -> dict[str, Any]:
+    """Count each gene once, under the first of these that any of its sets shows."""
+    kinds = {
+        "share_a_variant": rows["pp_h4"] > LIKELY,
+        "unclear": (rows["status"] == TESTED)
+        & (rows[["pp_h3", "pp_h4"]].max(axis=1) <= LIKELY)
+        & (rows["pp_h0"] + rows["pp_h1"] <= LIKELY),
+        "with_another_variant": rows["pp_h3"] > LIKELY,
+        "with_no_GWAS_signal": rows["status"] == TESTED,
+        "with_no_verdict": rows["status"] != TESTED,
     }
-
-
-def _rows(folder: Folder, study: Study, p12: float) -> Iterator[pa.Table]:
-    gwas = pd.read_parquet(folder.home(COLOCALISE.name) / COLOCALISE.directory / study["file"])
-    for windows in _mapped(folder):
-        if windows.empty:
-            continue
-        near = gwas[gwas["position"].between(windows["position"].min(), windows["position"].max())]
-        windows = windows.merge(near.astype(windows[SITE].dtypes), on=SITE, how="left")
-        columns, rows = {name: windows[name].to_numpy() for name in windows}, []
-        for own in windows.groupby(HIT_KEY, dropna=False, sort=False).indices.values():
-            key = {name: columns[name][own[0]] for name in _HIT_NAMES} | {"gwas": study["name"]}
-            beta, se = columns["gwas_beta"][own], columns["gwas_se"][own]
-            theirs = stats.approximate_log_bfs(beta, se, study["prior_sd"])
-            for number, ours in enumerate(np.stack(columns["log_bfs"][own]).T, 1):
-                pair = stats.colocalise(ours, theirs, p12)
-                row = {
-                    "credible_set": number,
-                    "n_variants": pair.n_variants,
-                    "overlap": pair.overlap,
-                }
-                if pair.hypotheses is not None:
-                    row |= {f"pp_h{h}": each for h, each in enumerate(pair.hypotheses)}
-                    row |= {name: columns[name][own[pair.best]] for name in _SHOWN}
-                rows.append(key | row | {"status": "tested" if "pp_h4" in row else "low_overlap"})
-        yield tables.from_rows(COLOC, rows)
-
-
-def _verdicts(rows: pd.DataFrame) -> dict[str, Any]:
-    verdicts = {
-        "share_a_variant": int((rows["pp_h4"] > stats.LIKELY).sum()),
-        "have_another_variant": int((rows["pp_h3"] > stats.LIKELY).sum()),
-        "meet_no_GWAS_signal": int((rows["pp_h0"] + rows["pp_h1"] > stats.LIKELY).sum()),
-        "lack_their_variants_in_the_GWAS": int((rows["status"] != "tested").sum()),
-    }
+    seen, genes = set[str](), {}
+    for kind, own in kinds.items():
+        genes[kind] = len(new := set(rows["gene_id"][own]) - seen)
+        seen |= new
+    shared = rows[kinds["share_a_variant"]].sort_values("pp_h4", ascending=False, kind="stable")
+    steps = shared.sort_values("position").groupby("chromosome")["position"].diff()
+    # Any eQTL moves the variance too.
+    eqtls = shared["gene_id"][shared["trait"] == MEAN.name]
+    own = shared[(shared["trait"] != VARIANCE.name) | ~shared["gene_id"].isin(eqtls)]
+    first = shared.drop_duplicates("gene_id")
     return {
         "sets": len(rows),
-        "verdicts": verdicts | {"unclear": len(rows) - sum(verdicts.values())},
+        "genes": genes,
+        "loci": int((~(steps <= _LOCUS)).sum()),
+        "first": list(first["symbol"].fillna(first["gene_id"])[:_GENES_NAMED]),
+        "by_trait": own.groupby("trait")["gene_id"].nunique().to_dict(),
+        "weaker": int((shared.groupby("gene_id")["gwas_signal"].min() > 1).sum()),
+        "no_verdict": rows["status"][kinds["with_no_verdict"]]
+        .value_counts()
+        .sort_index()
+        .to_dict(),
     }

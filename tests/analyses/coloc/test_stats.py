@@ -1,0 +1,128 @@
+"""Verdicts on arrays, with a GWAS whose people are other than the cohort's."""
+
+import numpy as np
+import pytest
+
+from varqtl.analyses.coloc.imputation import complete
+from varqtl.analyses.coloc.stats import Associations, Lacking, Locus, standardised
+from varqtl.simulation.gwas import draw_scores
+from varqtl.stats.colocalisation import PRIOR_BOTH, approximate_log_bfs, hypotheses
+
+P, SEEDS = 80, range(5)
+NONE = Lacking(np.empty(0), np.empty(0), np.zeros(P))
+
+
+def people(n, rng, change=0.02):
+    """Return dosages (variants, people), in which r falls by 4% from one variant to the next."""
+    changes = rng.random((P, 2, n)) < np.r_[0.5, np.full(P - 1, change)][:, None, None]
+    return (changes.cumsum(axis=0) % 2).sum(axis=1).astype(np.float32)
+
+
+def study(seed, effects, change=0.02):
+    rng = np.random.default_rng(seed)
+    cohort, large = people(400, rng), people(4000, rng, change)
+    z = draw_scores(large, None, 0, rng) + np.corrcoef(large)[:, list(effects)] @ [
+        *effects.values()
+    ]
+    return cohort, z
+
+
+def locus(cohort, z, sizes=1.0, lacking=NONE, alike=True):
+    se = 0.01 / np.sqrt(sizes * np.ones(P))
+    gwas = Associations(z * se, se, sizes * np.ones(P), np.full(P, np.nan))
+    return Locus.of(standardised(cohort), gwas, lacking, 0.2, alike)
+
+
+def qtl(cohort, causal):
+    return (10 * np.corrcoef(cohort)[causal]) ** 2 / 2
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_one_signal_gives_colocs_own_answer(seed):
+    cohort, z = study(seed, {20: 10})
+    for causal in (20, 24, 60):
+        found = locus(cohort, z).judge(ours := qtl(cohort, causal), PRIOR_BOTH)
+        plain = hypotheses(ours, approximate_log_bfs(z * 0.01, np.full(P, 0.01), 0.2))
+        assert found.hypotheses == pytest.approx(plain)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_weaker_signal_is_found_with_its_own_sign(seed):
+    cohort, z = study(seed, {20: 22, 45: -9})
+    both = locus(cohort, z)
+    weaker, other = (both.judge(qtl(cohort, causal), PRIOR_BOTH) for causal in (45, 70))
+    assert (both.n_signals, weaker.rank, abs(z[45]) < 4) == (2, 2, True)
+    assert min(weaker.hypotheses[4], other.hypotheses[3]) > 0.9
+    assert weaker.signal.beta[45] == pytest.approx(-0.09, abs=0.035)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_very_strong_signal_leaves_no_others_behind(seed):
+    assert locus(*study(seed, {40: 80})).n_signals == 1
+
+
+def test_imputed_scores_are_those_of_a_regression_on_the_tags():
+    cohort, z = study(0, {20: 30})
+    units = standardised(cohort).units
+    beta = np.where((np.arange(P) == 20) | (np.arange(P) > 50), np.nan, z)
+    scores = complete(units, np.full(P, 0.5), beta, np.ones(P), np.ones(P))
+    r, tags = np.corrcoef(cohort), [19, 21]
+    weights = np.linalg.solve(r[np.ix_(tags, tags)], r[tags, 20])
+    assert scores.z[20] == pytest.approx(weights @ z[tags] / np.sqrt(weights @ r[tags, 20]), 1e-3)
+    assert np.isnan(scores.z[56:]).all()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_tags_stand_in_for_a_missing_variant(seed):
+    cohort, z = study(seed, {20: 12})
+    sparse = locus(cohort, np.where((np.arange(P) % 4 == 2) & (np.arange(P) < 60), z, np.nan))
+    same, other, far = (sparse.judge(qtl(cohort, causal), PRIOR_BOTH) for causal in (20, 40, 75))
+    assert (same.overlap < 0.1, same.tagged > 0.9, far.status) == (True, True, "low_overlap")
+    assert min(same.hypotheses[4], other.hypotheses[3]) > 0.9
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_variant_in_part_of_the_sample_can_still_be_the_cause(seed):
+    cohort, z = study(seed, {20: 15})
+    sizes = np.where(np.arange(P) == 20, 0.4, 1)
+    ours = np.where(np.arange(P) == 20, 50.0, 0)
+    assert locus(cohort, z * np.sqrt(sizes), sizes).judge(ours, PRIOR_BOTH).hypotheses[4] > 0.8
+
+
+def test_one_flipped_allele_is_no_signal():
+    cohort, z = study(0, {20: 15})
+    z[28] *= -1
+    found = locus(cohort, z)
+    assert (found.n_signals, found.signals.agrees) == (1, True)
+    assert found.judge(qtl(cohort, 20), PRIOR_BOTH).hypotheses[4] > 0.9
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_other_linkage_leaves_only_the_verdicts_that_need_none(seed):
+    cohort, z = study(seed, {20: 25, 26: 9}, change=0.3)
+    for found in (locus(cohort, z), locus(cohort, z, alike=False)):
+        assert found.judge(qtl(cohort, 20), PRIOR_BOTH).hypotheses[4] > 0.9
+        assert found.judge(qtl(cohort, 26), PRIOR_BOTH).status == "ld_mismatch"
+
+
+def test_a_signal_that_the_scan_did_not_test_gives_no_verdict():
+    cohort, z = study(0, {20: 12})
+    ours = qtl(cohort, 20)
+
+    def status(lacking, log_bfs=ours):
+        return locus(cohort, z, lacking=lacking).judge(log_bfs, PRIOR_BOTH).status
+
+    assert status(Lacking(np.array([z.max() + 0.2]), np.array([0.5]), NONE.beyond)) == "tested"
+    untested = {
+        status(Lacking(np.array([25.0]), np.array([0.02]), NONE.beyond)),
+        status(NONE._replace(beyond=np.full(P, 25.0))),
+        status(NONE, np.where(np.abs(np.arange(P) - 20) < 6, np.nan, ours)),
+    }
+    assert untested == {"gwas_signal_not_tested"}
+
+
+def test_a_rare_variants_shadow_is_no_weaker_signal():
+    cohort, z = study(0, {2: 32, 78: 6})
+    for frequency, status in ((0.1, "gwas_signal_not_tested"), (0.5, "tested")):
+        lacking = Lacking(np.array([31.0]), np.array([frequency]), NONE.beyond)
+        assert locus(cohort, z, lacking=lacking).judge(qtl(cohort, 78), PRIOR_BOTH).status == status
