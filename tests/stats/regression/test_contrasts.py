@@ -68,7 +68,9 @@ def test_equal_pools_give_the_t_test_of_their_averages(paired):
     contrast = Contrast.of(np.arange(24) % (12 if paired else 24), treated, np.empty((24, 0)))
     found = estimate_differences(contrast.in_pools(np.eye(6)[pools]), values, np.ones((20, 24)))
     averages = values.reshape(20, 6, 4).mean(axis=2)
-    peer = (stats.ttest_rel if paired else stats.ttest_ind)(averages[:, 3:], averages[:, :3], axis=1)
+    peer = (stats.ttest_rel if paired else stats.ttest_ind)(
+        averages[:, 3:], averages[:, :3], axis=1
+    )
     np.testing.assert_allclose(pvalues(found), peer.pvalue)
 
 
