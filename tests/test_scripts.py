@@ -12,14 +12,13 @@ BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 
 
 @pytest.mark.parametrize("name", CHECKS)
-def test_a_check_fills_its_place_on_the_calibration_page(name, tmp_path, capsys):
+def test_a_check_fills_its_place_on_its_page(name, tmp_path, capsys):
     assert main([name, "--tiny", "--threads", "1", "--out", str(tmp_path)]) == 0
     verdict, table = capsys.readouterr().out.split("\n", 1)
     if "skipped" in verdict:
         pytest.skip(verdict)
-    assert f"<!-- {name} -->\n{table.strip()}\n<!-- /" in (tmp_path / "calibration.md").read_text(
-        encoding="utf-8"
-    )
+    (page,) = tmp_path.glob("*.md")
+    assert f"<!-- {name} -->\n{table.strip()}\n<!-- /" in page.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
