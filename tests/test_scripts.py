@@ -1,5 +1,10 @@
-"""The verification and the benchmarks still run. Their figures come from full runs only."""
+"""The tiny run of each verification and benchmark gives a figure that a broken one would miss.
 
+A rate here comes from about a dozen tests, so the limits are those that chance keeps to. The
+figures in the docs come from full runs only.
+"""
+
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,43 +14,107 @@ import pytest
 from verification.__main__ import CHECKS, main
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+NULL = (0, 34)  # At a true 5%, five or more of twelve come once in 5,000.
+
+# For each script: columns of the first row that has them, with the limits of their first number.
+# A pair in place of a column also names the row, by the text of one of its cells.
+CHECKED = {
+    "no_effect": {"mean": NULL, "variance": NULL, "dispersion": NULL},
+    "mean_effect": {"gamma": NULL, "lognormal": NULL, "constant": NULL},
+    "constant_expression": {"weighted": NULL, "counts": (75, 100)},
+    "log_variance": {("100", "exact"): (0.0099, 0.01), ("100", "as printed"): (0.019, 0.02)},
+    "real_cells": {"weighted": (0, 20), "counts": (75, 100)},
+    "foreign_rna": {"default": NULL},
+    "foreign_real": {"default": (0, 24)},
+    "foreign_heavy": {"default": NULL, "allowed for": (25, 50)},
+    "leakage": {"mean": (50, 100), "marked `leakage`": (50, 100)},
+    "mean_tail": {"t test": (2, 20), "`pvalue`": (0, 2)},
+    "dispersion_power": {"found": (33, 100)},
+    "foreign_power": {"both": (25, 100), "power kept": (80, 100)},
+    "mean_power": {"varqtl": (15, 90)},
+    "real_linkage": {"eGenes, `summed`": (1, 6), "p ≤ 0.001": (0, 0)},
+    "window_edge": {("4.5", "`best`"): (50, 100), ("4.5", "`summed`"): (33, 100)},
+    "effect_sizes": {"beta / true slope": (0.85, 1.15), "95% intervals cover": (66, 100)},
+    "dispersion_sizes": {"beta / true slope": (0.6, 1.4), "bounds cover": (66, 100)},
+    "large_effects": {"beta / effect": (0.8, 1.2), ("+6", "beta / effect"): (0.9, 1.1)},
+    "batch_effect": {"without `--confounders`": (75, 100), "with `--confounders`": NULL},
+    "abundant_genes": {"dispersion": (0, 25)},
+    "cell_numbers": {"dispersion": NULL, ("`compare`, paired", "dispersion"): NULL},
+    "follow_up": {"driver `mean`": (75, 100), ("dispersion", "driver `dispersion`"): (66, 100)},
+    "context_nulls": {"both QTLs: mean": NULL, "eQTL, 5% soup: mean": NULL},
+    "context_power": {"beta / truth": (0.3, 1.7), "95% intervals that cover": (66, 100)},
+    "context_real_cells": {"eQTL: mean": NULL, "found": (50, 100)},
+    "cell_states": {"of them, not `state`": (0, 0)},
+    "fine_mapping": {"unrelated": (75, 100)},
+    "trans_tail": {("bulk, exponential", "`p_robust`"): (0, 2)},
+    "trans_null": {"loci where chance allows 5 a scan": (0, 15)},
+    "trans_power": {"found: mean": (100, 100), "false: mean": (0, 1)},
+    "conditions": {"no difference: mean": (0, 20), "found: mean × 1.5": (55, 100)},
+    "foreign_conditions": {"default": NULL},
+    "relatives": {"mean": NULL, "dispersion": NULL},
+    "relatives_power": {"varqtl": (0, 0.34), "true covariance": (0, 0.34)},
+    "mixed_model_peers": {"varqtl": (10, 10), "peer": (10, 10)},
+    "swaps": {
+        "sound runs that name nobody": (1, 1),
+        "swapped runs that name just the pair": (1, 1),
+    },
+    "power_predictions": {"`map`": (0.3, 1), "`power`": (0.65, 0.8)},
+}
+# No test is timed. Where a table holds only times, the limits are of a ratio, and wide.
+MEASURED = {
+    "context_cost": {"ratio": (0.01, 20)},
+    "context_peers": {"genes": (1, 1), "mean z": (-3, 5)},
+    "finemap_speed": {"hits": (15, 30), "sets": (15, 40)},
+    "first_run": {"× the second's CPU": (0.2, 5)},
+    "fit_accuracy": {"within 0.01 nat": (100, 100), "median estimate / truth": (0.97, 1.03)},
+    "fit_growth": {"donors": (20, 20), "× the first": (1, 1)},
+    "fit_peers": {"of 3 fits, at the optimum": (100, 100), "failed": (0, 0)},
+    "fit_speed": {"zeros": (5, 30), ("droplet, 50 donors × 200 cells", "zeros"): (85, 97)},
+    "relatives": {"memory": (0.05, 1)},
+    "scale": {"peak GiB": (0.05, 1)},
+    "scan_cells": {"genes": (3, 3), ("one thread", ""): (1, float("inf"))},
+    "scan_jaxqtl": {"of 2 eGenes, found at 5% FDR": (2, 2), "false ones": (0, 1)},
+    "scan_speed": {"genes": (608, 608), "genes at 5%": (250, 320)},
+    "trans_speed": {"variants": (1200, 1200), "peak GiB": (0.05, 1)},
+    "vcf_speed": {"× varqtl": (1, 1)},
+}
+
+
+def figure(text, column, row=None):
+    header, *lines = [
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()
+    ]
+    for before, cells in zip([header, *lines], lines, strict=False):
+        if cells[:1] and cells[0].startswith("---"):
+            header = before
+        elif column in header and len(cells) == len(header) and row in (None, *cells):
+            number = re.search(r"-?\d[\d,]*(\.\d+)?", cells[header.index(column)])
+            return float(number[0].replace(",", ""))
+    raise AssertionError(f"no {column!r} in {row or 'any row'} of\n{text}")
+
+
+def check_figures(text, limits):
+    for place, (low, high) in limits.items():
+        found = figure(text, *(place[::-1] if isinstance(place, tuple) else [place]))
+        assert low <= found <= high, f"{place} is {found} in\n{text}"
 
 
 @pytest.mark.parametrize("name", CHECKS)
-def test_a_check_fills_its_place_on_its_page(name, tmp_path, capsys):
+def test_a_check_gives_its_figures_to_its_page(name, tmp_path, capsys):
     assert main([name, "--tiny", "--threads", "1", "--out", str(tmp_path)]) == 0
     verdict, table = capsys.readouterr().out.split("\n", 1)
     if "skipped" in verdict:
         pytest.skip(verdict)
+    check_figures(table, CHECKED[name])
     (page,) = tmp_path.glob("*.md")
     assert f"<!-- {name} -->\n{table.strip()}\n<!-- /" in page.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "context_cost",
-        "context_peers",
-        "finemap_speed",
-        "first_run",
-        "fit_accuracy",
-        "fit_growth",
-        "fit_peers",
-        "fit_speed",
-        "relatives",
-        "scale",
-        "scan_cells",
-        "scan_jaxqtl",
-        "scan_speed",
-        "trans_speed",
-        "vcf_speed",
-    ],
-)
-def test_a_benchmark_prints_its_table(name, request):
+@pytest.mark.parametrize("name", MEASURED)
+def test_a_benchmark_gives_its_figures(name, request):
     if name in ("finemap_speed", "fit_accuracy", "scan_speed", "trans_speed", "vcf_speed"):
         request.getfixturevalue("data")
-    table = subprocess.check_output(
-        [sys.executable, BENCHMARKS / f"{name}.py", "--tiny"], text=True
-    )
-    header, rule, first, *_ = table.splitlines()
-    assert header.count("|") == rule.count("|") == first.count("|") > 3
+    text = subprocess.check_output([sys.executable, BENCHMARKS / f"{name}.py", "--tiny"], text=True)
+    check_figures(text, MEASURED[name])
+    if name == "fit_speed":
+        assert re.search(r"has \d{3,} arithmetic instructions on vectors and 0 calls", text)
