@@ -1,4 +1,4 @@
-"""Soup and doublets turn no mean effect into one of dispersion, in any step."""
+"""Ambient RNA and doublets turn no mean effect into one of dispersion, in any step."""
 
 import dataclasses
 
@@ -54,7 +54,7 @@ def test_the_record_the_summary_and_the_methods_say_what_was_allowed_for(scans):
     assert default.record["map"]["contamination"]["source"] == "assumed"
     assert "up to 8% (assumed" in default.summary()
     assert "The cells are one group" in default.summary()
-    assert "No foreign RNA is allowed for" in plain.summary()
+    assert "No ambient RNA or doublets are allowed for" in plain.summary()
 
 
 def test_the_control_fails_a_scan_that_ignores_foreign_rna():

@@ -12,6 +12,9 @@ class SimulationOptions(Options):
     cells: int | Range = option(Recipe.cells, "N", "Cells per donor.")
     genes: int = option(Recipe.genes, "N", "Genes.")
     variants: int = option(Recipe.variants, "N", "Linked variants per gene.")
+    cell_types: int = option(
+        Recipe.cell_types, "N", "Cell types. With several, one eQTL in four acts in only one."
+    )
     mean_qtls: int = option(Recipe.mean_qtls, "N", "Genes with a mean QTL.")
     dispersion_qtls: int = option(Recipe.dispersion_qtls, "N", "Genes with a dispersion QTL.")
     mean_effect: float = option(Recipe.mean_effect, "X", "Per allele, on the log scale.")
@@ -26,13 +29,12 @@ class SimulationOptions(Options):
     )
     batches: int = option(Recipe.batches, "N", "Batches, which cross donors.")
     covariates: int = option(Recipe.covariates, "N", "Donor covariates, which change the mean.")
-    soup: float | Range = option(
-        Recipe.soup, "SHARE", "The molecules that are loose RNA of the pool."
-    )
+    ambient: float | Range = option(Recipe.soup, "SHARE", "The molecules that are ambient RNA.")
+    soup: float | Range | None = option(None, "SHARE", "The earlier name of --ambient.")
     doublets: float | Range = option(
         Recipe.doublets, "SHARE", "The droplets that hold a second cell."
     )
-    pool_size: int = option(Recipe.pool_size, "N", "The donors that share soup and doublets.")
+    pool_size: int = option(Recipe.pool_size, "N", "The donors in a pool of droplets.")
     interactions: int = option(
         Recipe.interactions, "N", "Genes whose eQTL depends on the cells' state, condition or sex."
     )

@@ -38,7 +38,7 @@ class Simulation:
     genotypes: Path
     genes: Path
     covariates: Path
-    truth: pd.DataFrame  # gene_id, trait, variant, and effect per allele on the log scale
+    truth: pd.DataFrame  # gene_id, trait, variant, log effect per allele, and any cell_type
     gwas: Path  # of a disease
     gwas_truth: pd.DataFrame  # gene_id, its causal variant, and whether the gene's QTL `shared` it
     interactions: pd.DataFrame  # as `truth`, with the `context` that each effect depends on
@@ -93,6 +93,8 @@ def _described(recipe: Recipe) -> str:
 
 
 def checked_recipe(given: dict[str, Any]) -> Recipe:
+    if "ambient" in given:
+        given["soup"] = given.pop("ambient")
     for name in given.keys() & {"cells", "molecules", "dispersion", "soup", "doublets"}:
         given[name] = tuple(np.broadcast_to(given[name], 2).tolist())
     share = min(Recipe.mean_qtls, given.get("genes", Recipe.genes) // 2)
@@ -103,6 +105,7 @@ def checked_recipe(given: dict[str, Any]) -> Recipe:
         "cells": (1, 100_000),
         "genes": (1, 40_000),
         "variants": (1, 100_000),
+        "cell_types": (1, 100),
         "mean_qtls": (0, recipe.genes),
         "dispersion_qtls": (0, recipe.genes - recipe.mean_qtls - recipe.both_qtls),
         "interactions": (0, recipe.genes - recipe.mean_qtls - recipe.dispersion_qtls),
@@ -120,7 +123,7 @@ def checked_recipe(given: dict[str, Any]) -> Recipe:
     }
     for name, (low, high) in limits.items():
         for value in np.ravel(getattr(recipe, name)):
-            within(name.replace("_", "-"), value, low, high)
+            within(name.replace("soup", "ambient").replace("_", "-"), value, low, high)
     return recipe
 
 

@@ -65,9 +65,10 @@ def foreign_summary(step: Record) -> Iterator[str]:
     if not (entry := _entry(step)):
         return
     if not entry["share"]:
-        yield "  No foreign RNA is allowed for, as --contamination is 0."
+        yield "  No ambient RNA or doublets are allowed for, as --contamination is 0."
         return
-    yield f"  Soup and doublets are allowed for up to {percent(entry['share'])} ({_origin(entry)})."
+    share = percent(entry["share"])
+    yield f"  Ambient RNA and doublets are allowed for up to {share} ({_origin(entry)})."
     if entry["source"] == "assumed":
         yield "  --contamination sets another share, such as 0 for plates."
     if entry["one_group"]:
@@ -96,7 +97,7 @@ def foreign_methods(step: Record) -> Iterator[str]:
         yield "No allowance was made for ambient RNA or doublets."
         return
     yield (
-        "Effects on spread were counted only beyond the most that a difference in mean could "
-        f"cause through ambient RNA and doublets of up to {percent(entry['share'])} of molecules "
-        f"({_origin(entry)})."
+        "Effects on variance and dispersion were counted only beyond the most that a difference in "
+        f"mean could cause through ambient RNA and doublets of up to {percent(entry['share'])} of "
+        f"molecules ({_origin(entry)})."
     )

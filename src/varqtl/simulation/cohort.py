@@ -8,6 +8,7 @@ import scipy.sparse
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.seeds import generator
+from varqtl.simulation.cell_types import CellTypes
 from varqtl.simulation.contexts import CONTEXTS, Contexts
 from varqtl.simulation.droplets import Droplets
 from varqtl.simulation.expression import draw_counts
@@ -65,6 +66,10 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
     if recipe.interactions:
         contexts = Contexts.draw(donors, generator(recipe.seed, "contexts"))
         cells = cells.assign(**contexts.columns)
+    types, type_ids, homes = None, _ids("type", recipe.cell_types), dict[str, int | None]()
+    if recipe.cell_types > 1:
+        types = CellTypes.draw(recipe.cell_types, donors, generator(recipe.seed, "cell types"))
+        cells["cell_type"] = pd.Categorical.from_codes(types.types, type_ids)
     covariates = pd.DataFrame(
         rng.standard_normal((recipe.donors, recipe.covariates)).round(4),
         index=pd.Index(donor_ids, name="donor"),
@@ -94,6 +99,15 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
             exposures *= contexts.factors(
                 effects, dosage, generator(recipe.seed, gene.gene_id, "contexts")
             )
+        if types:
+            if "mean" in effects:
+                homes[gene.gene_id] = types.home(len(homes))
+            exposures *= types.factors(
+                effects.get("mean", 0) * dosage,
+                homes.get(gene.gene_id),
+                recipe.donor_sd / 2,
+                generator(recipe.seed, gene.gene_id, "cell types"),
+            )
         counts = draw_counts(exposures, donors, means, dispersions, recipe.family, rng)
         counts = droplets.fill(counts, rng) if droplets else counts
         columns.append(scipy.sparse.csc_array(counts.astype(np.int32)[:, None]))
@@ -102,6 +116,9 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
         traits.append((means, dispersions))
         truth += [(gene.gene_id, t, sites["variant"][causal], e) for t, e in effects.items()]
     planted = pd.DataFrame(truth, columns=["gene_id", "trait", "variant", "effect"])
+    if types:
+        own = {gene: type_ids[home] for gene, home in homes.items() if home is not None}
+        planted["cell_type"] = [own.get(g, "all") if t == "mean" else "all" for g, t, *_ in truth]
     interacts = planted["trait"].isin(CONTEXTS)
     interactions = planted[interacts].assign(context=planted["trait"][interacts], trait="mean")
     return Cohort(

@@ -13,6 +13,7 @@ class Recipe:
     cells: Range = (60, 140)  # per donor
     genes: int = 100
     variants: int = 20  # per gene
+    cell_types: int = 1
     mean_qtls: int = 5
     dispersion_qtls: int = 5
     both_qtls: int = 0  # genes in which one variant changes both

@@ -129,7 +129,7 @@ def _safeguards(step: Record, groups: list[Record], traits: list[str]) -> Iterat
     if guarded := [name for name in traits if KINDS[name].guarded]:
         yield (
             f"For {joined(guarded)}, each score took the larger of its model-based and its "
-            "sandwich variance, to guard against a few extreme donors."
+            "sandwich variance, so that a few extreme donors could not make a hit."
         )
 
 

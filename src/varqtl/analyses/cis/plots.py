@@ -67,7 +67,9 @@ def _foreign(step: Record) -> Iterator[Section]:
         return
     why = (
         "A droplet also holds RNA from other cells, through which a change in the mean can pass "
-        "for one in dispersion. So only the part of an effect that goes beyond this is tested and "
-        "reported, and genes with an eQTL often get a dispersion p-value near 1."
+        "for one in dispersion. So only the part of an effect that goes beyond this counts as "
+        "evidence, and genes with an eQTL often get a dispersion p-value near 1."
     )
-    yield Section("foreign", "Foreign RNA", "Foreign RNA", [why, " ".join(sentences)], aside=True)
+    yield Section(
+        "foreign", "Ambient RNA", "Ambient RNA and doublets", [why, " ".join(sentences)], aside=True
+    )

@@ -52,7 +52,7 @@ def methods(step: Record) -> Iterator[str]:
         yield "For variance and dispersion, conditions were subsampled to like numbers of cells."
     yield from foreign_methods(step)
     if step["edition"] > 2 and step["contamination"]["share"]:
-        yield "The conditions were allowed to differ in their shares of foreign RNA."
+        yield "The conditions were allowed to differ in their shares of ambient RNA and doublets."
     if any(each["paired_donors"] for each in step["comparisons"]):
         yield "Donors seen in both conditions were paired."
     yield "Residual variances were moderated across genes, where enough genes were tested."

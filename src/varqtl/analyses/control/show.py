@@ -23,8 +23,8 @@ def summary(step: Record) -> Iterator[str]:
         yield f"  Each gene was given a mean effect, and {_planted(shares)}."
         if shares["allowed"] < shares["planted"]:
             yield (
-                f"  The test allowed for {percent(shares['allowed'])} of foreign RNA, so "
-                "`weighted` may fail. That matters for droplets, and not for plates."
+                f"  The test allowed for {percent(shares['allowed'])} of ambient RNA and "
+                "doublets, so `weighted` may fail. That matters for droplets, and not for plates."
             )
     yield from (f"  {sentence}" for sentence in joint_rates(step))
 
@@ -44,7 +44,7 @@ def joint_rates(step: Record) -> Iterator[str]:
 
 def _planted(shares: Record) -> str:
     most = shares["planted"]
-    return f"either {percent(most)} of soup or {percent(most / 2)} of doublets"
+    return f"either {percent(most)} of ambient RNA or {percent(most / 2)} of doublets"
 
 
 def methods(step: Record) -> Iterator[str]:

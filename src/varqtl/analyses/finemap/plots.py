@@ -61,7 +61,7 @@ def sections(results: Results, step: Record) -> Iterator[Section]:
         "95% probability. The table gives each set's likeliest variant, with its probability (pip)."
     ]
     if dropped := step["dropped_sets"]:
-        cause = "that foreign RNA or a few extreme donors could have made"
+        cause = "that ambient RNA, doublets or a few extreme donors could have made"
         sentences.append(f"Not shown: {counted(dropped, 'set')} {cause}.")
     names = ["symbol", "variant", "pip", "set_size", "credible_set", *HIT, "beta", "purity", *SITE]
     yield Section(

@@ -29,8 +29,8 @@ def summary(step: Record) -> Iterator[str]:
         )
     if step["dropped_sets"]:
         yield (
-            f"  Dropped {counted(step['dropped_sets'], 'set')} that foreign RNA or a few extreme "
-            "donors could have made."
+            f"  Dropped {counted(step['dropped_sets'], 'set')} that ambient RNA, doublets or a few "
+            "extreme donors could have made."
         )
     if step["unconverged"]:
         yield f"  The fit did not settle for {counted(step['unconverged'], 'hit')}."

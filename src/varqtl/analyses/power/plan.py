@@ -146,7 +146,7 @@ class Plan:
         if study.trait == "dispersion":
             lines.append(
                 f"  an effect of {study.mean_effect:g} on the mean, and a test that allows for "
-                f"{100 * study.contamination:g}% of foreign RNA"
+                f"{100 * study.contamination:g}% of ambient RNA and doublets"
             )
         if self.solved_for:
             lines.insert(0, f"A power of {self.target:g} takes {_amount(study, self.solved_for)}.")
