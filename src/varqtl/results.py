@@ -97,7 +97,7 @@ class Results:
     def summary(self) -> str:
         """Say what was used, what was dropped and why, what was found, and where the files are."""
         lines: list[str] = []
-        for part, each in itertools.product(("headline", "summary"), ANALYSES):
+        for part, each in itertools.product(("headline", "account", "summary"), ANALYSES):
             if (entry := self.folder.finished(each.name)) and (say := each.part("show", part)):
                 lines += [*say(entry), ""]
         for name in self.folder.waiting():

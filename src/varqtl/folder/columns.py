@@ -18,6 +18,20 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Shown:
+    """How a small table appears in the view of a gene. Columns are named with spaces between."""
+
+    title: str = ""
+    columns: str = ""  # by default all
+    by: str = ""  # These split its rows into blocks, and head them.
+    best: str = "qvalue"  # This ranks its rows, with a minus if the largest is best.
+    found: str = ""  # a query for the rows that are findings; by default, `qvalue` passes --fdr
+    effect: str = ""  # an estimate and its standard error, to be drawn as a forest plot
+    brief: str = ""  # What a weak row keeps where the report has no room. Without any, it goes.
+    genes: str = "gene_id"  # A row is in the view of each gene that these name.
+
+
+@dataclass(frozen=True)
 class Table:
     """A `.tsv` is small. A `.parquet` is large, and is written in parts."""
 
@@ -26,6 +40,7 @@ class Table:
     columns: tuple[Column, ...]
     when: str = ""  # the option that asks for it, if its step can be without it
     lacking: str = ""  # if only some studies have it, what to tell the others
+    shown: Shown = Shown()
 
     @property
     def name(self) -> str:

@@ -19,6 +19,7 @@ from varqtl.folder.columns import (
     TRAIT,
     VARIANT,
     Column,
+    Shown,
     Table,
 )
 from varqtl.options import Names, ScanOptions, fdr_option, switch, traits_of, traits_option, within
@@ -114,6 +115,12 @@ QTLS = Table(
         ),
         *ANSWERS,
     ),
+    shown=Shown(
+        "Cis QTLs",
+        "group status variant beta beta_low beta_high pvalue qvalue driver possible_artefact",
+        by="trait",
+        brief="group status qvalue",
+    ),
 )
 NOMINAL = Table(
     "nominal.parquet",
@@ -134,6 +141,13 @@ SIGNALS = Table(
         *GENE_LEVEL,
     ),
     when="conditional",
+    shown=Shown(
+        "Further independent signals",
+        "group rank variant beta se pvalue",
+        by="trait",
+        best="p_beta",
+        found="rank > 1",
+    ),
 )
 DONORS = Table(
     "donors.tsv",

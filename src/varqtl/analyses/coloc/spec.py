@@ -6,7 +6,7 @@ from typing import Any
 
 from varqtl.analyses.finemap.spec import EFFECT, FINEMAP, HIT, SET
 from varqtl.folder.analysis import Analysis
-from varqtl.folder.columns import FLOAT, INT, TEXT, VARIANT, Column, Table
+from varqtl.folder.columns import FLOAT, INT, TEXT, VARIANT, Column, Shown, Table
 from varqtl.options import REQUIRED, Options, option, within
 
 
@@ -74,6 +74,13 @@ COLOC = Table(
         Column("gwas_signal", INT, "The one that the set most likely shares; 1 is the strongest."),
         Column("gwas_lead", TEXT, "That signal's lead variant."),
         Column("gwas_conditional_beta", FLOAT, "`gwas_beta`, given the GWAS's other signals."),
+    ),
+    shown=Shown(
+        "Colocalisation",
+        "trait context level group credible_set status variant beta gwas_beta pp_h3 pp_h4",
+        by="gwas",
+        best="-pp_h4",
+        found="pp_h4 > 0.8",
     ),
 )
 

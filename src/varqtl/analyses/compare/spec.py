@@ -5,7 +5,7 @@ from typing import Any
 
 from varqtl.analyses.fit.spec import FIT
 from varqtl.folder.analysis import Analysis
-from varqtl.folder.columns import FLOAT, GENE, GROUP, INT, SYMBOL, TEXT, TRAIT, Column, Table
+from varqtl.folder.columns import FLOAT, GENE, GROUP, INT, SYMBOL, TEXT, TRAIT, Column, Shown, Table
 from varqtl.options import (
     REQUIRED,
     Names,
@@ -72,6 +72,13 @@ COMPARISON = Table(
         Column("beta_high", FLOAT, "The upper end of that interval."),
         Column("pvalue", FLOAT, "The two-sided p-value."),
         Column("qvalue", FLOAT, "Benjamini-Hochberg, within the group, trait and level."),
+    ),
+    shown=Shown(
+        "Differences between conditions",
+        "group level status n beta se pvalue qvalue",
+        by="trait",
+        effect="beta se",
+        brief="group level status qvalue",
     ),
 )
 

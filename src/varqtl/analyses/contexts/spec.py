@@ -7,7 +7,7 @@ from typing import Any
 from varqtl.analyses.cis.spec import ANSWERS, MAP, NOMINAL, QTLS
 from varqtl.errors import InputError
 from varqtl.folder.analysis import Analysis
-from varqtl.folder.columns import FLOAT, GROUP, TEXT, Column, Table
+from varqtl.folder.columns import FLOAT, GROUP, TEXT, Column, Shown, Table
 from varqtl.options import (
     DEFAULT_FDR,
     Names,
@@ -96,6 +96,12 @@ INTERACTIONS = Table(
         ),
         *(_OWN.get(each.name, each) for each in QTLS.columns if each not in ANSWERS),
         *(Column(each.name, each.type, "Null: it belongs to main effects.") for each in ANSWERS),
+    ),
+    shown=Shown(
+        "Interactions",
+        "group level status variant beta beta_low beta_high pvalue qvalue",
+        by="trait context",
+        brief="group level status qvalue",
     ),
 )
 INTERACTION_NOMINAL = Table(

@@ -19,6 +19,7 @@ from varqtl.folder.columns import (
     TRAIT,
     VARIANT,
     Column,
+    Shown,
     Table,
 )
 from varqtl.options import DEFAULT_FDR, Options, switch
@@ -60,6 +61,7 @@ FINEMAPPED = Table(
         Column("converged", BOOL, "Whether SuSiE settled within 100 rounds."),
         SHARED_WITH_MEAN,
     ),
+    shown=Shown("Fine-mapping", "trait context level group status n_sets pp_shared_with_mean"),
 )
 CREDIBLE_SETS = Table(
     "credible_sets.tsv",
@@ -72,6 +74,13 @@ CREDIBLE_SETS = Table(
         *EFFECT,
         Column("set_size", INT, "The variants in the set."),
         Column("purity", FLOAT, "The smallest absolute correlation between two of them."),
+    ),
+    shown=Shown(
+        "Credible sets",
+        "variant pip beta",
+        by="trait context level group credible_set set_size",
+        best="-pip",
+        found="pip >= 0",
     ),
 )
 PIPS = Table(

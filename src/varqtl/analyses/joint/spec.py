@@ -16,6 +16,7 @@ from varqtl.folder.columns import (
     TRAIT,
     VARIANT,
     Column,
+    Shown,
     Table,
 )
 from varqtl.options import DEFAULT_FDR, Options
@@ -51,6 +52,7 @@ JOINT_GENES = Table(
         Column("variant", TEXT, "The lead variant of the strongest signal."),
     ),
     lacking=f"{_NEEDS}. Run `varqtl map` on one.",
+    shown=Shown("All groups together", "trait variant qvalue signals sharing n_present n_groups"),
 )
 JOINT_EFFECTS = Table(
     "joint.tsv",
@@ -84,6 +86,15 @@ JOINT_EFFECTS = Table(
         Column("sharing", TEXT, f"Where the signal acts: in {_LABELS}."),
     ),
     lacking=JOINT_GENES.lacking,
+    shown=Shown(
+        "Where each signal acts",
+        "group effect posterior_beta posterior_sd lfsr beta se",
+        by="trait signal variant sharing",
+        best="lfsr",
+        found="effect == 'present'",
+        effect="posterior_beta posterior_sd",
+        brief="group effect",
+    ),
 )
 
 # Fine-mapping writes these two.
@@ -101,6 +112,13 @@ JOINT_SETS = Table(
         Column("groups", TEXT, "The groups in which the signal is `present`, joined by commas."),
     ),
     lacking=f"{_NEEDS}. Run `varqtl map` on one, with --finemap.",
+    shown=Shown(
+        "Credible sets of all groups",
+        "variant pip",
+        by="trait signal set_size",
+        best="-pip",
+        found="pip >= 0",
+    ),
 )
 JOINT_PIPS = Table(
     "joint_pips.parquet",

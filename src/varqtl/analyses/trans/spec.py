@@ -15,6 +15,7 @@ from varqtl.folder.columns import (
     TRAIT,
     VARIANT,
     Column,
+    Shown,
     Table,
 )
 from varqtl.options import DEFAULT_FDR, Options, switch
@@ -54,6 +55,7 @@ LOCI = Table(
             "qvalue", FLOAT, "From `p_robust` and all pairs tested, within the group and trait."
         ),
     ),
+    shown=Shown("Trans QTLs", "trait group variant beta se pvalue qvalue"),
 )
 
 
