@@ -48,3 +48,19 @@ def test_a_cluster_gives_the_same_interactions():
         here, there = (study.scan(context=CONDITION, scheduler=each) for each in (None, client))
         pd.testing.assert_frame_equal(here.interactions, there.interactions)
         pd.testing.assert_frame_equal(here.qtls, there.qtls)
+
+
+@pytest.mark.parametrize("kind", ["groups", "cells", "donors"])
+def test_an_eqtl_of_one_level_in_three_is_no_hit_in_the_others(kind):
+    cells, cohort, planted = context_cohort(Design(CONDITION, donors=120, cells=(90, 90), genes=5))
+    rng, donors = np.random.default_rng(0), cells.obs["donor"].cat.codes.to_numpy()
+    levels = (donors if kind == "donors" else np.arange(cells.n_obs)) % 3
+    cells.obs["type"] = np.array(list("ABC"))[levels]
+    dosages = cohort.dosages[cohort.variants["variant"].isin(planted)][:, donors].T
+    rates = np.exp(0.7 * (dosages - 1) * (levels == 0)[:, None])
+    cells.X = rng.poisson(rates * cells.obs[["total_molecules"]].to_numpy() / 2000)
+    with fitted(cohort, SETTINGS, cells, by="type" if kind == "groups" else None) as study:
+        rows = study.scan(context="type", traits="mean").interactions
+    hits = rows.groupby("level")["qvalue"].agg(lambda qvalues: (qvalues <= 0.05).sum())
+    assert hits.to_dict() == {"A": 5, "B": 0, "C": 0}
+    assert rows.loc[rows["level"] != "A", "pvalue"].median() < 1e-3

@@ -15,6 +15,7 @@ from varqtl.analyses.contexts.context import Context
 from varqtl.analyses.contexts.contrasts import Definition
 from varqtl.analyses.contexts.covariates import write_covariates
 from varqtl.analyses.contexts.kinds import Columns, define_contexts
+from varqtl.analyses.contexts.levels import with_own_effects
 from varqtl.analyses.contexts.spec import (
     CONTEXTS,
     INTERACTION_NOMINAL,
@@ -126,7 +127,8 @@ def _test(definition: Definition, context: Context, donors: Donors, work: Worksp
         work.scratch(context.path.name),
     )
     label = f"Scanning {counted(sum(map(len, scan.parts)), 'gene')} against {definition.name}"
-    rows = _all_rows(context, scanner.run(scan.parts, work.executor, label).to_pandas())
+    leads = scanner.run(scan.parts, work.executor, label).to_pandas()
+    rows = _all_rows(context, with_own_effects(context, leads, work))
     tables.write_parquet(tables.build(INTERACTIONS, rows), context.path / INTERACTIONS.twin)
 
 

@@ -95,6 +95,12 @@ INTERACTIONS = Table(
             "reference", TEXT, "The reference level; null if it is all the others, or a number."
         ),
         *(_OWN.get(each.name, each) for each in QTLS.columns if each not in ANSWERS),
+        Column(
+            "p_in_level",
+            FLOAT,
+            "Where the reference is all others, the lead's p-value in the level alone. `p_beta` "
+            "then needs that effect too. Null for rows that are far from a hit.",
+        ),
         *(Column(each.name, each.type, "Null: it belongs to main effects.") for each in ANSWERS),
     ),
     shown=Shown(
@@ -121,4 +127,5 @@ CONTEXTS = Analysis(
     asked_by="context",
     needs=(MAP,),
     follows=MAP,
+    edition=2,
 )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,31 +10,14 @@ import pyarrow.dataset as ds
 
 from varqtl.analyses.contexts import spec as kinds
 from varqtl.analyses.contexts.context import Context
-from varqtl.arrays import BoolArray, FloatArray
+from varqtl.analyses.contexts.levels import Part, values_in
+from varqtl.arrays import FloatArray
 from varqtl.errors import InputError
 from varqtl.plotting.gene_view import GeneView, identify, view_of
 from varqtl.plotting.sources import has_fits, read
 from varqtl.results import Results, while_current
-from varqtl.scan.opened import ScanGroup
-from varqtl.stats.regression.prepared import prepare_traits, regress_traits
 from varqtl.stats.regression.single_variant import effect_of
-from varqtl.stats.traits.contexts.levels import among
-from varqtl.stats.traits.kinds import BULK, DISPERSION, KINDS, MEAN
-from varqtl.stats.traits.records import Records
-from varqtl.stats.traits.weighted import weighted_traits
-
-# A dispersion from fewer cells of a donor is mostly noise.
-_MIN_CELLS = 5
-
-
-class Part(NamedTuple):
-    """A level of the context, or a range of its numbers."""
-
-    name: str
-    place: float
-    group: ScanGroup
-    cells: BoolArray | None = None  # of the group; None for all
-    donors: BoolArray | None = None  # of the scanned ones; None for all
+from varqtl.stats.traits.kinds import BULK, DISPERSION, MEAN
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +53,7 @@ class ContextView:
         if self.context is None or self.kind == kinds.GROUPS:
             scanned = [group for group in scan.groups if group.status is None]
             return [Part(group.name, place, group) for place, group in enumerate(scanned)]
-        group, of_donors = scan.group(self.gene.group), self.kind in kinds.OF_DONORS
-        values = self.context.values[
-            group.units if of_donors else scan.store.group(group.name).cells
-        ]
+        values = values_in(self.context, group := scan.group(self.gene.group))
         if levels := self.context.plan["levels"]:
             cuts = [(name, code, values == code) for code, name in enumerate(levels)]
         else:
@@ -82,7 +62,7 @@ class ContextView:
             ranges = [codes == code for code in np.unique(codes[codes >= 0])]
             cuts = [(_span(values[each]), values[each].mean(), each) for each in ranges]
         return [
-            Part(name, place, group, *((None, inside) if of_donors else (inside, None)))
+            Part.of(self.context, name, place, group, inside)
             for name, place, inside in cuts
             if inside.any()
         ]
@@ -90,23 +70,10 @@ class ContextView:
     def dosage(self, part: Part) -> FloatArray:
         return self.gene.dosages[part.group.columns]
 
-    def records(self, part: Part) -> Records:
-        """Return the traits of a part's scanned donors. Any that it leaves out have none."""
-        scan = self.gene.results.scan
-        if part.cells is None:
-            records = scan.records(self.gene.gene)[part.group.units]
-            if part.donors is not None:
-                for name in self.traits:
-                    records[name][~part.donors] = np.nan
-            return records
-        cells, units = scan.cells(self.gene.gene, part.group)
-        foreign = cells.foreign and cells.foreign._replace(sizes=cells.foreign.sizes[part.cells])
-        return weighted_traits(*among(cells, part.cells, _MIN_CELLS), foreign)[0, units]
-
     def values(self, part: Part, trait: str) -> tuple[FloatArray, FloatArray]:
         """Return the donors' values and weights. The mean is in molecules per median cell."""
         if trait != MEAN.name:
-            records = self.records(part)
+            records = part.records(self.gene.results.scan, self.gene.gene)
             known = np.isfinite(records[trait])
             noise = records[f"{trait}_noise"] if trait != BULK.name else 1
             return np.nan_to_num(records[trait]), np.where(known, 1 / noise, 0)
@@ -127,9 +94,7 @@ class ContextView:
 
         That on dispersion is over the part's average, which is what an interaction compares.
         """
-        prepare = prepare_traits if part.cells is None else regress_traits
-        adjustment = part.group.adjustments[trait].in_fold(self.gene.gene.fold)
-        (tested,) = prepare(self.records(part)[None], KINDS[trait], adjustment)
+        tested = part.prepared(self.gene.results.scan, self.gene.gene, trait)
         if isinstance(tested, str) or not (effect := effect_of(tested, self.dosage(part))):
             return np.nan, np.nan, np.nan, 0
         scale = 1.0

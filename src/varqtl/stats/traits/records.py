@@ -52,6 +52,7 @@ def levelled(
     weights = np.nan_to_num(1 / noise)
     weights /= np.maximum(weights.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
     typical = np.vecdot(np.nan_to_num(slopes), weights)[..., None]
+    levels[np.isnan(values)] = np.nan
     return levels * typical, noise * typical**2, records[f"{name}_level_slope"] * typical
 
 
