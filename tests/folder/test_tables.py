@@ -64,3 +64,15 @@ def test_the_genotype_copy_is_exact_sorted_and_has_unique_ids(tmp_path):
     np.testing.assert_array_equal(stretch.dosages, expected)
     assert copy.positions("1").tolist() == [10, 10, 30, 30, 31]
     assert copy.read("2", 1, 99).variants["variant"].to_pylist() == ["rs9"]
+
+
+def test_shortened_floats_keep_their_digits_and_claim_no_more():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=1000) * 10.0 ** rng.integers(-300, 300, 1000)
+    values[:4] = np.nan, np.inf, 0, np.finfo(float).tiny
+    rows = pa.table({"beta": pa.array(values, from_pandas=True), "se": np.abs(values)})
+    short = tables.shortened(rows, 4, ["se"])
+    assert short["beta"].null_count == 1
+    beta, se = (short[name].to_numpy() for name in ("beta", "se"))
+    np.testing.assert_allclose([beta, se], [values, np.abs(values)], rtol=5e-4)
+    assert ((np.abs(beta) <= np.abs(values)) & (np.abs(values) <= se))[1:].all()

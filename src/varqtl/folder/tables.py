@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from varqtl.folder.atomic import Parts, atomic
 from varqtl.folder.columns import TEXT, Table
 
 _TSV_FIELDS = 500_000
+# In a study of several groups, a table with more rows than this keeps only some digits.
+HUGE = 1_000_000
 _FORMULA = r"(?s)^(\s*[=+\-@].)"
 
 
@@ -48,10 +50,22 @@ def from_rows(table: Table, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
     return build(table, {c.name: [row.get(c.name) for row in rows] for c in table.columns})
 
 
-def parquet_options(schema: pa.Schema) -> dict[str, Any]:
-    """Return the settings of every Parquet file, which spend little time on the floats."""
+def shortened(rows: pa.Table, digits: int, upward: Collection[str] = ()) -> pa.Table:
+    """Cut floats towards 0, by no more than printing so many digits can, so that they compress."""
+    spare = np.uint64(2 ** int(52 + np.log2(5 / 10**digits)) - 1)
+    for index, field in enumerate(rows.schema):
+        if pa.types.is_float64(field.type):
+            bits = rows[index].to_numpy().view(np.uint64)
+            values = ((bits + spare if field.name in upward else bits) & ~spare).view(np.float64)
+            rows = rows.set_column(index, field, pa.array(values, from_pandas=True))
+    return rows
+
+
+def parquet_options(schema: pa.Schema, short: bool = False) -> dict[str, Any]:
+    """Return the settings of every Parquet file. Only `short` floats repay time spent on them."""
     floats = [field.name for field in schema if pa.types.is_floating(field.type)]
-    return {
+    packing = {"compression": "zstd", "use_byte_stream_split": floats} if short else {}
+    return packing | {
         "use_dictionary": [name for name in schema.names if name not in floats],
         "write_statistics": [name for name in ("group", "gene_id") if name in schema.names],
         # Without Arrow's own schema, labels read back as plain text.
@@ -65,17 +79,23 @@ def write_parquet(rows: pa.Table, path: Path) -> None:
 
 
 @contextmanager
-def parquet_writer(table: Table, path: Path) -> Iterator[Callable[[pa.Table], None]]:
-    """Yield a function that appends rows to a file, so that a long table is never held whole."""
+def parquet_writer(
+    table: Table, path: Path, digits: int | None = None
+) -> Iterator[Callable[[pa.Table], None]]:
+    """Yield a function that appends rows to a file, so that a long table is never held whole.
+
+    With `digits`, floats are cut to so many. Errors are rounded up, and so never claim more.
+    """
     with atomic(path) as temporary, ExitStack() as stack:
         writers: list[pq.ParquetWriter] = []
 
         def write(rows: pa.Table) -> None:
             # The first rows settle which text columns come as labels.
             if not writers:
-                writer = pq.ParquetWriter(temporary, rows.schema, **parquet_options(rows.schema))
+                settings = parquet_options(rows.schema, digits is not None)
+                writer = pq.ParquetWriter(temporary, rows.schema, **settings)
                 writers.append(stack.enter_context(writer))
-            writers[0].write_table(rows)
+            writers[0].write_table(shortened(rows, digits, ["se"]) if digits else rows)
 
         yield write
         if not writers:

@@ -18,7 +18,7 @@ from varqtl.seeds import seed_of
 from varqtl.stats.permutation.runs import Job
 from varqtl.stats.permutation.scan import Scans, WindowTest
 
-_ROWS_PER_WRITE = 200_000
+_ROWS_PER_WRITE, _DIGITS = 200_000, 4
 
 
 class Rows:
@@ -98,18 +98,24 @@ class PartScanner:
 
     def run(self, parts: Sequence[Sequence[Phenotype]], executor: Executor, label: str) -> pa.Table:
         """Test the parts that are still missing, and return the leads of all."""
-        tests = sum(len(self.traits.keys(g.name)) for g in self.scan.groups if g.status is None)
-        small_tests = small_windows(self.scan) * tests // TESTS_AS_ONE
+        small_tests = small_windows(self.scan) * self._n_tests // TESTS_AS_ONE
         executor.complete(
             self, enumerate(parts), lambda part: self.leads.part(part[0]), label, small_tests
         )
         tables.finish_parts(self.tables[0], self.nominal)
         return tables.read_parts(self.tables[1], self.leads)
 
+    @property
+    def _n_tests(self) -> int:
+        """Count those of one phenotype."""
+        return sum(len(self.traits.keys(g.name)) for g in self.scan.groups if g.status is None)
+
     def __call__(self, numbered: tuple[int, Sequence[Phenotype]]) -> None:
         part, phenotypes = numbered
         stretch = self.scan.stretch(phenotypes)
-        with tables.parquet_writer(self.tables[0], self.nominal.part(part)) as write:
+        at_least = self._n_tests * self.scan.genotypes.batches["n_variants"].sum()
+        digits = _DIGITS if len(self.scan.groups) > 1 and at_least > tables.HUGE else None
+        with tables.parquet_writer(self.tables[0], self.nominal.part(part), digits) as write:
             rows = Rows(stretch, *self.tables, write)
             for some in walk(self.scan, self.traits, phenotypes, stretch=stretch):
                 self._test(some, rows)

@@ -7,18 +7,16 @@ nothing downstream depends on the order of the input.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from varqtl import interrupts
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.folder.atomic import part_name
 from varqtl.folder.folder import Folder, FolderView
 from varqtl.options import FitOptions
+from varqtl.scan.count_files import read_counts
 from varqtl.sparse import GeneCounts
 from varqtl.stats.model import Confounder, Design, build_design
 from varqtl.stats.traits.expression import Expression
@@ -26,34 +24,6 @@ from varqtl.stats.traits.foreign import Foreign
 
 CONFOUNDER_PREFIX = "confounder:"
 EFFECTS = "confounders.parquet"
-
-
-def write_counts(counts: GeneCounts, path: Path) -> None:
-    """Write an Arrow file with one row per gene, in the narrowest integers that hold it."""
-    lists = {
-        name: pa.LargeListArray.from_arrays(
-            counts.indptr, values.astype(np.min_scalar_type(values.max(initial=0)))
-        )
-        for name, values in (("cells", counts.cells), ("counts", counts.counts))
-    }
-    batch = pa.record_batch(lists)
-    with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-
-
-def read_counts(path: Path, genes: slice | IntArray = slice(None)) -> GeneCounts:
-    """Read some genes, touching no others."""
-    interrupts.check()
-    with pa.memory_map(str(path)) as source:
-        batch = pa.ipc.open_file(source).get_batch(0)
-        indptr = batch["cells"].offsets.to_numpy()
-        starts, stops = indptr[:-1][genes], indptr[1:][genes]
-        runs = [slice(0), *map(slice, starts.tolist(), stops.tolist())]
-        cells, counts = (
-            np.concatenate([values[run] for run in runs], dtype=np.int32)
-            for values in (batch[name].values.to_numpy() for name in ("cells", "counts"))
-        )
-        return GeneCounts(np.append(0, np.cumsum(stops - starts)), cells, counts)
 
 
 @dataclass(frozen=True)

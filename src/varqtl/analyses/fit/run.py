@@ -23,6 +23,8 @@ from varqtl.seeds import generator
 from varqtl.stats.model import STATUSES, Design, check_fits, fit_genes
 from varqtl.wording import counted
 
+_DIGITS = 6
+
 
 def run(options: FitOptions, work: Workspace) -> Facts:
     cells: Cells = work.opened[work.analysis.name]
@@ -60,7 +62,9 @@ def fit_partition(store: Store, fits: Parts, effects: Parts, partition: int) -> 
             effect_rows.append(_effect_rows(group, genes, design, fitted.beta))
     if effect_rows:
         tables.write_parquet(pa.concat_tables(effect_rows), effects.part(partition))
-    tables.write_parquet(pa.concat_tables(fit_rows), fits.part(partition))
+    huge = len(store.groups) > 1 and len(store.genes) * len(store.units) > tables.HUGE
+    with tables.parquet_writer(FITS, fits.part(partition), _DIGITS if huge else None) as write:
+        write(pa.concat_tables(fit_rows))
 
 
 def _fit_rows(store: Store, group: Group, genes: list[str], estimates: dict[str, Any]) -> pa.Table:

@@ -18,7 +18,8 @@ from varqtl.readers.counts import Block, Counts
 from varqtl.readers.counts.embeddings import embedding_columns, read_embedding
 from varqtl.scan.cell_columns import write_columns, write_embedding
 from varqtl.scan.cells import Layout, entries_per_task
-from varqtl.scan.store import CONFOUNDER_PREFIX, read_counts, write_counts
+from varqtl.scan.count_files import read_counts, write_counts
+from varqtl.scan.store import CONFOUNDER_PREFIX
 from varqtl.sparse import GeneCounts, merge
 
 # A fit takes about as much time and memory as this many stored counts.
@@ -96,7 +97,8 @@ def _write_partition(
         block = read_counts(spill / part_name(number, ".arrow"), slice(*bounds[index : index + 2]))
         block.cells[:] += first_cell
         blocks.append(block)
-    write_counts(merge(blocks, rank, int(rank.max()) + 1), folder / part_name(index, ".arrow"))
+    merged = merge(blocks, rank, int(rank.max()) + 1)
+    write_counts(merged, folder / part_name(index, ".arrow"), packed=True)
 
 
 def _write_cells(
