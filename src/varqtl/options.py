@@ -209,7 +209,12 @@ class ScanFiles(Options):
         None, "FILE...", "VCF, BCF, PLINK or BGEN: one file, or such as chr*.vcf.gz.", repeated=True
     )
     genes: "TableSource | None" = option(None, "FILE", "Gene positions: GTF, GFF3, BED or a table.")
-    phenotypes: Any = option(None, "FILE", "Scan this bulk BED file in place of fits.")
+    phenotypes: Any = option(
+        None,
+        "FILE...",
+        "Scan BED files in place of fits. Several are groups, named for their files.",
+        repeated=True,
+    )
     donor_map: "TableSource | None" = option(
         None, "FILE|COL", "Each donor's genotype sample; several may share one.", "its id"
     )

@@ -21,7 +21,7 @@ def read(text, tmp_path):
 )
 def test_four_or_six_leading_columns(text, tmp_path):
     bulk = read(text, tmp_path)
-    assert bulk.samples == ["007", "NA"]
+    assert bulk.samples == {"all": ["007", "NA"]}
     genes = bulk.genes[["gene_id", "chromosome", "tss"]]
     assert HUMAN.applied(genes).to_numpy().tolist() == [["a", "1", 10], ["b", "X", 20]]
     np.testing.assert_array_equal(bulk.values, [[0.5, np.nan], [-1, 2]])
@@ -45,11 +45,26 @@ def test_real_phenotypes(data):
     path = data / "geuvadis_chr22/genes.50percent.chr22.bed.gz"
     expected, bulk = pd.read_csv(path, sep="\t"), read_phenotypes(path)
     assert bulk.genes["tss"].tolist() == expected["end"].tolist()
-    assert bulk.samples == list(expected.columns[6:])
-    np.testing.assert_allclose(bulk.values, expected.iloc[:, 6:], rtol=1e-12)
+    assert bulk.samples == {"all": sorted(expected.columns[6:])}
+    np.testing.assert_allclose(bulk.values, expected[bulk.samples["all"]], rtol=1e-12)
 
 
 def test_an_interval_without_a_strand_counts_as_a_whole(tmp_path):
     genes = read("#chr start end id s\n1 9 99 a 1\n1 9 10 b 1\n", tmp_path).genes
     assert genes[["tss", "span"]].to_numpy().tolist() == [[10, 89], [10, 0]]
     assert genes["problem"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("second", "name", "message"),
+    [
+        ("1 19 20 a 1", "b.bed", "a is at 1:20, but at 1:10"),
+        ("2 9 10 b 1", "b.bed", "none of its phenotypes is in another file"),
+        ("1 9 10 a 1", "a.txt", "has the same name"),
+    ],
+)
+def test_files_that_are_no_groups_of_one_study_are_refused(second, name, message, tmp_path):
+    for file, row in (("a.bed", "1 9 10 a 1"), (name, second)):
+        (tmp_path / file).write_text(f"#chr start end id s\n{row}\n".replace(" ", "\t"))
+    with pytest.raises(InputError, match=message):
+        read_phenotypes(tmp_path / "a.bed", tmp_path / name)

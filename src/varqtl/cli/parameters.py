@@ -11,9 +11,12 @@ from varqtl.options import Help, flag
 
 _OUT = Help("DIR", "The folder to write.", "", False)
 _TYPES = {"int": int, "float": float}
-_GENOTYPES = re.compile(
-    r".*\.(vcf|bcf|bed|bim|fam|pgen|pvar|psam|bgen|sample|bgi|tbi|csi|log|nosex|md5)(\.b?gz|\.zst)?"
-)
+# The files that may follow the first one of an option.
+_FURTHER = {
+    "--genotypes": r".*\.(vcf|bcf|bed|bim|fam|pgen|pvar|psam|bgen|sample|bgi|tbi|csi|log|nosex|md5)"
+    r"(\.b?gz|\.zst)?",
+    "--phenotypes": r"[^-].*",
+}
 
 
 class Command(click.Command):
@@ -22,8 +25,8 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         words: list[str] = []
         for word in args:
-            if words[-2:-1] == ["--genotypes"] and _GENOTYPES.fullmatch(word):
-                words.append("--genotypes")
+            if len(words) > 1 and re.fullmatch(_FURTHER.get(words[-2], "(?!)"), word):
+                words.append(words[-2])
             words.append(word)
         *_, given = self.make_parser(ctx).parse_args(list(words))
         for each in given:

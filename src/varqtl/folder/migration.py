@@ -76,7 +76,7 @@ def scan_plan(plan: dict[str, Any]) -> dict[str, Any]:
     """Complete a scan's plan.json. Its traits could lie with the fits, in a folder of this name."""
     shared = plan.get("traits_with_fits") and plan.get("traits_key", plan["method"])
     lacking = {"contamination": 0.0, "doublets": None, "traits_key": None, "every_donor": False}
-    return lacking | plan | {"shared_traits": shared}
+    return lacking | {"bulk_samples": None} | plan | {"shared_traits": shared}
 
 
 def _files(root: Path, step: str, entry: dict[str, Any]) -> dict[str, int]:

@@ -1,7 +1,6 @@
 """Open and check what a scan needs, before any long step begins."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -66,9 +65,10 @@ class Subjects:
         return cls(paths[0] if paths else "the cells", source.units, columns, source.every_donor)
 
     @classmethod
-    def of_bulk(cls, name: str, samples: Iterable[str]) -> "Subjects":
-        units = pd.DataFrame({"group": "all", "donor": sorted(samples), "n_cells": 1})
-        return cls(name, units.assign(usable=True), units[[]])
+    def of_bulk(cls, name: str, samples: dict[str, list[str]]) -> "Subjects":
+        rows = [(group, donor, 1, True) for group, own in samples.items() for donor in own]
+        units = pd.DataFrame(rows, columns=["group", "donor", "n_cells", "usable"])
+        return cls(name, units, pd.DataFrame(index=range(units["donor"].nunique())))
 
     @property
     def donors(self) -> list[str]:
@@ -130,10 +130,11 @@ class ScanInputs(Donors):
     ) -> "ScanInputs":
         """Take fits, cells that are yet to be fitted, or with neither the bulk phenotypes."""
         if source is None:
-            bulk = read_phenotypes(files.phenotypes)
+            paths = sorted(expand(paths_of(files.phenotypes)))
+            bulk = read_phenotypes(*paths)
             subjects = Subjects.of_bulk(bulk.name, bulk.samples)
             inputs = cls._open(subjects, bulk, bulk.genes, files, options)
-            inputs.fingerprints["phenotypes"] = describe_files([Path(files.phenotypes)])
+            inputs.fingerprints["phenotypes"] = describe_files(list(map(Path, paths)))
             return inputs
         if files.genes is None:
             raise InputError(

@@ -48,7 +48,7 @@ def prepare_scan(inputs: ScanInputs, work: Workspace, target: Parts, dropped: Pa
         write_cell_traits(source, options.method, found, traits, executor)
         genes = genes.merge(source.genes[["gene_id", "partition", "row"]], on="gene_id")
     else:
-        write_bulk_traits(source.values[:, np.argsort(source.samples)], traits)
+        write_bulk_traits(source.values, traits)
         rows = pd.Index(source.genes["gene_id"]).get_indexer(genes["gene_id"])
         genes = genes.assign(partition=0, row=rows)
     folds, near = folds_of(genes, options.window)
@@ -64,6 +64,7 @@ def prepare_scan(inputs: ScanInputs, work: Workspace, target: Parts, dropped: Pa
     plan = {
         "method": options.method if isinstance(source, Store) else "bulk",
         "traits_key": key,
+        "bulk_samples": inputs.bulk and inputs.bulk.samples,
         "every_donor": not all(cohort.enough.all() for cohort in inputs.cohorts),
         "window": options.window,
         "maf": options.maf,

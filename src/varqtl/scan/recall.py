@@ -89,8 +89,9 @@ def donors_of(folder: Folder, opened: ScanInputs | None = None) -> Donors:
     scan, entry = Scan.of(folder), folder.require("map")
     options = ScanOptions.of(entry["options"])
     if scan.plan["method"] == "bulk":
-        everyone = pd.read_parquet(scan.path / "donors.parquet")["donor"]
-        subjects = Subjects.of_bulk(entry["inputs"]["phenotypes"]["paths"][0], everyone)
+        everyone = {"all": sorted(pd.read_parquet(scan.path / "donors.parquet")["donor"])}
+        name = ", ".join(entry["inputs"]["phenotypes"]["paths"])
+        subjects = Subjects.of_bulk(name, scan.plan["bulk_samples"] or everyone)
     else:
         subjects = Subjects.of(scan.store)
     files = opened.files if opened else ScanFiles.of(recorded_files(folder, entry, ["covariates"]))

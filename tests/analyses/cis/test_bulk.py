@@ -93,3 +93,44 @@ def test_one_gene_is_enough(tmp_path):
     qtls = scan(tmp_path, rng.normal(size=(1, 30)), rng.binomial(2, 0.5, (1, 1, 30))).qtls
     assert qtls["qvalue"].item() == qtls["p_beta"].item()
     assert qtls["p_beta"].item() == pytest.approx(qtls["pvalue"].item(), abs=0.12)
+
+
+def tissues(folder):
+    """Three files with different donors and genes. Every eQTL is in all but the third."""
+    rng = np.random.default_rng(0)
+    dosages = rng.binomial(2, 0.4, (6, 4, 120))
+    scan(folder, rng.normal(size=(6, 120)), dosages, permutations=100)
+    table, paths = pd.read_csv(folder / "p.bed", sep="\t"), []
+    for name, effect, genes, donors in (
+        ("liver", 1.5, range(6), range(90)),
+        ("blood", 1.5, [4, 3, 2, 1, 0], range(119, 20, -1)),
+        ("skin", 0, range(1, 6), range(60, 120)),
+    ):
+        table.iloc[:, 4:] = rng.normal(size=(6, 120)) + effect * dosages[:, 0]
+        paths.append(folder / f"{name}.v8.bed.gz")
+        own = table.iloc[list(genes), [0, 1, 2, 3, *(4 + each for each in donors)]]
+        own.to_csv(paths[-1], sep="\t", index=False)
+    return paths
+
+
+def test_several_files_are_groups_that_each_give_what_they_give_alone(tmp_path, command):
+    paths, genotypes, out = tissues(tmp_path), tmp_path / "g.vcf.gz", tmp_path / "tissues"
+    ages = pd.DataFrame({"id": [f"d{n}" for n in range(120)], "age": np.arange(120) % 7 + 0.5})
+    ages.to_csv(table := tmp_path / "ages.csv", index=False)
+    words = ["--genotypes", genotypes, "--covariates", table, "--out", out]
+    assert command("map", "--phenotypes", *paths, *words).exit_code == 0
+    results = varqtl.map(out, context="age", finemap=True)
+    qtls = results.qtls.set_index(["group", "gene_id"])
+    assert qtls.loc[qtls["status"] != "tested", "status"].to_dict() == dict.fromkeys(
+        [("blood", "g5"), ("skin", "g0")], "not_in_file"
+    )
+    assert results.interactions.groupby("group")["n"].max().to_dict() == (
+        {"blood": 99, "liver": 90, "skin": 60}
+    )
+    alone = varqtl.map(phenotypes=paths[1], genotypes=genotypes, covariates=table, out=out / "b")
+    for name in ("beta", "se", "n"):
+        np.testing.assert_allclose(results.nominal("blood")[name], alone.nominal()[name], rtol=1e-5)
+    present = results.joint.query("effect == 'present'").groupby("group").size()
+    assert present.to_dict() == {"blood": 5, "liver": 6}
+    varqtl.report(out)
+    assert "liver" in (out / "report.html").read_text(encoding="utf-8")

@@ -78,6 +78,8 @@ def _scan(options: MapOptions, work: Workspace) -> tuple[Scan, pd.DataFrame, Fac
     if not inputs.bulk and (lost := scan.store.folder.require("fit")["dropped"]["input_genes"]):
         genes = pd.concat([genes, pd.DataFrame(lost).rename(columns={"reason": "problem"})])
     qtls = _all_rows(scan, genes, traits, leads)
+    for group, ids in inputs.bulk.lacking.items() if inputs.bulk else ():
+        qtls.loc[(qtls["group"] == group) & qtls["gene_id"].isin(ids), "status"] = "not_in_file"
     donors, labels = donor_table(inputs, scan, qtls, work)
     work.write(DONORS, tables.build(DONORS, donors))
     return scan, qtls, _facts(inputs, scan, qtls, dropped) | {"labels": labels}
