@@ -16,19 +16,21 @@ from varqtl.analyses.joint.stats.patterns import Patterns
 from varqtl.analyses.joint.stats.prior import Prior
 from varqtl.analyses.joint.stats.signals import Signal
 from varqtl.folder.atomic import atomic, write_arrays
+from varqtl.folder.columns import INT, TEXT, VARIANT
 from varqtl.folder.folder import Folder
 
 SUFFIX = ".arrow"
 _ARRAYS = [f.name for f in dataclasses.fields(Signal) if f.name not in ("log_bf", "noise")]
-# `place` is the signal's in the list that `find_signals` gave, and `row` its lead's in the stretch.
-_LABELS = {"gene_id": pa.string(), "trait": pa.string(), "place": pa.int64(), "row": pa.int64()}
+# `place` is the signal's in the list that `find_signals` gave. The variant is its lead.
+_LABELS = pa.schema(
+    [("gene_id", TEXT), ("trait", TEXT), ("place", INT), *((c.name, c.type) for c in VARIANT)]
+)
 
 
-def write_signals(labels: Sequence[tuple], signals: Sequence[Signal], path: Path) -> None:
-    columns: dict[str, Any] = {
-        name: pa.array([each[index] for each in labels], kind)
-        for index, (name, kind) in enumerate(_LABELS.items())
-    }
+def write_signals(labels: Sequence[dict], signals: Sequence[Signal], path: Path) -> None:
+    columns: dict[str, Any] = dict(
+        zip(_LABELS.names, pa.Table.from_pylist(labels, _LABELS).columns, strict=True)
+    )
     columns["log_bf"] = np.array([each.log_bf for each in signals], float)
     columns["variance"] = np.array([each.noise.variance for each in signals], float)
     columns["correlation"] = pa.array([each.noise.correlation.ravel() for each in signals])
@@ -63,8 +65,8 @@ def _arrays(column: pa.ChunkedArray) -> list[np.ndarray]:
     return [values[start:stop] for start, stop in pairwise(lists.offsets.to_pylist())]
 
 
-def prior_file(folder: Folder, trait: str) -> Path:
-    return folder.home(JOINT.name) / JOINT.directory / f"prior-{trait}.npz"
+def prior_file(directory: Path, trait: str) -> Path:
+    return directory / f"prior-{trait}.npz"
 
 
 def write_prior(prior: Prior, path: Path) -> None:
@@ -73,10 +75,11 @@ def write_prior(prior: Prior, path: Path) -> None:
 
 
 def read_priors(folder: Folder, traits: Iterable[str]) -> dict[str, Prior]:
-    return {trait: _read_prior(prior_file(folder, trait)) for trait in traits}
+    directory = folder.home(JOINT.name) / JOINT.directory
+    return {trait: read_prior(prior_file(directory, trait)) for trait in traits}
 
 
-def _read_prior(path: Path) -> Prior:
+def read_prior(path: Path) -> Prior:
     with np.load(path) as file:
         arrays = {name: each if each.ndim else each.item() for name, each in file.items()}
     patterns = {each.name: arrays.pop(each.name) for each in dataclasses.fields(Patterns)}

@@ -1,11 +1,12 @@
 """Find each gene's signals, learn the prior from them, and write what it makes of each."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,11 @@ from varqtl.analyses.joint.spec import JOINT_EFFECTS, JOINT_GENES, JointOptions
 from varqtl.analyses.joint.stats.calls import OWN_SHARE, calls, qvalues
 from varqtl.analyses.joint.stats.posterior import SHARING, Posterior, interpret
 from varqtl.analyses.joint.stats.prior import Prior, learn_prior, teaching_genes
-from varqtl.analyses.joint.stats.signals import find_signals
-from varqtl.analyses.joint.windows import scanned_windows
+from varqtl.analyses.joint.stats.signals import Signal
+from varqtl.analyses.joint.windows import Scanned
 from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
-from varqtl.folder.folder import Folder
+from varqtl.folder.columns import VARIANT
 from varqtl.folder.steps import Facts, Workspace
 from varqtl.scan.opened import Scan
 from varqtl.wording import counted
@@ -30,56 +31,67 @@ from varqtl.wording import counted
 _GENE = ["gene_id", "trait"]
 
 
+class Source(Protocol):
+    """Where the signals come from: a scan, or cohorts' statistics. It is sent to the workers."""
+
+    @property
+    def groups(self) -> Sequence[str]: ...
+    @property
+    def traits(self) -> Sequence[str]: ...
+    @property
+    def sizes(self) -> Sequence[int]:
+        """The genes of each part."""
+
+    def qtls(self) -> pd.DataFrame:
+        """Return each group's own `qvalue`, by `group`, `gene_id`, `symbol` and `trait`."""
+
+    def signals(self, part: int) -> Iterator[tuple[str, str, list[Signal], Callable[[int], dict]]]:
+        """Yield each gene, trait, its signals, and what gives a variant's columns."""
+
+
 def run(options: JointOptions, work: Workspace) -> Facts:
-    scan, tally = Scan.of(work.folder), work.folder.require(MAP.name)["hits"]
+    tally = work.folder.require(MAP.name)["hits"]
     traits = tuple(dict.fromkeys(each["trait"] for each in tally if each["tested"]))
-    finder, parts = (
-        _Finder(scan, traits, work.scratch("signals")),
-        range(len(scan.parts) * bool(traits)),
-    )
+    return join(Scanned(Scan.of(work.folder), traits), options.fdr, work)
+
+
+def join(source: Source, fdr: float, work: Workspace) -> Facts:
+    """Write the joint tables and priors into the step of `work`."""
+    traits, signals, n_genes = source.traits, work.scratch("signals"), sum(source.sizes)
+    paths = [signals.part(part, files.SUFFIX) for part in range(len(source.sizes) * bool(traits))]
     # Most of a gene's work here holds Python's lock, however large its window is.
-    size = sum(map(len, scan.parts)) * len(traits) // max(len(parts), 1)
-    label = f"Joining the groups of {counted(sum(map(len, scan.parts)), 'gene')}"
-    work.executor.complete(finder, parts, finder.file, label, 4 * size)
-    work.directory.mkdir(exist_ok=True)
+    parts, size = range(len(paths)), n_genes * len(traits) // max(len(paths), 1)
+    label = f"Joining the groups of {counted(n_genes, 'gene')}"
     work.executor.complete(
-        _Learner(work.folder, [finder.file(part) for part in parts]),
-        traits,
-        lambda trait: files.prior_file(work.folder, trait),
-        "Learning how the groups share effects",
+        partial(_find, source, signals), parts, paths.__getitem__, label, 4 * size
     )
-    genes, effects = (work.scratch(f"{name}-{options.fdr}") for name in ("genes", "effects"))
-    priors = files.read_priors(work.folder, traits)
-    judge = _Judge(finder, priors, options.fdr, genes, effects)
+    work.directory.mkdir(exist_ok=True)
+    prior_file, label = partial(files.prior_file, work.directory), "Learning how effects are shared"
+    work.executor.complete(_Learner(work.directory, paths), traits, prior_file, label)
+    priors = {trait: files.read_prior(prior_file(trait)) for trait in traits}
+    genes, effects = (work.scratch(f"{name}-{fdr}") for name in ("genes", "effects"))
+    judge = _Judge(signals, list(source.groups), priors, fdr, genes, effects)
     work.executor.complete(judge, parts, genes.part, "Weighing the signals", size)
-    found = _tables(scan, genes, effects, options.fdr)
+    found = _tables(qtls := source.qtls(), genes, effects, fdr)
     for table, rows in zip((JOINT_GENES, JOINT_EFFECTS), found, strict=True):
         work.write(table, tables.build(table, rows))
-    return _facts(scan, priors, *found, options.fdr)
+    return _facts(source.groups, qtls, priors, *found, fdr)
 
 
-@dataclass(frozen=True)
-class _Finder:
-    scan: Scan
-    traits: tuple[str, ...]
-    signals: Parts
-
-    def file(self, part: int) -> Path:
-        return self.signals.part(part, files.SUFFIX)
-
-    def __call__(self, part: int) -> None:
-        labels, found = [], []
-        for scores, window in scanned_windows(self.scan, part, self.traits):
-            for place, signal in enumerate(find_signals(window)):
-                key = *scores.phenotype.labels.values(), *scores.key.values()
-                labels.append((*key, place, scores.rows[signal.lead]))
-                found.append(signal)
-        files.write_signals(labels, found, self.file(part))
+def _find(source: Source, signals: Parts, part: int) -> None:
+    labels, found = [], []
+    for gene, trait, own, describe in source.signals(part):
+        found += own
+        labels += [
+            {"gene_id": gene, "trait": trait, "place": place, **describe(signal.lead)}
+            for place, signal in enumerate(own)
+        ]
+    files.write_signals(labels, found, signals.part(part, files.SUFFIX))
 
 
 @dataclass(frozen=True)
 class _Learner:
-    folder: Folder
+    directory: Path
     parts: list[Path]
 
     def __call__(self, trait: str) -> None:
@@ -98,12 +110,13 @@ class _Learner:
             if len(own)
             for signal in files.signals_in(firsts(self.parts[part]).take(own - starts[part]))
         ]
-        files.write_prior(learn_prior(signals, counts), files.prior_file(self.folder, trait))
+        files.write_prior(learn_prior(signals, counts), files.prior_file(self.directory, trait))
 
 
 @dataclass(frozen=True)
 class _Judge:
-    finder: _Finder
+    signals: Parts
+    groups: list[str]
     priors: dict[str, Prior]
     fdr: float
     genes: Parts
@@ -111,17 +124,16 @@ class _Judge:
 
     def __call__(self, part: int) -> None:
         """Write the effects of a part's genes that may pass, and then all its genes."""
-        rows, scan = files.read_rows(self.finder.file(part)), self.finder.scan
-        stretch, genes, effects = scan.stretch(scan.parts[part]), [], []
-        labels = rows.select([*_GENE, "row"]).to_pylist()
-        labelled = zip(labels, files.signals_in(rows), strict=True)
-        for (gene, trait), own in groupby(labelled, lambda each: itemgetter(*_GENE)(each[0])):
+        rows, genes, effects = files.read_rows(self.signals.part(part, files.SUFFIX)), [], []
+        variants = rows.select([column.name for column in VARIANT]).to_pylist()
+        keys = rows.select(_GENE).to_pylist()
+        labelled = zip(keys, files.signals_in(rows), variants, strict=True)
+        for key, own in groupby(labelled, lambda each: each[0]):
             interrupts.check()
-            labels, signals = map(list, zip(*own, strict=True))
-            leads = {each.lead: label["row"] for label, each in zip(labels, signals, strict=True)}
-            lfdr, found = interpret(signals, self.priors[trait])
-            sites = [stretch.describe(leads[each.signal.lead]) for each in found]
-            key, n_groups = {"gene_id": gene, "trait": trait}, signals[0].tested.sum()
+            _, signals, described = zip(*own, strict=True)
+            leads = {each.lead: site for each, site in zip(signals, described, strict=True)}
+            lfdr, found = interpret(signals, self.priors[key["trait"]])
+            sites, n_groups = [leads[each.signal.lead] for each in found], signals[0].tested.sum()
             facts = {"lfdr": lfdr, "signals": len(found), "sharing": found[0].sharing}
             genes.append(key | facts | {"n_groups": n_groups, "variant": sites[0]["variant"]})
             if OWN_SHARE * lfdr <= self.fdr:
@@ -138,10 +150,8 @@ class _Judge:
         columns |= {"posterior_sd": found.sd, "lfsr": found.lfsr, "qvalue": found.absence}
         values = zip(*(each.tolist() for each in columns.values()), strict=True)
         return [
-            {"group": group.name}
-            | (dict(zip(columns, next(values), strict=True)) if tested else {})
-            for group, tested in zip(self.finder.scan.groups, signal.tested, strict=True)
-            if group.status is None
+            {"group": group} | (dict(zip(columns, next(values), strict=True)) if tested else {})
+            for group, tested in zip(self.groups, signal.tested, strict=True)
         ]
 
 
@@ -151,10 +161,10 @@ def _with_qvalues(errors: pd.Series) -> pd.Series:
 
 
 def _tables(
-    scan: Scan, genes: Parts, effects: Parts, fdr: float
+    qtls: pd.DataFrame, genes: Parts, effects: Parts, fdr: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Give the q-values, which need all genes, and keep the effects of the genes that pass."""
-    every = scan.qtls(["gene_id", "symbol", "trait"]).drop_duplicates(_GENE)
+    every = qtls[["gene_id", "symbol", "trait"]].drop_duplicates(_GENE)
     found = tables.read_parts(JOINT_GENES, genes).drop_columns(["symbol", "n_present"]).to_pandas()
     found["qvalue"] = found.groupby("trait")["lfdr"].transform(_with_qvalues)
     passed = found["qvalue"] <= fdr
@@ -170,9 +180,13 @@ def _tables(
 
 
 def _facts(
-    scan: Scan, priors: dict[str, Prior], genes: pd.DataFrame, rows: pd.DataFrame, fdr: float
+    groups: Sequence[str],
+    qtls: pd.DataFrame,
+    priors: dict[str, Prior],
+    genes: pd.DataFrame,
+    rows: pd.DataFrame,
+    fdr: float,
 ) -> Facts:
-    qtls = scan.qtls(["group", *_GENE, "qvalue"]).dropna()
     alone = qtls[qtls["qvalue"] <= fdr].value_counts(["group", "trait"])
     together = rows[rows["effect"] == "present"].groupby(["group", "trait"])["gene_id"].nunique()
 
@@ -192,11 +206,9 @@ def _facts(
     return {
         "traits": [of_trait(trait) for trait in priors],
         "groups": [
-            {"group": group.name, "trait": trait}
-            | {"alone": int(alone.get((group.name, trait), 0))}
-            | {"together": int(together.get((group.name, trait), 0))}
-            for group in scan.groups
-            if group.status is None
+            {"group": group, "trait": trait, "alone": int(alone.get((group, trait), 0))}
+            | {"together": int(together.get((group, trait), 0))}
+            for group in groups
             for trait in priors
         ],
     }

@@ -1,10 +1,12 @@
 """A scan's genes, as the joint model takes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import cast
 
 import numpy as np
+import pandas as pd
 
 from varqtl.analyses.cis.spec import MAP, NOMINAL
 from varqtl.analyses.joint.stats import signals
@@ -13,6 +15,36 @@ from varqtl.scan.genotypes import Stretch
 from varqtl.scan.opened import Gene, Scan
 from varqtl.scan.scores import Scores, read_stored, scores_given, scores_of
 from varqtl.scan.walk import MainTraits, Neighbours, Traits, walk
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """A scan as the source of the joint step."""
+
+    scan: Scan
+    traits: tuple[str, ...]
+
+    @property
+    def groups(self) -> list[str]:
+        return [group.name for group in self.scan.groups if group.status is None]
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(part) for part in self.scan.parts]
+
+    def qtls(self) -> pd.DataFrame:
+        return self.scan.qtls(["group", "gene_id", "symbol", "trait", "qvalue"])
+
+    def signals(
+        self, part: int
+    ) -> Iterator[tuple[str, str, list[signals.Signal], Callable[[int], dict]]]:
+        for scores, window in scanned_windows(self.scan, part, self.traits):
+            gene, trait = cast(Gene, scores.phenotype).gene_id, str(scores.key["trait"])
+            yield gene, trait, signals.find_signals(window), partial(_described, scores)
+
+
+def _described(scores: Scores, variant: int) -> dict:
+    return scores.stretch.describe(scores.rows[variant])
 
 
 def scanned_windows(
@@ -29,13 +61,20 @@ def scanned_windows(
 def windows_of(
     scan: Scan, traits: Traits, stretch: Stretch, found: Iterator[Scores]
 ) -> Iterator[tuple[Scores, signals.Window]]:
+    scanned = np.array([group.status is None for group in scan.groups])
+
+    def arrays(scores: Scores) -> signals.Scores:
+        return signals.Scores(
+            *(a[scanned] for a in (scores.z, scores.beta, scores.se, scores.parts))
+        )
+
     @lru_cache(1)
     def walked(gene: Gene) -> list[Neighbours]:
         return list(walk(scan, traits, [gene], stretch=stretch))
 
     def given(scores: Scores, variants: list[int]) -> signals.Scores:
         rows = scores.rows[variants].tolist()
-        return _arrays(
+        return arrays(
             scores_given(scan, traits, scores, walked(cast(Gene, scores.phenotype)), rows)
         )
 
@@ -45,8 +84,4 @@ def windows_of(
             np.copyto(dosages, np.nanmean(dosages, axis=1, keepdims=True), where=missing)
         offsets = stretch.positions[scores.rows] - gene.tss
         distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
-        yield scores, signals.Window(_arrays(scores), dosages, distances, partial(given, scores))
-
-
-def _arrays(scores: Scores) -> signals.Scores:
-    return signals.Scores(scores.z, scores.beta, scores.se, scores.parts)
+        yield scores, signals.Window(arrays(scores), dosages, distances, partial(given, scores))

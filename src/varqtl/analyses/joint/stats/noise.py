@@ -7,6 +7,9 @@ import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray
 
+# A true effect would pass for noise that groups share, so a lead with this |z| (p < 0.0001) is
+# taken out first. Taking one out of every gene would make that noise too small.
+CLEAR_Z = 3.9
 _LEAST_EIGENVALUE = 0.05
 # How far a group's part in the correlations may differ between genes, as a variance of its factor.
 _GROUP_VARIANCE = 0.1
@@ -51,6 +54,29 @@ class Noise:
         rest = own - usual * factors * factors[:, None]
         pull = min(self.variance * k * max(k - 3, 0) / (np.vdot(rest, rest) + 1e-12), 1)
         return _raised(self.correlation - pull * rest, self.variance * (1 - pull + pull / n_genes))
+
+
+def noise_correlation(parts: FloatArray, z: FloatArray, dosages: FloatArray) -> FloatArray:
+    """Return one gene's, with NaN for a group that has no z (groups, variants)."""
+    sizes, tested = np.nan_to_num(np.abs(z)).max(axis=0), np.isfinite(z).any(axis=1)
+    parts, correlation = parts[tested], np.full((len(z), len(z)), np.nan)
+    if sizes.max() > CLEAR_Z:
+        lead = dosages[[sizes.argmax()]]
+        parts = without(parts, np.where(np.isnan(lead), np.nanmean(lead), lead))
+    correlation[np.ix_(tested, tested)] = Noise.of(parts).correlation
+    return correlation
+
+
+def without(parts: FloatArray, dosages: FloatArray) -> FloatArray:
+    """Take some variants (variants, donors) out of each group's parts, among its own donors."""
+    used = parts != 0
+    own = dosages[:, None] * used
+    own -= own.sum(axis=2, keepdims=True) / used.sum(axis=1, keepdims=True) * used
+    for index, variant in enumerate(own):
+        variant /= np.maximum(np.linalg.norm(variant, axis=1, keepdims=True), 1e-6)
+        parts = parts - np.vecdot(parts, variant)[:, None] * variant
+        own[index + 1 :] -= np.vecdot(own[index + 1 :], variant)[..., None] * variant
+    return parts
 
 
 def _raised(correlation: FloatArray, variance: float) -> FloatArray:

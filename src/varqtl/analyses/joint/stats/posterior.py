@@ -42,10 +42,12 @@ class Posterior:
 
 def interpret(signals: Sequence[Signal], prior: Prior) -> tuple[float, list[Posterior]]:
     """Take what `find_signals` gave. Return the gene's error rate, and its signals by strength."""
-    whole = posterior(signals[0], prior, prior.share / (1 - prior.share))
-    split = [posterior(signal, prior, _FURTHER_ODDS) for signal in signals[1:]]
-    split = sorted((each for each in split if each.error < _DOUBTFUL), key=lambda e: -e.log_bf)
-    found = split if len(split) > 1 and split[0].error < _SURE else [whole]
+    whole = posterior(signals[0], prior, odds := prior.share / (1 - prior.share))
+    # The strongest part of a split must overcome the same odds as any gene's first signal.
+    ranked = sorted(signals[1:], key=lambda signal: -signal.log_bf)
+    split = [posterior(s, prior, _FURTHER_ODDS if i else odds) for i, s in enumerate(ranked)]
+    kept = sorted((each for each in split if each.error < _DOUBTFUL), key=lambda e: -e.log_bf)
+    found = kept if len(kept) > 1 and split[0].error < _SURE else [whole]
     return min(each.doubt for each in [whole, *found]), found
 
 
@@ -63,7 +65,7 @@ def posterior(signal: Signal, prior: Prior, odds: float) -> Posterior:
     mean, square, positive = likelihood.moments(weights) * on
     lfsr = 1 - np.maximum(positive, on - positive)
     # Other groups lend nothing to one whose whole estimate could be foreign RNA.
-    lfsr[signal.explained] = 1
+    lfsr[signal.z[:, 0] == 0] = 1
     hidden = (signal.withheld > _WITHHELD) & (on < LABEL_FROM)
     chances = [
         by_mask[sizes == len(on)].sum(),

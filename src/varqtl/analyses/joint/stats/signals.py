@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from varqtl.analyses.joint.stats.noise import Noise
+from varqtl.analyses.joint.stats.noise import CLEAR_Z, Noise, without
 from varqtl.analyses.joint.stats.sampling import log_sum, representatives
 from varqtl.analyses.joint.stats.screen import Screen
 from varqtl.arrays import BoolArray, FloatArray, IntArray
@@ -15,7 +15,6 @@ from varqtl.stats.permutation.evidence import FLAT_SHARE, NEAR_TSS
 MAX_SIGNALS = 5
 # The ln BF from which a gene is searched for further signals, and one is a candidate.
 _NOTABLE, _FURTHER = np.log(2), -0.6
-_CLEAR_Z = 3.9  # p < 0.0001
 # A variant of which the other leads leave under this share cannot be told from them.
 _LEAST_LEFT = 0.05
 _VARIANTS_KEPT = 15
@@ -69,9 +68,7 @@ class Signal:
     errors: FloatArray  # the size of an effect that gives z = 1
     beta: FloatArray
     se: FloatArray
-    # What the scan's test took from the lead's plain |z|, and whether that was all of it.
-    withheld: FloatArray
-    explained: BoolArray
+    withheld: FloatArray  # what the scan's test took from the lead's plain |z|
     # Of some variants, with the lead first: z for the allele that goes with the lead's ALT
     # (groups, variants), and the ln of the prior weight that each stands for.
     variants: IntArray
@@ -104,18 +101,6 @@ def log_priors(distances: IntArray, testable: BoolArray) -> FloatArray:
     return np.log(weights, out=np.full(len(weights), -np.inf), where=testable)
 
 
-def _without(parts: FloatArray, dosages: FloatArray) -> FloatArray:
-    """Take some variants (variants, donors) out of each group's parts, among its own donors."""
-    used = parts != 0
-    own = dosages[:, None] * used
-    own -= own.sum(axis=2, keepdims=True) / used.sum(axis=1, keepdims=True) * used
-    for index, variant in enumerate(own):
-        variant /= np.maximum(np.linalg.norm(variant, axis=1, keepdims=True), 1e-6)
-        parts = parts - np.vecdot(parts, variant)[:, None] * variant
-        own[index + 1 :] -= np.vecdot(own[index + 1 :], variant)[..., None] * variant
-    return parts
-
-
 def isolate(window: Window, others: list[int], whole: bool = False) -> Signal | None:
     """Return the signal that is left given `others`, or None if no variant can be tested.
 
@@ -137,41 +122,81 @@ def isolate(window: Window, others: list[int], whole: bool = False) -> Signal | 
     screen = Screen(noise.alone(), scales)
     logs = screen.log_bfs(z) + priors
     lead, log_bf, excess = int(logs.argmax()), log_sum(logs), 0.0
-    if log_bf > 0 or np.abs(z[:, lead]).max() > _CLEAR_Z:
-        # A true effect would pass for noise that groups share. Taking a lead out of every gene,
-        # though, would make that noise too small.
-        noise = Noise.of(_without(parts, dosages[[lead]]))
+    if log_bf > 0 or np.abs(z[:, lead]).max() > CLEAR_Z:
+        noise = Noise.of(without(parts, dosages[[lead]]))
         excess = screen.overstatement(z[:, lead], parts, dosages[lead])
-    # The final prior may favour other variants than the screen's, so the sample is flatter.
-    rest = np.where(np.arange(len(logs)) == lead, -np.inf, logs)
-    kept, stand_for = np.array([lead]), np.ones(1)
-    if whole:
-        kept = np.argsort(-logs, kind="stable")[: np.isfinite(logs).sum()]
-        stand_for = np.ones(len(kept))
-    elif np.isfinite(rest.max()):
-        more, counts = representatives(np.exp(0.8 * (rest - rest.max())), _VARIANTS_KEPT - 1)
-        kept, stand_for = np.append(kept, more), np.append(stand_for, counts)
+    kept, log_counts = _sample(logs, whole)
     linkage = window.centred[kept] @ window.centred[lead]
     linkage /= np.sqrt(window.squares[kept] * window.squares[lead])
     has = known[:, lead]
-    tested[tested], own, parts = has, z[has, lead], parts[has]
-    filled = np.where(known[has][:, kept], z[has][:, kept], np.outer(own, linkage))
+    tested[tested], own = has, z[has, lead]
     # A plain score cannot exceed √n, so a large effect's z is above it by this known factor.
-    share = np.clip(own * own / np.count_nonzero(parts, axis=1), 1e-9, None)
-    errors = scales[has] / spreads[lead] * np.sqrt(-np.expm1(-share) / share)
+    share = np.clip(own * own / np.count_nonzero(parts[has], axis=1), 1e-9, None)
     return Signal(
         log_bf - excess,
         tested,
         noise.among(has),
-        errors,
+        scales[has] / spreads[lead] * np.sqrt(-np.expm1(-share) / share),
         scores.beta[tested, lead],
         scores.se[tested, lead],
         np.abs(plain[has, lead]) - np.abs(own),
-        own == 0,
         kept,
-        np.where(linkage < 0, -filled, filled),
-        priors[kept] + np.log(stand_for) - excess,
+        _aligned(scores.z[tested][:, kept], linkage),
+        priors[kept] + log_counts - excess,
     )
+
+
+def from_statistics(
+    z: FloatArray,
+    beta: FloatArray,
+    se: FloatArray,
+    plain_se: FloatArray,
+    distances: IntArray,
+    correlation: FloatArray,
+    n_donors: int,
+) -> Signal:
+    """Return a gene's one signal where there are no genotypes, from arrays as in `Scores`.
+
+    `correlation` is that of the groups' noise, as `n_donors` gave it.
+    """
+    known = np.isfinite(z)
+    tested, priors = np.asarray(known.any(axis=1)), log_priors(distances, known.any(axis=0))
+    noise, filled = Noise(np.nan_to_num(correlation), 1 / n_donors), np.nan_to_num(z)
+    screen = Screen(noise.among(tested).alone(), np.nanmedian(plain_se[tested], axis=1))
+    kept, log_counts = _sample(logs := screen.log_bfs(filled[tested]) + priors)
+    own = np.s_[(tested := known[:, kept[0]]), kept[0]]
+    # A variant's scores are about the lead's times their linkage.
+    linkage = z[own] @ filled[tested][:, kept] / (z[own] ** 2 @ known[tested][:, kept] + 1e-12)
+    return Signal(
+        log_sum(logs),
+        tested,
+        noise.among(tested),
+        plain_se[own],
+        beta[own],
+        se[own],
+        np.abs(beta[own] / plain_se[own]) * (1 - plain_se[own] / se[own]),
+        kept,
+        _aligned(z[tested][:, kept], np.clip(linkage, -1, 1)),
+        priors[kept] + log_counts,
+    )
+
+
+def _sample(logs: FloatArray, whole: bool = False) -> tuple[IntArray, FloatArray]:
+    """Return the lead and some other variants, and the ln of how many each stands for."""
+    if whole or np.isfinite(logs).sum() <= _VARIANTS_KEPT:
+        kept = np.argsort(-logs, kind="stable")[: np.isfinite(logs).sum()]
+        return kept, np.zeros(len(kept))
+    rest = logs.copy()
+    rest[lead := logs.argmax()] = -np.inf
+    # The final prior may favour other variants than the screen's, so the sample is flatter.
+    more, counts = representatives(np.exp(0.8 * (rest - rest.max())), _VARIANTS_KEPT - 1)
+    return np.append(lead, more), np.append(0, np.log(counts))
+
+
+def _aligned(z: FloatArray, linkage: FloatArray) -> FloatArray:
+    """Sign z by its linkage with the first variant, which also predicts any that is missing."""
+    filled = np.where(np.isnan(z), z[:, :1] * linkage, z)
+    return np.where(linkage < 0, -filled, filled)
 
 
 def _search(window: Window, first: Signal) -> list[int]:
@@ -181,7 +206,7 @@ def _search(window: Window, first: Signal) -> list[int]:
     priors = log_priors(window.distances, testable)
 
     def best_given(others: list[int]) -> tuple[int, float]:
-        free = _without(parts, window.dosages[others])
+        free = without(parts, window.dosages[others])
         z, left = window.plain(free, others)
         logs = Screen(Noise.of(free).alone(), first.errors).log_bfs(z) + priors
         logs[left < _LEAST_LEFT] = -1e9
