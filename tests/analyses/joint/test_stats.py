@@ -7,12 +7,12 @@ from scipy import stats
 
 from varqtl.analyses.joint.stats import kernels
 from varqtl.analyses.joint.stats.calls import calls, qvalues
-from varqtl.analyses.joint.stats.noise import Noise
+from varqtl.analyses.joint.stats.noise import Noise, noise_correlation
 from varqtl.analyses.joint.stats.patterns import CORRELATIONS, RATES, SIZES, Likelihood
 from varqtl.analyses.joint.stats.posterior import interpret
 from varqtl.analyses.joint.stats.prior import learn_prior, teaching_genes
 from varqtl.analyses.joint.stats.sets import joint_sets
-from varqtl.analyses.joint.stats.signals import find_signals
+from varqtl.analyses.joint.stats.signals import find_signals, from_statistics
 from verification.donor_values import window_of
 
 GROUPS, DONORS, VARIANTS = 8, 150, 25
@@ -154,6 +154,18 @@ def test_a_group_without_the_gene_is_no_evidence_against_sharing(prior):
     tested = np.arange(GROUPS) != 1
     (found,) = interpret(find_signals(gene(4, {5: 0.3 * EVERY}, tested)), prior)[1]
     assert (found.sharing, list(found.signal.tested)) == ("all", list(tested))
+
+
+@pytest.mark.parametrize("mask", [EVERY, LINEAGE, 0 * EVERY])
+def test_statistics_without_genotypes_give_the_same_verdict(prior, mask):
+    window = gene(2, {12: 0.15 * mask}, np.arange(GROUPS) != 1)
+    own = window.scores
+    noise = noise_correlation(own.parts, own.z, window.dosages)
+    signal = from_statistics(own.z, own.beta, own.se, own.se, window.distances, noise, DONORS)
+    pooled, whole = (interpret([each], prior)[1][0] for each in (signal, find_signals(window)[0]))
+    assert (pooled.signal.lead, pooled.sharing) == (whole.signal.lead, whole.sharing)
+    np.testing.assert_allclose(pooled.lfsr, whole.lfsr, atol=0.05)
+    np.testing.assert_allclose(pooled.beta, whole.beta, atol=0.01)
 
 
 def test_a_group_with_no_power_is_never_absent(prior):

@@ -160,7 +160,8 @@ def from_statistics(
     `correlation` is that of the groups' noise, as `n_donors` gave it.
     """
     known = np.isfinite(z)
-    tested, priors = np.asarray(known.any(axis=1)), log_priors(distances, known.any(axis=0))
+    tested = np.asarray(known.any(axis=1))
+    priors = log_priors(distances, np.asarray(known.any(axis=0)))
     noise, filled = Noise(np.nan_to_num(correlation), 1 / n_donors), np.nan_to_num(z)
     screen = Screen(noise.among(tested).alone(), np.nanmedian(plain_se[tested], axis=1))
     kept, log_counts = _sample(logs := screen.log_bfs(filled[tested]) + priors)
