@@ -17,12 +17,12 @@ fitters <- list(
 )
 
 fit_one <- function(cells) {
-  start <- Sys.time()
+  start <- proc.time()
   estimates <- tryCatch(
     suppressWarnings(fitters[[arguments[1]]](cells)),
     error = function(error) rep(NA_real_, 3)
   )
-  seconds <- as.numeric(Sys.time() - start, units = "secs")
+  seconds <- sum((proc.time() - start)[c("user.self", "sys.self")])
   setNames(c(estimates, seconds), c("mu", "phi", "pi", "seconds"))
 }
 

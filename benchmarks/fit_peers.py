@@ -1,7 +1,7 @@
 """Compare the ZINB fit with statsmodels, pscl and glmmTMB, on one thread.
 
-The peers fit a random choice of the (gene, donor) pairs that have a molecule. Their time is that
-of the fitting call alone; varqtl's is a whole `fit` of the matrix, over its number of such pairs.
+The peers fit a random choice of the (gene, donor) pairs that have a molecule. Their CPU time is
+that of the fitting call alone; varqtl's is a whole `fit` of the matrix, over its number of pairs.
 One independent likelihood scores every tool's estimates. A fit reaches the optimum if it comes
 within 0.01 nat of the best of all the tools and a multi-start SciPy search.
 """
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -48,14 +49,14 @@ def fit_statsmodels(samples: Samples, method: str) -> np.ndarray:
 
     rows = []
     for y, sizes in samples:
-        start = time.perf_counter()
+        start = time.process_time()
         with warnings.catch_warnings(record=True):
             model = ZeroInflatedNegativeBinomialP(y, np.ones((len(y), 1)), exposure=sizes)
             try:
                 logit_pi, log_mu, phi = model.fit(method=method, maxiter=2000, disp=False).params
             except np.linalg.LinAlgError:
                 logit_pi = log_mu = phi = np.nan
-            rows.append([np.exp(log_mu), phi, expit(logit_pi), time.perf_counter() - start])
+            rows.append([np.exp(log_mu), phi, expit(logit_pi), time.process_time() - start])
     return np.array(rows)
 
 
@@ -108,7 +109,10 @@ def prepare(n_each: int, depth: float, n_genes: int, n_samples: int) -> tuple[Sa
     ]
     with tempfile.TemporaryDirectory() as folder:
         path = simulated.write(Path(folder) / "cells.h5ad")
-        return samples, min(fit_seconds(path) for _ in range(3)) / len(pairs)
+        seconds = timeit.repeat(
+            partial(fit_seconds, path), "", time.process_time, repeat=3, number=1
+        )
+        return samples, min(seconds) / len(pairs)
 
 
 def main() -> None:
