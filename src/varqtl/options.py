@@ -60,7 +60,7 @@ _READ_AS = "Confounders, covariates and contexts to read as {}."
 categorical_option = partial(option, (), "A,B", _READ_AS.format("categories"))
 numeric_option = partial(option, (), "A,B", _READ_AS.format("numbers"))
 seed_option = partial(option, 0, "N", "The seed of all random numbers.")
-threads_option = partial(option, None, "N", "Threads in all.", "every core")
+threads_option = partial(option, None, "N", "The number of cores to use.", "every core")
 traits_option = partial(option, TRAITS, "A,B", "The traits to test.")
 fdr_option = partial(option, DEFAULT_FDR, "RATE", "The false discovery rate of hits.")
 covariates_option = partial(
@@ -73,7 +73,7 @@ contamination_option = partial(
     option,
     None,
     "SHARE",
-    "The most ambient RNA and doublets to allow for; 0 for plates.",
+    "The share of ambient RNA and doublets to allow for; 0 for plates.",
     "measured, or else 0.08",
 )
 
@@ -153,7 +153,7 @@ class Running(Options):
     """How a command runs. None of this changes a result."""
 
     threads: int | None = threads_option()
-    scheduler: Any = option(None, "ADDRESS", "Run the partitions on this Dask scheduler.")
+    scheduler: Any = option(None, "ADDRESS", "Run the work on this Dask scheduler.")
     no_report: bool = switch("Write the tables alone.")
     drop: Names = option((), "A,B", "Remove these steps from the folder, such as trans or coloc.")
     overwrite: bool = switch("Start again, even from other counts, genotypes or phenotypes.")
@@ -167,13 +167,15 @@ class FitOptions(Options):
     donor: str = option(REQUIRED, "COL", "The column of the cells that names their donor.")
     confounders: Names = option((), "A,B", "Technical columns of the cells, such as batch.")
     size_factor: str | None = option(
-        None, "COL|sum", "Each cell's depth.", "sum, with 500 genes or more"
+        None, "COL|sum", "The column that holds each cell's depth.", "sum, with 500 genes or more"
     )
     layer: str | None = option(None, "NAME|raw", "Where the raw counts are, if not in X.")
     by: Names | None = option(
-        None, "A,B|none", "Fit each combination of these columns apart.", "cell_type, if present"
+        None, "A,B|none", "The columns whose levels make the groups.", "cell_type, if present"
     )
-    model: str = option("zinb", "|".join(MODELS), "With or without zero inflation.")
+    model: str = option(
+        "zinb", "|".join(MODELS), "The count model: with or without zero inflation."
+    )
     min_cells: int | None = option(
         None,
         "N",
@@ -237,13 +239,13 @@ class ScanOptions(Options):
     maf: float = option(0.05, "FREQ", "The lowest minor allele frequency in a group.")
     min_r2: float = option(0.3, "R2", "The lowest imputation quality.")
     keep_filtered: bool = switch("Also test variants that failed their FILTER, or whose ALT is *.")
-    method: str = option(DEFAULT_METHOD, "NAME", f"One of {', '.join(METHODS)}.")
+    method: str = option(DEFAULT_METHOD, "NAME", f"How the traits are made: {', '.join(METHODS)}.")
     test: str = option(
         "summed",
         "|".join(TESTS),
         "A gene's evidence: all variants, favouring the TSS, or the best one.",
     )
-    permutations: int = option(1000, "N", "The most per gene.")
+    permutations: int = option(1000, "N", "The most permutations for a gene.")
     pcs: int | None = option(
         None, "N", "Principal components to take as covariates.", "factors as random effects"
     )
@@ -252,7 +254,9 @@ class ScanOptions(Options):
     group: Names = option((), "A,B", "Scan only these groups.")
     categorical: Names = categorical_option()
     numeric: Names = numeric_option()
-    bgen_effect_allele: str = option("second", "first|second", "The allele to count.")
+    bgen_effect_allele: str = option(
+        "second", "first|second", "The allele of a BGEN file to count."
+    )
     contamination: float | None = contamination_option()
     seed: int = seed_option()
 

@@ -1,4 +1,4 @@
-"""Plots of a results folder. Each analysis brings its own.
+"""Plots of a results folder.
 
 Each takes a `Results` or the folder's path, draws on `ax` (a new figure by default), and returns
 the axes. `gene_page` and `save_gene_page` put a gene's plots together. `power_curve` takes a plan.

@@ -51,11 +51,11 @@ def while_current(read: Callable[..., T]) -> Callable[..., T]:
 
 
 class Results:
-    """A results folder. Small tables are data frames; the large ones are read by what is asked.
+    """`Results(path)` opens a results folder, and always gives its present content.
 
-    Wherever a method takes a `gene`, an id or a symbol will do. Each filter takes one name or
-    a list of them. Each small table is an attribute, named as its file is.
-    Every table is that of the folder as it is now.
+    Each `.tsv` table is an attribute that holds a data frame, as in `results.qtls`. The large
+    tables have methods, which read only the rows that you ask for. Each filter takes one name or a
+    list, and a gene may be given by id or symbol.
     """
 
     def __init__(self, path: "str | Path | Folder | Results") -> None:

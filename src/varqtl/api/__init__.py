@@ -82,7 +82,7 @@ def fit(
     cell_metadata: str | Path | None = _metadata(),
     running: Running,
 ) -> Results:
-    """Estimate each donor's latent mean, variance and dispersion.
+    """Estimate each donor's true mean, variance and dispersion.
 
     CELLS is one or more files of raw UMI counts.
     """

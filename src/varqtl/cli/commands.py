@@ -56,7 +56,7 @@ def _power(function: Callable[..., Any], as_json: bool, plot: str = "", **given:
 def _plot(results: str, figure: str | None, out: str | None, **given: str | None) -> None:
     """Save a gene's page of plots, or any one figure of the report.
 
-    A gene's page shows the donors' traits by genotype, each genotype's latent distribution beside
+    A gene's page shows the donors' traits by genotype, each genotype's true expression beside
     its counts, and the association across the window.
     """
     from varqtl.plot import save_figure

@@ -1,4 +1,16 @@
-"""Traits as a phenotype BED file, and their covariates, as tensorQTL and QTLtools take them."""
+"""Traits as a phenotype BED file, and their covariates, as tensorQTL and QTLtools take them.
+
+BED files leave out the genes that varqtl would not test, and a donor that lacks a value gets the
+gene's mean. Columns are named for the samples of the scan's genotypes, and a sample that serves
+several donors stands for the one with most cells. Without a scan they are the donors' ids.
+Chromosomes have `chr` if the genotypes do, unless `--chr-prefix` or `--no-chr-prefix` says
+otherwise; PLINK's 23 is written X.
+
+The covariates' rows are uncorrelated. They span the scan's covariates, and the leading principal
+components in place of its factors, less any that one part of the genome makes. Donors with too few
+cells for a fit are left out of both files, unless under 20 would remain, since other tools weigh
+all donors alike.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

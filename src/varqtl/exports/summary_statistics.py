@@ -1,4 +1,10 @@
-"""Nominal statistics as indexed text, with the eQTL Catalogue's columns and what coloc needs."""
+"""Nominal statistics as indexed text, with the eQTL Catalogue's columns and what coloc needs.
+
+They lack `r2` and `median_tpm`, which varqtl does not know. `variant` is `chr1_123_A_G`, `type` is
+`SNP`, `INDEL` or `OTHER` (such as `AC>GT` or `<DEL>`), and `rsid` is the id from your genotypes. No
+value is missing, and no site comes twice for a gene. The index is `.tbi`, or `.csi` for positions
+past 2²⁹.
+"""
 
 import operator
 from collections import Counter

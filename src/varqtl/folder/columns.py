@@ -80,8 +80,7 @@ ASSOCIATION = (
         "beta",
         FLOAT,
         "The effect per copy of ALT: in ln mean, in variance over the gene's squared average mean, "
-        "or in dispersion. It is the plain estimate. Methods other than `weighted` keep their own "
-        "units.",
+        "or in dispersion. Methods other than `weighted` keep their own units.",
     ),
     Column(
         "se",
@@ -91,7 +90,7 @@ ASSOCIATION = (
     Column(
         "beta_low",
         FLOAT,
-        "The lower end of a 95% interval, widened by what foreign RNA and leakage could do.",
+        "The lower end of a 95% interval, widened to allow for RNA of other cells.",
     ),
     Column("beta_high", FLOAT, "The upper end of that interval."),
     Column("pvalue", FLOAT, "The nominal, two-sided p-value. It stops at 2.2e-308."),
@@ -100,7 +99,7 @@ ASSOCIATION = (
 GENE_LEVEL = (
     Column("p_perm", FLOAT, "The gene-level p-value, counted from the permutations."),
     Column(
-        "p_beta", FLOAT, "The gene-level p-value, from a curve fitted to them. At least `pvalue`."
+        "p_beta", FLOAT, "The gene-level p-value to use, from a curve fitted to the permutations."
     ),
 )
 

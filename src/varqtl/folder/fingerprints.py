@@ -1,4 +1,9 @@
-"""Recognise inputs by their content, so that a moved file is the same and an edited one is not."""
+"""Recognise inputs by their content, so that a moved file is the same and an edited one is not.
+
+A file over 1 GiB is known by its first GiB, its size and its time of change. If one changes before
+a step has read it, the step stops and keeps nothing. The counts are read first, so they may go
+while the fit runs.
+"""
 
 import copy
 from collections.abc import Iterable

@@ -1,4 +1,8 @@
-"""One run writes a folder at a time."""
+"""One run writes a folder at a time.
+
+It holds a lock on `run.lock`. A file system without `flock` gets a lease in `run.lease`, which
+passes to the next run once nobody has renewed it for a minute.
+"""
 
 import errno
 import shutil

@@ -1,4 +1,8 @@
-"""Gene annotations in GTF, GFF3, BED or a table, reduced to each gene's start of transcription."""
+"""Gene annotations in GTF, GFF3, BED or a table, reduced to each gene's start of transcription.
+
+In GTF and GFF3, a gene without a line of its own spans its transcripts; if those are over 100 kb
+apart it is `ambiguous_in_annotation`.
+"""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Each cell's donor, group, size factor and confounders, from the columns that the user names."""
+"""Each cell's donor, group, size factor and confounders, from the columns that the user names.
+
+Cells whose donor is `doublet`, `multiplet`, `negative`, `blank`, `unassigned`, `undetermined`,
+`ambiguous` or `unknown`, in any case, are dropped. So are demuxlet's `DBL-…` and `AMB-…`, and a
+pair of donors such as souporcell's `0/1`.
+"""
 
 import re
 from collections.abc import Sequence

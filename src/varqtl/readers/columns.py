@@ -1,4 +1,9 @@
-"""Finding a column by its name, and reading its values as labels or as numbers."""
+"""Finding a column by its name, and reading its values as labels or as numbers.
+
+Text is categorical. So are whole numbers that look like codes: at most 10 values, or 1, 2, 3, … up
+to 100, or leading zeros, or a name such as `batch`, `pool_id` or `seq_run`. Other numbers, and
+columns such as `age` or `days_since_run`, are numeric.
+"""
 
 import difflib
 import re

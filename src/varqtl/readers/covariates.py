@@ -1,4 +1,15 @@
-"""Donor covariates, from a table with donors in rows or in columns, or from the cells."""
+"""Donor covariates, from a table with donors in rows or in columns, or from the cells.
+
+In a table with a column `IID`, `-9` is missing. Several tables are joined by donor, and a donor
+must be in each. A donor covariate that only some of a donor's cells lack is taken from the others.
+
+Donors are found in the header or the column that holds the ids; the summary says which. Where
+several columns match, a name such as `donor` wins and row numbers lose. Two that are equally likely
+and disagree are refused. PLINK's `A_A` and `0_A` are the donor `A`.
+
+A column that a group lacks altogether is left out for that group. The groups may also come in a
+table each. One that no such table lists is not scanned, as its donors have no covariates.
+"""
 
 import re
 from collections.abc import Sequence

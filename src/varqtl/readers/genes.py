@@ -1,4 +1,9 @@
-"""Finding each gene of the counts in an annotation, by id or by symbol."""
+"""Finding each gene of the counts in an annotation, by id or by symbol.
+
+Genes are matched by id, then by Ensembl id without its version, then as a symbol. A main chromosome
+wins over a patch, and X over Y. A symbol with several positions gets the status
+`ambiguous_in_annotation`; an id with several in a table is refused.
+"""
 
 import re
 from collections.abc import Iterable

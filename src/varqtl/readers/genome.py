@@ -1,4 +1,20 @@
-"""The names and numbers of chromosomes, and the genome build that a file shows."""
+"""The names and numbers of chromosomes, and the genome build that a file shows.
+
+The genes and the genotypes together show what the numbers mean, and that rule then holds for every
+file. The rule depends on what they show:
+
+- A human genome build: 23 is X, and 24 is Y.
+- Genes on X and on every autosome, and variants past 100 Mb on the next number, as `plink --cow` or
+  `--mouse` writes X: That number is X, and the next is Y.
+- An autosome from 23 on: a chromosome from 27 to 99, 23 beside X, genes on each of 1 to 23, or
+  positions on 25 or 26 that fit neither the pseudoautosomal regions nor the mitochondrion: Every
+  number is an autosome.
+- None of these: 23 is X and 24 is Y, as PLINK writes them by default in any species.
+
+In files that PLINK wrote, VCF too, the two numbers after Y are the pseudoautosomal region, which is
+read as X, and MT. If your genes and genotypes are both cut down to an autosome 23 or 24, nothing
+shows the species, and the results name it X or Y.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping

@@ -1,4 +1,17 @@
-"""Kinship as other programs write it: a table of pairs, or a matrix."""
+"""Kinship as other programs write it: a table of pairs, or a matrix.
+
+- PLINK 1.9: `.genome`; `.rel` or `.mibs` in any shape, with its `.id`.
+- PLINK 2: `.kin0`; `.king` or `.rel` in any shape, with its `.id`.
+- KING: `.kin` and `.kin0`, or `.ibs` and `.ibs0` (name either, and both are read); or `.seg`.
+- GCTA, or either PLINK: `.grm.bin`, `.grm.gz`, `.grm` or `.grm.sp`, with its `.grm.id`.
+- SAIGE: `.sparseGRM.mtx`, with its `.sampleIDs.txt`.
+- rvtests: `.kinship`.
+- GEMMA: `.cXX.txt` or `.sXX.txt`.
+
+Ids are those of the samples, or of the donors, and the summary counts any that match neither. A
+pair that a table lacks is unrelated, but a matrix must have every scanned sample. A matrix may be
+on any scale, which its diagonal shows.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,9 @@
-"""Matching across files: donors to samples, by id or by `--donor-map`, and genome builds."""
+"""Matching across files: donors to samples, by id or by `--donor-map`, and genome builds.
+
+A PLINK sample is its IID, or `FID_IID` where IIDs repeat or do not match. In a donor map, a donor
+with an empty sample is left out. One that the table does not list keeps the sample of their own id,
+unless the table gives most donors another donor's id, which shows two unrelated numberings.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,12 @@
-"""The one reader of delimited tables, as programs write them and as spreadsheets save them."""
+"""The one reader of delimited tables, as programs write them and as spreadsheets save them.
+
+Tables are UTF-8, plain or gzipped, with tabs, commas, semicolons or spaces. A byte-order mark,
+CRLF, blank rows, a title, R's row names and decimal commas are fine. Column names match in any case
+and punctuation. Ids are text: `007` and `NA` are names, and only an empty id (or `nan`) is missing.
+The header may start with `#`. Each row needs a field for every column, even an empty one. A number
+such as `1,248` is refused unless other values show whether the comma marks decimals or thousands,
+and so is a column of `1.248` and `674` between semicolons.
+"""
 
 import csv
 import re

@@ -1,4 +1,10 @@
-"""Find the donors' kinship and ancestry, from markers in all the genotype files or from a file."""
+"""Find the donors' kinship and ancestry, from markers in all the genotype files or from a file.
+
+The markers are autosomal variants with a minor allele frequency of 5% or more, taken evenly from
+all the files: those among 4,000 records at first, and up to 10,000 if that shows anything or too
+little. In a larger file, which ones can depend on the format. A VCF in ordinary gzip, or a BCF with
+no index, has to be read through for this.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -3,6 +3,11 @@
 With a = the whitening's transpose of e, a variant's score x'e is g'a for any gene, so one product
 gives all scores. The length of x would cost a product per covariate. A second product with the
 donors' weights bounds it well enough to pick the few pairs that get the scan's own test.
+
+For each gene, 32 real variants show how far that errs, and the screen leaves five times as much.
+Equal weights need no second product. Of identical variants, the first is reported. A locus is a
+lead variant and all within 5 Mb of it. The threshold is 10⁻⁵, or one over the number of variants in
+the cis windows if that is lower, so that chance gives a gene a few rows at most.
 """
 
 from collections.abc import Iterator

@@ -98,7 +98,7 @@ QTLS = Table(
         Column(
             "sd_y", FLOAT, "The trait's standard deviation over donors, in the units of `beta`."
         ),
-        Column("n_permutations", INT, "Fewer than asked for where the gene was clearly null."),
+        Column("n_permutations", INT, "The permutations used; a clearly null gene stops early."),
         *GENE_LEVEL,
         Column(
             "qvalue",
@@ -109,7 +109,7 @@ QTLS = Table(
         Column(
             "possible_artefact",
             TEXT,
-            "Set where the window's strongest plain effect has |t| ≥ 3.3, but RNA of other cells "
+            "Set where the window's strongest effect has |t| ≥ 3.3, but RNA of other cells "
             "could explain half of it or more: `leakage` of another group's eQTL into the mean, "
             "or `foreign_rna` otherwise. The p-values allow for it already.",
         ),

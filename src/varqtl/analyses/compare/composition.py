@@ -1,6 +1,17 @@
 """Scale each unit so that most genes do not differ, whatever share of the library the others take.
 
 Induced genes raise a cell's total, and so lower every other gene's part of it.
+
+1. Each unit is brought into line with the others of its condition, by Tukey's biweight over genes.
+2. The conditions are set apart so that the biweight of the genes' differences is 0.
+
+Nothing is scaled in these cases:
+
+- Under 500 genes, unless they hold most of the cells' totals: Most genes of a chosen panel may
+  truly change.
+- Under 100 genes with 20 molecules in each condition: They cannot show the ratio.
+- Size factors that are not totals, and do not follow the sums of the counts: They are your own
+  scaling, as by spike-ins.
 """
 
 import numpy as np

@@ -2,6 +2,11 @@
 
 It moves all genes at once, each by an amount that is known but for one factor. So the genes
 together show that factor, and conditions with equal shares lose nothing by the allowance.
+
+More ambient RNA lowers every gene's variance and dispersion, and raises the mean of other cell
+types' markers. More doublets raise the dispersion. The factor is estimated by least absolute
+deviations and raised by a quarter, to at most twice the share of foreign RNA. With under 20 tested
+genes, the whole share is allowed for in both directions.
 """
 
 import numpy as np

@@ -1,4 +1,14 @@
-"""Find the pools that go with the condition, which are then the replicates in place of donors."""
+"""Find the pools that go with the condition, which are then the replicates in place of donors.
+
+A column whose name ends in a word such as `pool`, `batch`, `lane`, `library`, `run` or `sample` is
+taken for pools, and so are the files of an input of several. It counts if pools go with the
+condition half as much again as they would by chance. Of several such columns, the one that goes
+with it most is used.
+
+With only one pool for each condition, nothing can tell the two apart. As a confounder that is an
+error. Otherwise the donors are the replicates, and the summary says that the differences include
+the pools'. The same holds where every donor is spread evenly over its condition's pools.
+"""
 
 import re
 from collections.abc import Mapping

@@ -67,7 +67,7 @@ COMPARISON = Table(
         Column(
             "beta_low",
             FLOAT,
-            "The lower end of a 95% interval, widened by what foreign RNA could do.",
+            "The lower end of a 95% interval, widened to allow for RNA of other cells.",
         ),
         Column("beta_high", FLOAT, "The upper end of that interval."),
         Column("pvalue", FLOAT, "The two-sided p-value."),

@@ -57,7 +57,7 @@ FINEMAPPED = Table(
             "`dropped` if all sets were.",
         ),
         Column("n_sets", INT, "Its credible sets."),
-        Column("n_dropped", INT, "Sets that foreign RNA or a few extreme donors could have made."),
+        Column("n_dropped", INT, "Sets that RNA of other cells or a few donors could have made."),
         Column("converged", BOOL, "Whether SuSiE settled within 100 rounds."),
         SHARED_WITH_MEAN,
     ),

@@ -17,9 +17,9 @@ FITS = Table(
         Column("mu", FLOAT, "μ, the mean of the gamma part, per unit of size factor."),
         Column("phi", FLOAT, "φ, the gamma part's variance over μ²."),
         Column("pi", FLOAT, "π, the share of cells with no expression."),
-        Column("mean", FLOAT, "The latent mean, (1 − π) μ."),
-        Column("variance", FLOAT, "The latent variance."),
-        Column("dispersion", FLOAT, "The latent variance over the squared mean."),
+        Column("mean", FLOAT, "The mean of true expression, (1 − π) μ."),
+        Column("variance", FLOAT, "The variance of true expression."),
+        Column("dispersion", FLOAT, "That variance over the squared mean."),
         Column("mean_se", FLOAT, "The standard error of `mean`."),
         Column("variance_se", FLOAT, "The standard error of `variance`."),
         Column("dispersion_se", FLOAT, "The standard error of `dispersion`."),
@@ -31,7 +31,7 @@ FITS = Table(
             "`not_converged`.",
         ),
         Column("gof_pvalue", FLOAT, "Only with `--diagnostics`: the goodness-of-fit test."),
-        Column("zero_inflation_pvalue", FLOAT, "Only with `--diagnostics`: ZINB against NB."),
+        Column("zero_inflation_pvalue", FLOAT, "Only with `--diagnostics`: the test of π = 0."),
     ),
 )
 CONFOUNDERS = Table(

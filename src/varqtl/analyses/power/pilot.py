@@ -1,4 +1,8 @@
-"""Plan a study from a pilot: the power in each of its genes, and the best use of the cells."""
+"""Plan a study from a pilot: the power in each of its genes, and the best use of the cells.
+
+The donor SD is estimated from the best-measured quarter of the genes, and is at least 0.05; with
+under 3 donors it is 0.15. `--donor-sd` overrides it. All figures are by formula.
+"""
 
 import dataclasses
 from dataclasses import dataclass

@@ -1,4 +1,17 @@
-"""Plan a study of one gene from numbers, by formula or by simulating the scan's test."""
+"""Plan a study of one gene from numbers, by formula or by simulating the scan's test.
+
+Cohorts are drawn and put through the test of `map`, until the standard error `power_se` is about
+0.02. It is used where a formula strays: for dispersion, and for the mean with few carriers, few
+molecules or a large effect. Fewer donors with a larger effect stand in for a large cohort. To solve
+for a power, a study near the answer is simulated, and the formula bridges the rest.
+
+With a `--mean-effect` above 0.5 in size, the formula can be too high by 0.2. Foreign cells are
+taken to be like the tested ones, so the real power is lower in a marker of another cell type.
+
+`paper_power` is the formula of Sarkar et al. 2019, Φ(Φ⁻¹(α/2) + b √(n / (1 + δ))), with b = effect
+√(2 maf (1 − maf)) / donor SD. δ, the `noise_ratio`, is a donor's sampling variance over the
+variance between donors.
+"""
 
 import dataclasses
 from dataclasses import dataclass

@@ -26,7 +26,7 @@ class TransOptions(Options):
     late = ("fdr",)
 
     trans: bool = switch("Also test variants on other chromosomes, or over 5 Mb away.")
-    trans_pcs: bool = switch("Adjust the trans tests for the scan's principal components too.")
+    trans_pcs: bool = switch("Adjust the trans tests for principal components of expression.")
     fdr: float = DEFAULT_FDR
 
     def __post_init__(self) -> None:

@@ -1,4 +1,10 @@
-"""HDF5 files and Zarr folders: opening a node for one read, and noticing a lost chunk."""
+"""HDF5 files and Zarr folders: opening a node for one read, and noticing a lost chunk.
+
+Zarr leaves out chunks that are all zeros. A lost chunk of a sparse matrix is refused, and so is one
+of a dense matrix if a column such as `total_counts` or `nCount_RNA` shows the loss. One of a column
+of the cells reads as zeros, or as the first category. Long runs of stored zeros can hide a loss or
+look like one: call `.eliminate_zeros()` before writing.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

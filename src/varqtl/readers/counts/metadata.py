@@ -1,4 +1,11 @@
-"""Joining the user's table of cells to the cells of the counts, by what identifies a cell."""
+"""Joining the user's table of cells to the cells of the counts, by what identifies a cell.
+
+Barcodes are matched by the column that matches the most cells: exactly, or else without `-1` and as
+R spells them (`.2` for `-2`). Cells named 0, 1, 2, … are matched by their own column of barcodes.
+With a column `pool` in the metadata, each file takes only its own pool's rows. If barcodes recur
+between files, add that column, or write them as `POOL_BARCODE`. A pool's name is that of its file
+or folder.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,12 @@
-"""Joining pools: their names, the genes that they share, and their cells, each of them once."""
+"""Joining pools: their names, the genes that they share, and their cells, each of them once.
+
+With several files, the column `pool` names each cell's file, and a column that the run uses must be
+in all of them. A gene that one file lacks gets the status `not_in_every_file`. An Ensembl id whose
+version differs between files loses its version. Cells that two files both hold are refused.
+
+Cells given twice are found by their barcodes and counts, where two files share a tenth of the
+smaller one's barcodes. Renamed cells are not found.
+"""
 
 import re
 from collections.abc import Callable, Sequence

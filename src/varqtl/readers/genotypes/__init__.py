@@ -1,4 +1,27 @@
-"""Genotypes in VCF, BCF, PLINK or BGEN, in one file or several, as dosages of ALT."""
+"""Genotypes in VCF, BCF, PLINK or BGEN, in one file or several, as dosages of ALT.
+
+- Imputation quality: Below `--min-r2` (0.3), a variant is dropped as `below_min_r2`. The quality is
+  `R2`, `DR2`, `INFO`, `INFO_SCORE` or `RSQ` in `INFO`. If there is none, as in BGEN, it is the
+  highest r² that the donors' dosages allow, which is 1 for calls.
+- `DS` alone on X: Men's dosages are doubled, outside the pseudoautosomal regions, if they never
+  pass 1. A few megabases of X show who the men are. With less it takes a covariate or a column of
+  the cells named `sex`, and the summary says if there is none.
+- BGEN's samples: From the `.sample` file of the same name, or one given with `--genotypes`, or the
+  ids inside, or the only `.sample` file in the folder.
+- Half missing: `./1` is missing.
+- Id `.`: Becomes `chromosome_position_ref_alt`.
+- Index: Optional: it lets the parts far from genes be skipped. One that does not fit its file is
+  ignored.
+- Several files: The samples are those that all of them have. A variant in a cis window that is in
+  two files (same position and alleles) is refused.
+- VCFs joined with `cat`: Refused, unless every `#CHROM` line has the same samples in the same
+  order.
+- No final newline: Fine, unless the last entry looks cut, as `0` does where the sample's calls are
+  diploid.
+
+With an index, a second VCF header in the middle of a chromosome is seen only if that part of the
+file is read.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -3,6 +3,9 @@
 The file is cut by bytes and not by position, so that each record is read once, whatever its
 order and whatever the index says. An index only vouches that the file is sorted, which lets the
 ranges far from every gene be passed over.
+
+VCF has a parser of its own because genotypes are most of what a scan reads, and it needs only
+dosages. `benchmarks/vcf_speed.py` times it beside cyvcf2 and pysam.
 """
 
 import io

@@ -1,4 +1,23 @@
-"""Hold a user's kinship against the markers: refuse what they contradict, and add what it lacks."""
+"""Hold a user's kinship against the markers: refuse what they contradict, and add what it lacks.
+
+What happens depends on what the genotypes show:
+
+- A few relatives, to the second degree, that the file lacks: They are added, and the summary counts
+  them.
+- Pairs of the file that share only their ancestry, as PI_HAT gives for several populations: They
+  count as unrelated, and the components allow for them.
+- That it lacks over a fifth of the first-degree relatives and duplicates: It is refused.
+- That its close relatives share under half of what it states: It is refused.
+- Kinship throughout the cohort, of which it holds under 85%: It is refused.
+- Kinship throughout, which it holds only in part, as a pedigree does: The scan takes the mean of
+  the file and the markers' matrix, and says so.
+
+If the file comes down to families, ancestry is still found from the genotypes. A matrix that has
+much outside its close pairs is used whole, with only those components that it does not hold.
+
+One chromosome is enough to show that a file's relatives are strangers. With under 1,000 common
+variants, or one short stretch, nothing can be checked, and the summary says so.
+"""
 
 from dataclasses import dataclass, replace
 

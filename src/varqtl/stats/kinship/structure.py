@@ -1,4 +1,25 @@
-"""Part what samples' genotypes share into ancestry and kinship."""
+"""Part what samples' genotypes share into ancestry and kinship.
+
+The markers are standardised, and put into two halves that share no chromosome. Linkage cannot make
+the halves agree, and how far they disagree gives σ, the standard error of an entry of G.
+
+1. KING's estimate, which ancestry does not raise, picks a set of unrelated samples.
+2. A principal component of that set in one half counts as ancestry if it stands 5 standard errors
+   above the noise in the other. Up to 10 are made from all markers, and relatives are projected on
+   them. One joins a group's covariates if they leave over a tenth of its variance, with at most one
+   per 10 donors.
+3. G is the correlation of what the components leave. Entries under 0.088, or under what σ could
+   give any pair with a chance of 0.001, are set to 0.
+
+Setting entries to 0 raises a test's variance by up to h times their sum of squares per sample. If
+that sum is above 0.1, or one family holds most samples, or under 10 samples or a tenth of them are
+unrelated, or the samples are inbred lines, G is the markers' plain product, with no threshold and
+no components. Where one chromosome has over 40% of the markers, only pairs with a correlation above
+0.9 are taken.
+
+A family holds at most 5,000 samples, and so does the model over all pairs. Beyond that only close
+pairs are kept, and the weakest links of a larger family are cut.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,6 +1,15 @@
 """Whose genotypes a donor's cells fit: by the strong eQTLs, and by the genes that show sex.
 
 The first follows MixupMapper (Westra et al. 2011, Bioinformatics 27:2104).
+
+Up to 1,000 eQTLs give the likelihood of each donor's values under each sample. A sample is a better
+match if its likelihood is over donors × samples / 0.05 times that of the donor's own, and over
+samples / 0.05 times that of a stranger. Two donors who each prefer the other's sample add their
+evidence. Each donor has a noise level of their own, and a gene that is a hit in several groups
+counts once.
+
+The check of sex takes three donors of each sex. A swap between two samples of one genome cannot be
+seen.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,10 @@
-"""Genes' scans: nominal statistics across each window, gene-level p-values and further signals."""
+"""Genes' scans: nominal statistics across each window, gene-level p-values and further signals.
+
+Further signals are found by a forward and a backward pass. For each hit, the forward pass adds the
+lead variant to the covariates and scans again, while the gene-level p-value passes both the
+Benjamini-Hochberg cut-off of its group and trait, and 0.01. It stops at 10 signals. The backward
+pass then scans for each signal given all the others, and keeps the best variant if it still passes.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -4,6 +4,11 @@ A donor in both conditions gives the difference of its two units. Unless all don
 gives its average, which is independent of that difference. Both kinds of row get their own
 variance between donors, and join one regression. Where pools go with the condition, the error
 comes from the differences between pools.
+
+A condition with fewer molecules is noisier than the weights know. So the variance of `beta` is the
+HC2 sandwich, with Bell and McCaffrey's degrees of freedom. Where pools are the replicates, that
+variance is mixed with the mean square between pools, so that an effect of pools counts as much as
+it does in `beta`. With equal pools of unpaired donors this is the t test of the pools' averages.
 """
 
 from collections.abc import Mapping

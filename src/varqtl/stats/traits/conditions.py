@@ -1,4 +1,27 @@
-"""The traits of two conditions, free of bias from their depths and numbers of cells."""
+"""The traits of two conditions, free of bias from their depths and numbers of cells.
+
+A unit is a donor in one condition. Its variance and dispersion are the weighted traits, with μ̄ and
+p shared by the two conditions. Its mean is ln(T + ½) over its size factors, corrected for the bias
+that this has at its expected count, so that conditions may differ in cells and in depth.
+
+Large responses. That expected count is common to both conditions, which keeps the test calibrated
+but would shrink a large difference. So a `beta` above 0.5 in size is estimated again, with each
+condition's units taken around their own average. The p-value stays that of the test. If one
+condition has no molecule, `beta` is as if it had under one, and is only a bound.
+
+Variance and dispersion use equal numbers of cells. Few cells tend to miss the rare extreme ones, so
+a condition with fewer would seem less variable. Each condition's units are ranked by their cells,
+and a unit keeps no more than the one of its rank in the other condition, taken evenly over its
+depths. The summary says how many that leaves, and only their molecules count toward the limits
+below.
+
+A gene is tested for a trait if it has this much:
+
+- `mean`: 10 molecules, in as many units as the smaller condition has donors (at most 10). It may be
+  silent in one condition.
+- `variance`: 5 molecules in the median unit.
+- `dispersion`: 5 molecules in the median unit of each condition.
+"""
 
 from functools import cache
 

@@ -1,4 +1,25 @@
-"""Measure the share of foreign RNA by the genes that some donors lack, or else assume one."""
+"""Measure the share of foreign RNA by the genes that some donors lack, or else assume one.
+
+A gene's rate in the donors who lack it, over the cohort's, is the share that the cells show. The
+share that is allowed for, ρ, follows from that:
+
+- 1% or more: 1.25 × (that + 2 standard errors), rounded up. Of several genes, the upper median
+  counts. It is at most 90%, and at least 3%, or 8% without XIST or the Y genes.
+- Under 1%: 8%. Donors who share no pool, or only with their own sex, hide their ambient RNA from
+  this measure.
+- No such gene: 8%.
+
+A gene needs 5 molecules per donor, and must split the donors into two classes that differ threefold
+and explain 80% of its variance. XIST and the Y genes also count if they are clearly opposed, which
+shows a share of any size. Other strong eQTLs and markers are not used: the level of their low class
+may be its own expression, and so is only an upper bound.
+
+Ambient RNA scatters a gene's molecules, but a second cell brings them in pairs. So where XIST or
+the Y genes give the share, Σy(y − 1) / Σs² in the donors who lack them, over the cohort's, limits
+the doublets. Their curve takes twice (that + 2 standard errors), at least 2% and at most ρ. The
+span still starts at 0: ambient RNA may hold next to none of a gene, and a lower limit would then
+make a false hit of every strong eQTL.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple

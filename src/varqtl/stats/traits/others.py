@@ -1,4 +1,10 @@
-"""The methods for comparison: sample moments, and the procedure of Sarkar et al. 2019."""
+"""The methods for comparison: sample moments, and the procedure of Sarkar et al. 2019.
+
+`counts` takes the sample mean, variance and variance / mean² of the raw counts, and `log-counts`
+the same of ln(count + 1). `two-stage` takes the fitted mean, variance and φ, each rank-normalised
+within the gene, with φ = 0 tied at the lowest rank. The paper instead normalises mean and variance
+within each donor, and removes 10, 2 and 0 components.
+"""
 
 import numpy as np
 from scipy import special, stats

@@ -1,7 +1,16 @@
 """Put the traits on one scale across a property of donors, such as sex or age.
 
 An effect that is the same in proportion must be the same in size, or it would pass for an
-interaction. The formulas are the equations "Properties of donors" in docs/model.md.
+interaction.
+
+The regressor is dosage × c, freed of the covariates and of that variant's own dosage. Dispersion is
+divided by its average among like donors. So is r before its log is taken, and that log by its
+average derivative. These averages are log-linear in c, with a square for the mean. That of
+dispersion is taken at one genotype of the scan's lead variant, which may follow c. For the mean,
+all that foreign RNA could give is allowed for, however weak the eQTL seems. The null holds the
+scan's covariates and factors, the levels or a cubic in c, and the dosage of the scan's lead variant
+and its square. It holds the covariates × c if they are at most a quarter of the donors, or failing
+that those of `--covariates`.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,14 @@
 """Each donor's difference between one level of a context and others, in mean and in dispersion.
 
-The formulas are the equations "Differences between levels" in docs/model.md.
+The weighted moments are taken in each level alone, and r is scaled until the average donor has no
+response. Side 1 is the level, and side 0 pools the others by their precisions a = μ̄ A₁.
+
+    mean         (r₁ − r₀) / r,  with r = (a₁ r₁ + a₀ r₀) / (a₁ + a₀)
+    dispersion   z₁ / z̄₁ − z₀ / z̄₀
+
+Both averages z̄ use the same weights, and must be 3 standard errors above 0; otherwise the status
+is `no_dispersion`. Unlike a difference of logs, the mean's value has no bias that depends on the
+count, so an eQTL does not move it.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,15 @@
 """The leading states of a group's cells, and how a gene follows them, by genotype.
 
-The formulas are the equations "Cell states" in docs/model.md.
+States are principal components of ln(1 + y / relative size factor), within donors and free of
+depth. They come from the 1,000 genes with the least share of Poisson noise, with loadings from
+10,000 cells. Up to ten above the Marchenko-Pastur edge are kept. For a dispersion hit, the gene's
+own part is taken out of them. They and their products with the lead variant's dosage are then
+fitted into `s`, and the variant is tested again.
+
+States are known with error, so a strong hit keeps a significant remnant, and a weak one can lose
+its significance with nothing explained. So `driver` is `state` if half of `beta` goes, or if a
+quarter goes and `p_given_state` is above 0.01. `state_follows` is the column that explains the
+most, and at least a quarter, of the blend of states that the variant acts through.
 """
 
 from collections.abc import Callable, Iterable, Mapping
