@@ -74,7 +74,9 @@ def kernel(function: Function) -> Function:
 
 def _callable_when_compiled(function: Function, **options: Any) -> Function:
     # Unlike `njit`, an overload makes no entry for Python, and no copy for each constant.
-    @overload(function, jit_options=_OPTIONS | options, strict=False)
+    # A function that stayed apart would be optimised twice, and a first run would call the other
+    # copy than later runs, whose sums differ in their last digits.
+    @overload(function, jit_options=_OPTIONS | {"forceinline": True} | options, strict=False)
     def implementation(*_: Any) -> Function:
         interrupts.check()
         return function
@@ -84,15 +86,12 @@ def _callable_when_compiled(function: Function, **options: Any) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Let compiled code call a function."""
-    return _callable_when_compiled(function, forceinline=False)
+    return _callable_when_compiled(function)
 
 
 def inline(function: Function) -> Function:
-    """Compile a subroutine into its callers, so that a loop around it can be vectorised.
-
-    Its arithmetic keeps the order in which it is written.
-    """
-    return _callable_when_compiled(function, fastmath={"contract"}, forceinline=True)
+    """Make a subroutine whose arithmetic keeps the order in which it is written."""
+    return _callable_when_compiled(function, fastmath={"contract"})
 
 
 def instruction(declare: Callable[..., Any]) -> Callable[..., Any]:
