@@ -146,6 +146,8 @@ def test_a_part_that_a_worker_never_wrote_is_no_result(copy):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_command_with_one_message(copy, command, monkeypatch, how):
     monkeypatch.setattr(varqtl.progress.log, "info", lambda *_: signal.raise_signal(how))
+    # A shell ignores Ctrl-C for a job in the background, and Python then does too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     before, stopped = contents(copy), command("map", copy, "--window", 50_000)
     assert (stopped.exit_code, stopped.output.count("\n")) == (128 + how, 1)
     assert "the same command continues" in stopped.output

@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from numba.core import event
 
 from tests.reference.cohorts import Cohort, draw_counts, real_cohort, varied_cohort
 from tests.stats.model.comparison import assert_optimal, design_of, fit, shortfalls
 from varqtl.stats.model import STATUSES, fit_genes
 from varqtl.stats.model.fit import ESTIMATES
-from varqtl.stats.model.separate import fit_donors
 
 REAL = {
     "onek1k_cells/counts.h5ad": ["batch"],
@@ -190,9 +190,11 @@ def test_other_array_types_compile_nothing_more():
     design = design_of(one_donor(np.zeros(10)))
     frozen = np.array([1, 2], np.int32)
     frozen.flags.writeable = False
-    for entries in (frozen, frozen.copy(), frozen.astype(np.int64), np.arange(1, 5)[::2]):
-        fit_genes(design, np.array([0, 2]), entries, entries)
-    assert len(fit_donors.signatures) == 1
+    fit_genes(design, np.array([0, 2]), frozen.copy(), frozen.copy())
+    with event.install_recorder("numba:compiler_lock") as compiled:
+        for entries in (frozen, frozen.astype(np.int64), np.arange(1, 5)[::2]):
+            fit_genes(design, np.array([0, 2]), entries, entries)
+    assert not compiled.buffer
 
 
 @pytest.mark.parametrize(
