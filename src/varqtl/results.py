@@ -1,7 +1,6 @@
 """The object that commands return: a results folder, read on request."""
 
 import copy
-import itertools
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
@@ -67,6 +66,7 @@ class Results:
             raise InputError(
                 f"{self.name}: there is no {RECORD} here. Name a folder that varqtl wrote."
             )
+        self.steps_taken: Sequence[str] = ()  # by the command that returned these results
         self._stamps: dict[Folder, Any] = {}
         self._kept: dict[str, Any] = {}
 
@@ -94,17 +94,30 @@ class Results:
         for folder in self.folder.linked_folders():
             folder.check_whole("fit")
 
-    def summary(self) -> str:
-        """Say what was used, what was dropped and why, what was found, and where the files are."""
-        lines: list[str] = []
-        for part, each in itertools.product(("headline", "account", "summary"), ANALYSES):
-            if (entry := self.folder.finished(each.name)) and (say := each.part("show", part)):
-                lines += [*say(entry), ""]
-        for name in self.folder.waiting():
-            lines += [f"A run of `{name}` has not finished. The same command continues it.", ""]
-        names = (REPORT, *(table.file for _, table in TABLES.values()), RECORD)
+    def summary(self, *steps: str) -> str:
+        """Say what was used and what was left out, where the files are, and what was found.
+
+        It is of all finished steps, or of those named.
+        """
+        entries = {each.name: e for each in ANALYSES if (e := self.folder.finished(each.name))}
+        chosen = [each for each in ANALYSES if each.name in entries.keys() & (steps or entries)]
+        accounts, findings = (
+            [
+                "\n".join(say(entries[each.name] | {"steps": entries}))
+                for each in chosen
+                if (say := each.part("show", part))
+            ]
+            for part in ("account", "summary")
+        )
+        names = [REPORT]
+        for each in chosen:
+            files = [table.file for table in each.tables]
+            names += [name for name in files if name.endswith(".tsv")] or files[:1]
         files = [name for name in names if (self.path / name).exists()]
-        return "\n".join([*lines, f"Files in {self.name}: {', '.join(files)}"])
+        accounts.append(f"Files in {self.name}: {', '.join(files) or RECORD}")
+        for name in self.folder.waiting():
+            accounts.append(f"A run of `{name}` has not finished. The same command continues it.")
+        return "\n\n".join(filter(None, ["\n".join(filter(None, accounts)), *findings]))
 
     @property
     @while_current

@@ -27,5 +27,21 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in counts.items() if n)
 
 
+def span(numbers: Sequence[int]) -> str:
+    """Return '3' or '3 to 1,200'."""
+    return f"{min(numbers):,}" + f" to {max(numbers):,}" * (max(numbers) > min(numbers))
+
+
+def some_of(names: Sequence[str], noun: str) -> str:
+    """Name a few, or count many."""
+    return joined(names) if len(names) <= 3 else counted(len(names), noun)
+
+
+def paragraph(sentences: Iterable[str]) -> Iterator[str]:
+    """Yield sentences as one indented line, if there are any."""
+    if text := " ".join(map(str.strip, sentences)):
+        yield f"  {text}"
+
+
 def notes(step: Record) -> Iterator[str]:
-    return (f"  {note}" for note in step["notes"])
+    return paragraph(step["notes"])

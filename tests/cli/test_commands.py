@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import anndata
+import numpy as np
 import pytest
 
 import varqtl
@@ -49,6 +51,28 @@ def test_a_run_says_what_it_did_and_a_second_one_compiles_nothing(command, words
     log = subprocess.check_output(again, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"}, text=True)
     assert "data loaded from" in log
     assert "data saved to" not in log
+
+
+def test_twelve_groups_fit_a_screen_and_a_later_step_prints_itself_alone(
+    command, small_study, words, tmp_path
+):
+    cells = anndata.read_h5ad(small_study.cells)[:, :4].copy()
+    cells.obs["cell_type"] = np.resize([f"type{n:02d}" for n in range(12)], len(cells))
+    # Each group lacks other donors, and so loses other variants.
+    cells = cells[
+        (cells.obs["donor"].cat.codes % 12 != np.arange(len(cells)) % 12).to_numpy()
+    ].copy()
+    cells.write_h5ad(file := tmp_path / "cells.h5ad")
+    quickly = ["--min-cells", 3, "--permutations", 50, "--traits", "mean", "--no-report"]
+    summary = command("run", file, *words[1:], *quickly, "--maf", 0.3, "--out", tmp_path).stdout
+    assert all(varqtl.Results(tmp_path).record["map"]["variants"]["groups"].values())
+    assert summary.count("allele frequency") == 1
+    assert summary.count("type0") + summary.count("type1") <= 1
+    assert sum(len(line) // 100 + 1 for line in summary.splitlines()) <= 40
+    assert "study-wide" in summary.split("\n\n")[-1]
+    added = command("map", tmp_path, "--finemap").stdout
+    assert "Fine-mapped" in added
+    assert [word for word in ("Fitted", "Scanned", "Hits", "qtls.tsv") if word in added] == []
 
 
 @pytest.mark.parametrize(

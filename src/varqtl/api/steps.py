@@ -18,8 +18,10 @@ def complete(
     folder: Folder, requests: Sequence[Request], running: Running, report: bool = False
 ) -> Results:
     """A report that the folder has is kept current. With `report`, it gets one if it has none."""
-    carry_out(ANALYSES, folder, requests, running, _render, report and not running.no_report)
-    return Results(folder)
+    ran = carry_out(ANALYSES, folder, requests, running, _render, report and not running.no_report)
+    results = Results(folder)
+    results.steps_taken = ran or [each.analysis.name for each in requests]
+    return results
 
 
 def reports_in(out: str | Path | None) -> bool:

@@ -19,7 +19,7 @@ from varqtl.simulation.contexts import CONTEXTS
 from varqtl.simulation.expression import FAMILIES
 from varqtl.simulation.files import FILES, INTERACTIONS, write_cohort, write_gwas
 from varqtl.simulation.recipe import Recipe
-from varqtl.wording import aligned, counted
+from varqtl.wording import counted
 
 _RECIPE, _WORK = "simulation.json", ".simulation-work"
 ANALYSIS = {
@@ -134,45 +134,33 @@ class Demo(Results):
         super().__init__(path)
         self.truth, self.planted_interactions = study.truth, study.interactions
 
-    def summary(self) -> str:
+    def summary(self, *steps: str) -> str:
         others = self.hits.merge(self.truth[["gene_id", "trait"]], how="left", indicator=True)
         others = others[others["_merge"] == "left_only"]
         follows = (others["trait"] == "variance") & others["gene_id"].isin(self.truth["gene_id"])
         by_context = others["gene_id"].isin(self.planted_interactions["gene_id"])
         explained = by_context & (others["driver"] == "state")
         lines = [
-            super().summary(),
-            "",
-            *_found(self.truth, self.qtls, "trait", "QTLs"),
+            _found(self.truth, self.qtls, "trait", "QTLs"),
             f"  {counted(int(follows.sum()), 'variance hit')} follow from them, as variance = "
-            "mean² × dispersion.",
-            f"  {counted(int((~follows & ~by_context).sum()), 'other hit')} had nothing planted.",
-            "",
-            *_found(self.planted_interactions, self.interactions, "context", "interactions"),
+            f"mean² × dispersion. {counted(int((~follows & ~by_context).sum()), 'other hit')} had "
+            "nothing planted.",
+            _found(self.planted_interactions, self.interactions, "context", "interactions"),
             f"  {counted(int(by_context.sum()), 'hit')} of the main scan follow from them, and "
             f"{explained.sum()} of those have the driver `state`.",
         ]
-        return "\n".join(lines)
+        return "\n".join([super().summary(*steps), "", *lines])
 
 
-def _found(truth: pd.DataFrame, tests: pd.DataFrame, kind: str, what: str) -> list[str]:
-    """Return lines that set planted effects beside their tests, by trait or by context."""
-    keys = list(dict.fromkeys(["gene_id", "trait", kind]))
-    planted = truth.merge(tests, on=keys, suffixes=("_planted", ""))
+def _found(truth: pd.DataFrame, tests: pd.DataFrame, kind: str, what: str) -> str:
+    """Set planted effects against their tests, by trait or by context."""
+    planted = truth.merge(tests, on=list(dict.fromkeys(["gene_id", "trait", kind])))
     found = (planted["qvalue"] <= 0.05) & (planted["beta"] * planted["effect"] > 0)
-    rows = [
-        [
-            *(r.gene_id, getattr(r, kind), r.variant_planted, f"{r.effect:+.2f}"),
-            *(r.variant, f"{r.beta:+.2f}", f"{r.qvalue:.1e}", "yes" if ok else "NO"),
-        ]
-        for r, ok in zip(planted.itertuples(), found, strict=True)
-    ]
-    header = ["gene", kind, "planted", "log effect", "lead variant", "beta", "q-value", "found"]
-    return [
+    missed = ", ".join(planted.loc[~found, "gene_id"])
+    return (
         f"Found {found.sum()} of the {len(planted)} planted {what}, under the right {kind} and "
-        "sign:",
-        *aligned(header, sorted(rows, key=lambda row: row[1], reverse=True)),
-    ]
+        f"sign.{f' Missed: {missed}.' if missed else ''}"
+    )
 
 
 def demo_study(folder: Path, seed: int) -> Simulation:

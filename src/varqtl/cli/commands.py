@@ -1,6 +1,9 @@
 """Each command, and what it prints."""
 
 import json
+import shutil
+import sys
+import textwrap
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +14,15 @@ from varqtl.cli.parameters import Command, command_of
 
 
 def _summarise(function: Callable[..., Any], **given: Any) -> None:
-    click.echo(function(**given).summary())
+    """Print the result of the steps that the command took. A terminal gets whole words."""
+    results = function(**given)
+    for line in results.summary(*getattr(results, "steps_taken", ())).split("\n"):
+        if sys.stdout.isatty():
+            width = shutil.get_terminal_size().columns
+            line = textwrap.fill(
+                line, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+            )
+        click.echo(line)
 
 
 def _report(function: Callable[..., Any], **given: Any) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from varqtl.wording import Record, counted, joined, tally
+from varqtl.wording import Record, counted, joined, paragraph, tally
 
 _MOST_NAMED = 12
 
@@ -28,10 +28,9 @@ def untested(step: Record, file: str) -> Iterator[str]:
             traits.setdefault(f"{counted(sum(lost.values()), 'gene')} ({tally(lost)})", []).append(
                 trait
             )
-    for text, names in traits.items():
-        yield f"  Not tested for {joined(names)}: {text}"
-    if step["dropped"]["genes"]:
-        yield f"  {file} says why a gene was not tested in a group."
+    sentences = [f"Not tested for {joined(names)}: {text}." for text, names in traits.items()]
+    why = [f"{file} gives each group's reasons."] * bool(step["dropped"]["genes"])
+    yield from paragraph(sentences + why)
 
 
 def covariate_names(step: Record) -> list[str]:

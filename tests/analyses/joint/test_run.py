@@ -110,10 +110,10 @@ def test_a_group_without_the_gene_is_undecided(joined):
     assert (row["effect"], row["sharing"], np.isnan(row["lfsr"])) == ("undecided", "all", True)
 
 
-def test_the_summary_leads_with_the_study_and_names_a_cautious_prior(joined):
+def test_the_summary_ends_with_the_study_and_names_a_cautious_prior(joined):
     summary, (mean, _) = joined.summary(), joined.record["joint"]["traits"]
-    assert summary.startswith("Genes with a QTL in any of 4 groups")
-    assert f"{mean['hits']} of {GENES}" in summary.split("\n\n")[0]
+    assert (last := summary.split("\n\n")[-1]).startswith("Genes with a QTL in any of 4 groups")
+    assert f"{mean['hits']} of {GENES}" in last
     assert "For dispersion, too few genes" in summary
 
 
@@ -140,7 +140,7 @@ def test_the_control_and_the_report_cover_the_joint_calls(copy):
     assert rates["mean"]["called"] <= 4
     assert rates["dispersion"]["called"] <= 1
     page = (varqtl.report(copy).path / "report.html").read_text(encoding="utf-8")
-    for words in ("genes with a mean QTL", "The groups together", "36 shuffled genes"):
+    for words in ("genes with a mean QTL", "The groups together", "of 36 for mean"):
         assert words in page
 
 

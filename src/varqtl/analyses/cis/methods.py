@@ -10,7 +10,7 @@ from varqtl.stats.regression.null_model import clipping_limit
 from varqtl.stats.regression.pvalues import ADAPTIVE_FROM
 from varqtl.stats.traits.kinds import KINDS
 from varqtl.stats.traits.records import MIN_EXPRESSING_DONORS, MIN_MEDIAN_MOLECULES
-from varqtl.wording import Record, counted, joined
+from varqtl.wording import Record, counted, joined, span
 
 _TRAITS = {
     "weighted": "Each donor's latent {} of expression {} estimated by weighted moments, and tested "
@@ -31,10 +31,6 @@ _TESTS = {
 }
 
 
-def _span(numbers: list[int]) -> str:
-    return f"{min(numbers):,}" + (f" to {max(numbers):,}" if max(numbers) > min(numbers) else "")
-
-
 def _control(step: Record) -> str:
     adaptive = {each["tested"] >= ADAPTIVE_FROM for each in step["hits"] if each["tested"]}
     if step["edition"] < 3 or True not in adaptive:
@@ -53,7 +49,7 @@ def methods(step: Record) -> Iterator[str]:
     several = len(step["groups"]) > 1
     site = "each phenotype's position" if method == "bulk" else "the transcription start site"
     yield (
-        f"Cis QTLs were mapped in {_span([group['donors'] for group in groups])} genotyped donors"
+        f"Cis QTLs were mapped in {span([group['donors'] for group in groups])} genotyped donors"
         f"{' per group' if several else ''}, for variants within {options['window'] / 1000:,g} kb "
         f"of {site} with a minor allele frequency of at least "
         f"{options['maf']:g}."
@@ -82,7 +78,7 @@ def methods(step: Record) -> Iterator[str]:
     if (enough := [g["with_enough_cells"] for g in groups]) != [g["donors"] for g in groups]:
         yield (
             "The mean was tested in every donor with a cell; variance and dispersion in the "
-            f"{_span(enough)} donors with at least {MIN_CELLS} cells."
+            f"{span(enough)} donors with at least {MIN_CELLS} cells."
         )
     yield from _safeguards(step, groups, traits)
     if method == "weighted" and "mean" in traits and step["edition"] > 1:
@@ -139,9 +135,9 @@ def _covariates(step: Record, groups: list[Record], traits: list[str]) -> Iterat
         everywhere = all(name in group["confounders_as_covariates"] for group in groups)
         named.append(name if everywhere else f"{name} (in some groups)")
     if any(ancestry := [group.get("ancestry", 0) for group in groups]):
-        named.append(f"genotype principal components ({_span(ancestry)})")
+        named.append(f"genotype principal components ({span(ancestry)})")
     components = [
-        f"{_span(numbers)} for {trait}"
+        f"{span(numbers)} for {trait}"
         for trait in traits
         if any(numbers := [group["pcs"][trait] for group in groups])
     ]
@@ -151,7 +147,7 @@ def _covariates(step: Record, groups: list[Record], traits: list[str]) -> Iterat
         named.append("the number of cells (in genes where it could bias them)")
     yield f"Tests were adjusted for {joined(named)}." if named else "No covariates were used."
     factors = [
-        f"{_span(numbers)} for {trait}"
+        f"{span(numbers)} for {trait}"
         for trait in traits
         if any(numbers := [group["factors"][trait] for group in groups])
     ]

@@ -3,8 +3,6 @@
 import dataclasses
 from collections.abc import Iterator
 
-import pandas as pd
-
 from varqtl.analyses.cis.relatives import has_structure, relatedness_summary
 from varqtl.analyses.cis.show import states_summary
 from varqtl.analyses.cis.spec import ANSWERS, QTLS, SHARED_WITH_MEAN
@@ -33,23 +31,26 @@ __all__ = [
 
 
 def sections(results: Results, step: Record) -> Iterator[Section]:
-    yield from _explained(step, results.hits)
+    yield from _explained(step, results)
     yield from _relatives(step)
     yield from _foreign(step)
 
 
-def _explained(step: Record, hits: pd.DataFrame) -> Iterator[Section]:
+def _explained(step: Record, results: Results) -> Iterator[Section]:
+    hits = results.hits
     rows = hits[hits["trait"] == "dispersion"]
     if rows.empty:
         return
     reading = (
         "Each column tests the lead variant again: for the mean (p_mean), given cell states "
-        "(p_given_state), and with the genotypes' means made equal (p_mean_matched). A hit stands "
-        "best where the last two stay near p."
+        "(p_given_state), and with the genotypes' means made equal (p_mean_matched). The driver is "
+        "“state” where cell states take away half of the effect, or a quarter of it and its "
+        "significance, so p_given_state can still be small there. A hit stands best where its "
+        "driver is “dispersion” and p_mean_matched stays near p."
     )
     answers = (*ANSWERS, SHARED_WITH_MEAN)
     names = [*LEAD, *(each.name for each in answers), *GENE, "gene_id"]
-    sentences = [*as_sentences(states_summary(step)), reading]
+    sentences = [*as_sentences(states_summary(step, results.folder.entries())), reading]
     table = dataclasses.replace(QTLS, columns=(*QTLS.columns, SHARED_WITH_MEAN))
     title = "What explains the dispersion hits"
     yield Section("explained", "Explanations", title, sentences, short_listing(rows, names, table))

@@ -93,7 +93,6 @@ def swap_summary(step: Record) -> Iterator[str]:
         return
     ways = [f"the genotypes at {counted(found['eqtls'], 'eQTL')}"] * found["by_eqtls"]
     ways += ["their sex"] * bool(found["by_sex"])
-    yield ""
     if not found["by_eqtls"]:
         yield f"Genotypes are not checked for swaps: that takes {FEWEST_EQTLS} genes with an eQTL."
     if ways and not (found["better_matches"] or found["fit_no_genotype"] or found["other_sex"]):

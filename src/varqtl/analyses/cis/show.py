@@ -11,18 +11,21 @@ from varqtl.folder.accounts import reason_of
 from varqtl.scan.summaries import doublets_of, dropped_donors, foreign_summary, leakage_of, untested
 from varqtl.stats.regression.covariates import MIN_DONORS
 from varqtl.stats.traits.kinds import KINDS
-from varqtl.wording import Record, aligned, counted, notes
+from varqtl.wording import Record, aligned, counted, joined, paragraph, some_of, span
 
-__all__ = ["methods", "summary"]
+__all__ = ["account", "methods", "summary"]
+
+# With more groups than this, a row for each would not fit one screen.
+_MOST_GROUPS = 6
 
 
-def summary(step: Record) -> Iterator[str]:
+def account(step: Record) -> Iterator[str]:
     used, options, dropped = step["used"], step["options"], step["dropped"]
     yield (
         f"Scanned {counted(used['variants'], 'variant')} within {options['window']:,} bases of a "
         f"TSS, in {used['genotyped_donors']:,} genotyped donors ({step['method']})."
     )
-    yield from notes(step)
+    yield from paragraph([*step["notes"], *_adjustments(step["groups"])])
     yield from dropped_donors(
         [each for each in dropped["donors"] if each["reason"] != "too few cells"],
         DONORS.file if step["labels"] else None,
@@ -32,37 +35,67 @@ def summary(step: Record) -> Iterator[str]:
             f"  Left out {counted(dropped['samples_without_a_donor'], 'genotyped sample')}, no "
             "such donor"
         )
-    yield from _variants(step)
+    yield from paragraph(_variants(step))
     yield from untested(step, "qtls.tsv")
-    yield from _adjustments(step["groups"])
-    yield from (f"  {line}" for line in relatedness_summary(step))
-    yield from foreign_summary(step)
+    yield from paragraph(relatedness_summary(step))
+    yield from paragraph([*foreign_summary(step), *_leakage(step)])
+    yield from swap_summary(step)
+
+
+def summary(step: Record) -> Iterator[str]:
+    groups, rate = step["groups"], f"at a false discovery rate of {step['options']['fdr']:g}"
+    traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))
+    hidden = "pcs" if any(any(g.get("pcs", {}).values()) for g in groups) else "factors"
+    name = "PCs" if hidden == "pcs" else hidden
+    if len(groups) > _MOST_GROUPS:
+        yield f"Hits in each of {len(groups)} groups alone, {rate} (the report lists each group):"
+        rows = [_over_groups(step, trait, hidden) for trait in traits]
+        yield from aligned(["trait", "groups", "donors", name, "tested", "hits", "most in"], rows)
+    else:
+        yield f"Hits{' in each group alone' * (len(groups) > 1)} {rate}, of the genes tested:"
+        found = {
+            (h["group"], h["trait"]): f"{h['hits']:,} of {h['tested']:,}" for h in step["hits"]
+        }
+        rows = [
+            [
+                group["name"],
+                _donors(group),
+                "/".join(str(group[hidden][t]) for t in traits) if hidden in group else "-",
+                *((_status(group, t) or found[group["name"], t]).replace("_", " ") for t in traits),
+            ]
+            for group in groups
+        ]
+        yield from aligned(["group", "donors", name, *traits], rows)
+        if any("(" in row[1] for row in rows):
+            yield "  In brackets are the donors with enough cells for variance and dispersion."
+    yield from paragraph(states_summary(step, step["steps"]))
+
+
+def _over_groups(step: Record, trait: str, hidden: str) -> list[str]:
+    groups = {each["name"]: each for each in step["groups"] if not _status(each, trait)}
+    counts = [each for each in step["hits"] if each["trait"] == trait and each["group"] in groups]
+    row = [trait, f"{len(groups)} of {len(step['groups'])}"]
+    if not counts:
+        return row + ["-"] * 5
+    donors = "with_enough_cells" if KINDS[trait].of_spread else "donors"
+    best = max(counts, key=lambda each: each["hits"])
+    return [
+        *row,
+        span([each[donors] for each in groups.values()]),
+        span([each[hidden][trait] for each in groups.values()]),
+        *(span([each[key] for each in counts]) for key in ("tested", "hits")),
+        best["group"] if best["hits"] else "-",
+    ]
+
+
+def _leakage(step: Record) -> Iterator[str]:
     if doublets := doublets_of(step):
-        yield f"  Of that, doublets can be at most {doublets}."
+        yield f"Of that, doublets can be at most {doublets}."
     if leakage := step["leakage"]:
-        yield f"  Leakage between groups is allowed for: {leakage_of(step)}."
+        yield f"Leakage between groups is allowed for: {leakage_of(step)}."
         if leakage["marked"]:
             marked = counted(leakage["marked"], "effect")
-            yield f"  It could explain {marked} on the mean, marked in `possible_artefact`."
-    yield ""
-    yield f"Hits at a false discovery rate of {options['fdr']:g}, of the genes tested:"
-    traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))
-    found = {(h["group"], h["trait"]): f"{h['hits']:,} of {h['tested']:,}" for h in step["hits"]}
-    hidden = "pcs" if any(any(g.get("pcs", {}).values()) for g in step["groups"]) else "factors"
-    rows = [
-        [
-            group["name"],
-            _donors(group),
-            "/".join(str(group[hidden][t]) for t in traits) if hidden in group else "-",
-            *((_status(group, t) or found[group["name"], t]).replace("_", " ") for t in traits),
-        ]
-        for group in step["groups"]
-    ]
-    yield from aligned(["group", "donors", "PCs" if hidden == "pcs" else hidden, *traits], rows)
-    if any("(" in row[1] for row in rows):
-        yield "  In brackets are the donors with enough cells for variance and dispersion."
-    yield from states_summary(step)
-    yield from swap_summary(step)
+            yield f"It could explain {marked} on the mean, marked in `possible_artefact`."
 
 
 def _donors(group: Record) -> str:
@@ -76,50 +109,43 @@ def _status(group: Record, trait: str) -> str | None:
 
 
 def _variants(step: Record) -> Iterator[str]:
-    def reasons(counts: Record) -> str:
-        return ", ".join(
-            f"{n:,} for {reason_of(why, step['options'])}" for why, n in counts.items()
-        )
-
-    account, everywhere = step["variants"], step["dropped"]["variants"]
+    account = step["variants"]
+    own, several = account["groups"].values(), len(step["groups"]) > 1
+    counts = {why: f"{n:,}{' of all groups' * several}" for why, n in account["everywhere"].items()}
+    for why in dict.fromkeys(why for each in own for why in each):
+        more = span([each.get(why, 0) for each in own])
+        more += " more" * (why in counts) + " of each group" * several
+        counts[why] = f"{counts[why]}, and {more}," if why in counts else more
     if account["listed"]:
+        reasons = (f"{text} for {reason_of(why, step['options'])}" for why, text in counts.items())
         yield (
-            f"  Of {counted(account['read'], 'variant')} read, dropped_variants.parquet lists "
-            f"{account['listed']:,} as left out{' of some group' * (len(account['groups']) > 1)}:"
+            f"Of {counted(account['read'], 'variant')} read, dropped_variants.parquet lists "
+            f"{account['listed']:,} as left out: {'; '.join(reasons)}."
         )
-    if everywhere:
-        where = "all groups" if len(step["groups"]) > 1 else "the scan"
-        yield f"    Out of {where}: {reasons(everywhere)}"
-    for group, counts in account["groups"].items():
-        if counts:
-            yield f"    Also out of {group}: {reasons(counts)}"
     if account["collinear"]:
-        yield f"  In {counted(account['collinear'], 'test')} covariates explain the variant."
+        yield f"In {counted(account['collinear'], 'test')} covariates explain the variant."
 
 
-def states_summary(step: Record) -> Iterator[str]:
+def states_summary(step: Record, steps: Record) -> Iterator[str]:
+    """Say what cell states explain. The folder's `steps` tell which contexts have been tested."""
     if not (groups := step["states"]):
         return
     hits, explained = (sum(each[key] for each in groups) for key in ("hits", "explained"))
     if not any(each["states"] for each in groups):
-        yield "  No cell state stands above the noise, so none explains a dispersion hit."
+        yield "No cell state stands above the noise, so none explains a dispersion hit."
         return
     if not explained:
-        yield f"  Cell states explain none of the {counted(hits, 'dispersion hit')}."
+        yield f"Cell states explain none of the {counted(hits, 'dispersion hit')}."
         return
-    where = ", ".join(
-        f"{each['explained']:,} in {each['group']}" for each in groups if each["explained"]
-    )
-    yield (
-        f"  Cell states explain {explained:,} of the {counted(hits, 'dispersion hit')}"
-        f"{f' ({where})' if groups[0]['group'] != 'all' else ''}, which have the driver `state`. "
-        f"That leaves {hits - explained:,}."
-    )
-    for name, count in sum((Counter(each["columns"]) for each in groups), Counter()).most_common():
-        yield (
-            f"  For {count:,} of them the state follows the column {name}. To test that, run "
-            f"`varqtl map` on this folder with --context {shlex.quote(name)}."
-        )
+    yield f"Cell states explain {explained:,} of the {counted(hits, 'dispersion hit')}."
+    columns = sum((Counter(each["columns"]) for each in groups), Counter())
+    if not columns:
+        return
+    follows = joined(f"{name} for {count:,}" for name, count in columns.most_common())
+    yield f"The state follows the column {follows}."
+    tested = steps["contexts"]["options"]["context"] if "contexts" in steps else ()
+    if new := ",".join(name for name, _ in columns.most_common() if name not in tested):
+        yield f"To test that, run `varqtl map` on this folder with --context {shlex.quote(new)}."
 
 
 def _adjustments(groups: Sequence[Record]) -> Iterator[str]:
@@ -133,6 +159,6 @@ def _adjustments(groups: Sequence[Record]) -> Iterator[str]:
     for key, sentence in sentences.items():
         for name in dict.fromkeys(name for group in groups for name in group.get(key, ())):
             where = [group["name"] for group in groups if name in group.get(key, ())]
-            yield "  " + sentence.format(
-                name, "the scan" if len(where) == len(groups) else ", ".join(where)
+            yield sentence.format(
+                name, "the scan" if len(where) == len(groups) else some_of(where, "group")
             )

@@ -10,16 +10,18 @@ from varqtl.scan.summaries import (
     foreign_summary,
     untested,
 )
-from varqtl.wording import Record, aligned, joined, notes
+from varqtl.wording import Record, aligned, joined, notes, paragraph
 
 
-def summary(step: Record) -> Iterator[str]:
+def account(step: Record) -> Iterator[str]:
     yield f"Compared each {step['condition']} with {step['reference']}."
     yield from notes(step)
     yield from dropped_donors(step["dropped"]["donors"])
     yield from untested(step, COMPARISON.file)
-    yield from foreign_summary(step)
-    yield ""
+    yield from paragraph(foreign_summary(step))
+
+
+def summary(step: Record) -> Iterator[str]:
     yield (
         f"Differences at a false discovery rate of {step['options']['fdr']:g}, of the genes tested:"
     )

@@ -1,5 +1,6 @@
 """What the summary and the methods say of the interactions."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from varqtl.analyses.contexts.spec import (
@@ -11,7 +12,7 @@ from varqtl.analyses.contexts.spec import (
     GROUPS,
     NUMBERS,
 )
-from varqtl.wording import Record, aligned, counted, joined, tally
+from varqtl.wording import Record, aligned, counted, joined, span, tally
 
 _RESPONSE = "The trait was each donor's {}, and was scanned as the others were."
 _PRODUCT = (
@@ -27,31 +28,36 @@ _METHODS = {
 }
 
 
-def summary(step: Record) -> Iterator[str]:
-    rows = []
+def account(step: Record) -> Iterator[str]:
     for context in step["contexts"]:
-        yield f"Context {context['name']} is {DESCRIPTIONS[context['kind']]}. {meaning(context)}"
-        yield from (f"  {note}" for note in context["notes"])
-        for trait, statuses in context["untested"].items():
-            yield f"  Not tested for {trait}: {tally(statuses)}"
+        name, contrasts = context["name"], context["contrasts"]
+        sentences = [f"Context {name} is {DESCRIPTIONS[context['kind']]}.", meaning(context)]
+        sentences += context["notes"]
+        if lost := tally(Counter(each["status"] for each in contrasts if each["status"])):
+            sentences.append(f"Of {counted(len(contrasts), 'comparison')}, not made: {lost}.")
+        if context["untested"]:
+            counts = sum(map(Counter, context["untested"].values()), Counter())
+            sentences.append(f"Tests not made: {tally(counts)}.")
         if context["collinear"]:
-            yield (
-                f"  In {counted(context['collinear'], 'test')} the variant has no interaction to "
+            sentences.append(
+                f"In {counted(context['collinear'], 'test')} the variant has no interaction to "
                 "test, as where one side has a single genotype."
             )
-        rows += [(context["name"], each) for each in context["contrasts"]]
-    yield ""
+        yield " ".join(sentences)
+
+
+def summary(step: Record) -> Iterator[str]:
     yield (
-        f"Interactions at a false discovery rate of {step['options']['fdr']:g}, of the genes "
-        "tested:"
+        f"Interactions at a false discovery rate of {step['options']['fdr']:g}, of the tests in "
+        "all groups and levels:"
     )
     traits = list(dict.fromkeys(t for context in step["contexts"] for t in context["traits"]))
-    cells = [
-        [name, each["level"] or "-", each["group"], f"{each['donors']:,}"]
+    rows = [
+        [each["name"], span([contrast["donors"] for contrast in each["contrasts"]])]
         + [_found(each, trait) for trait in traits]
-        for name, each in rows
+        for each in step["contexts"]
     ]
-    yield from aligned(["context", "level", "group", "donors", *traits], cells)
+    yield from aligned(["context", "donors", *traits], rows)
 
 
 def meaning(context: Record) -> str:
@@ -65,12 +71,11 @@ def meaning(context: Record) -> str:
     return f"Each of its {counted(len(context['levels']), 'level')} is set against the others."
 
 
-def _found(contrast: Record, trait: str) -> str:
-    if trait not in contrast["hits"]:
-        return "-"
-    if contrast["status"]:
-        return str(contrast["status"]).replace("_", " ")
-    return f"{contrast['hits'][trait]:,} of {contrast['tested'][trait]:,}"
+def _found(context: Record, trait: str) -> str:
+    hits, tested = (
+        sum(each[key].get(trait, 0) for each in context["contrasts"]) for key in ("hits", "tested")
+    )
+    return f"{hits:,} of {tested:,}" if trait in context["traits"] else "-"
 
 
 def methods(step: Record) -> Iterator[str]:

@@ -4,21 +4,23 @@ from collections.abc import Iterator
 
 from varqtl.scan.summaries import percent
 from varqtl.stats.traits.thinning import CONTROL_EFFECT
-from varqtl.wording import Record, aligned, counted
+from varqtl.wording import Record, aligned, counted, joined, paragraph
 
 
 def summary(step: Record) -> Iterator[str]:
     yield "Negative control: the share of dispersion tests with p ≤ 0.05, ideally 5% or less."
-    methods = list(dict.fromkeys(each["method"] for each in step["rates"]))
-    rows: dict[str, list[str]] = {}
-    for each in step["rates"]:
-        rate = (
-            f"{each['false_positive_rate']:.1%} of {each['n_tests']:,}"
-            if each["n_tests"]
-            else "no tests"
-        )
-        rows.setdefault(each["group"], [each["group"]]).append(rate)
-    yield from aligned(["group", *methods], list(rows.values()))
+    cells = {}
+    for method in dict.fromkeys(each["method"] for each in step["rates"]):
+        own = [each for each in step["rates"] if each["method"] == method and each["n_tests"]]
+        tests = sum(each["n_tests"] for each in own)
+        false = sum(each["false_positive_rate"] * each["n_tests"] for each in own)
+        cells[method] = [f"{false / tests:.1%} of {tests:,}" if tests else "no tests"]
+        if len({each["group"] for each in step["rates"]}) > 1:
+            worst = max((each["false_positive_rate"] for each in own), default=None)
+            cells[method].append("-" if worst is None else f"{worst:.1%}")
+    names = ["all groups", "the worst group"]
+    rows = list(zip(names, *cells.values(), strict=False))
+    yield from aligned(["", *cells], rows)
     if shares := step["contamination"]:
         yield f"  Each gene was given a mean effect, and {_planted(shares)}."
         if shares["allowed"] < shares["planted"]:
@@ -26,20 +28,17 @@ def summary(step: Record) -> Iterator[str]:
                 f"  The test allowed for {percent(shares['allowed'])} of ambient RNA and "
                 "doublets, so `weighted` may fail. That matters for droplets, and not for plates."
             )
-    yield from (f"  {sentence}" for sentence in joint_rates(step))
+    yield from paragraph(joint_rates(step))
 
 
 def joint_rates(step: Record) -> Iterator[str]:
-    for each in step.get("joint", ()):
-        hits, false = each["real_hits"], min(each["expected_false"], each["real_hits"])
-        implied = f" That implies about {false:,.0f} false genes among the real {hits:,}." * bool(
-            hits
-        )
-        yield (
-            f"With the groups together, {each['called']:,} of "
-            f"{counted(each['n_tests'], 'shuffled gene')} would be called for {each['trait']} at "
-            f"a false discovery rate of 5%.{implied}"
-        )
+    if not (traits := step.get("joint")):
+        return
+    called = joined(f"{e['called']:,} of {e['n_tests']:,} for {e['trait']}" for e in traits)
+    yield f"With the groups together, the shuffled genes called at a rate of 5% are {called}."
+    if real := sum(each["real_hits"] for each in traits):
+        false = sum(min(each["expected_false"], each["real_hits"]) for each in traits)
+        yield f"That implies about {false:,.0f} false calls among the real {real:,}."
 
 
 def _planted(shares: Record) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from varqtl.stats.permutation.scan import MAX_SIGNALS
-from varqtl.wording import Record, aligned, counted, tally
+from varqtl.wording import Record, aligned, counted, paragraph, tally
 
 
 def summary(step: Record) -> Iterator[str]:
@@ -21,21 +21,22 @@ def summary(step: Record) -> Iterator[str]:
             for each in hits
         ]
         yield from aligned(["trait", *names.values()], rows)
-    for each in step.get("joint", ()):
-        size = f", with a median size of {each['median_size']:g}" if each["sets"] else ""
-        yield (
-            f"  With the groups together, {each['sets']:,} of the "
-            f"{counted(each['signals'], 'signal')} for {each['trait']} have a set{size}."
-        )
+    yield from paragraph(_remarks(step))
+
+
+def _remarks(step: Record) -> Iterator[str]:
+    if signals := sum(each["signals"] for each in step.get("joint", ())):
+        sets = sum(each["sets"] for each in step["joint"])
+        yield f"With the groups together, {sets:,} of {counted(signals, 'signal')} have a set."
     if step["dropped_sets"]:
         yield (
-            f"  Dropped {counted(step['dropped_sets'], 'set')} that ambient RNA, doublets or a few "
+            f"Dropped {counted(step['dropped_sets'], 'set')} that ambient RNA, doublets or a few "
             "extreme donors could have made."
         )
     if step["unconverged"]:
-        yield f"  The fit did not settle for {counted(step['unconverged'], 'hit')}."
+        yield f"The fit did not settle for {counted(step['unconverged'], 'hit')}."
     if shared := tally(step["with_mean"]):
-        yield f"  Dispersion hits whose mean has a set too: {shared}"
+        yield f"Dispersion hits whose mean has a set too: {shared}."
 
 
 def methods(step: Record) -> Iterator[str]:

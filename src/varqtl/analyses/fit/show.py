@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from varqtl.options import FitOptions
 from varqtl.scan.summaries import dropped_donors
-from varqtl.wording import Record, counted, joined, notes, tally
+from varqtl.wording import Record, counted, joined, notes
 
 _MODELS = {"zinb": "zero-inflated negative binomial", "nb": "negative binomial"}
 
 
-def summary(step: Record) -> Iterator[str]:
+def account(step: Record) -> Iterator[str]:
     used = step["used"]
     groups = f", in {counted(len(used['groups']), 'group')} of {step['by']}" if step["by"] else ""
     yield (
@@ -20,7 +20,8 @@ def summary(step: Record) -> Iterator[str]:
     for reason, n in step["dropped"]["cells"].items():
         yield f"  Left out {counted(n, 'cell')}, {reason}"
     yield from dropped_donors(step["dropped"]["donors"])
-    yield f"  Fits: {tally(step['statuses'])}"
+    if n := step["statuses"].get("not_converged"):
+        yield f"  {counted(n, 'fit')} did not converge."
 
 
 def methods(step: Record) -> Iterator[str]:

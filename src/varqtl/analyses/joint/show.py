@@ -6,8 +6,9 @@ from varqtl.analyses.joint.stats.calls import ABSENT_FROM, LABEL_FROM
 from varqtl.wording import Record, aligned, counted, joined
 
 
-def headline(step: Record) -> Iterator[str]:
+def summary(step: Record) -> Iterator[str]:
     if not step["traits"]:
+        yield "No gene was tested, so there is nothing to take together."
         return
     groups = counted(len({each["group"] for each in step["groups"]}), "group")
     yield (
@@ -29,21 +30,6 @@ def headline(step: Record) -> Iterator[str]:
         for each in step["traits"]
     ]
     yield from aligned(header, rows)
-
-
-def summary(step: Record) -> Iterator[str]:
-    if not (traits := [each["trait"] for each in step["traits"]]):
-        yield "No gene was tested, so there is nothing to take together."
-        return
-    found = joined(f"{each['hits']:,} for {each['trait']}" for each in step["traits"])
-    yield f"With the groups together, the genes with a QTL are {found}."
-    yield "Those of each group, alone and with the other groups' help:"
-    rows: dict[str, list[str]] = {}
-    for each in step["groups"]:
-        rows.setdefault(each["group"], [each["group"]]).append(
-            f"{each['alone']:,} → {each['together']:,}"
-        )
-    yield from aligned(["group", *traits], list(rows.values()))
     yield from (f"  {sentence}" for sentence in caution(step))
 
 

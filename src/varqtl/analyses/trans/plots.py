@@ -13,7 +13,7 @@ from varqtl.plotting.pictures import draw
 from varqtl.plotting.sections import Section, short_listing
 from varqtl.plotting.sources import Source, opened, scanned_traits
 from varqtl.results import Results
-from varqtl.wording import Record, counted
+from varqtl.wording import Record, counted, span
 
 __all__ = ["trans_map"]
 
@@ -66,9 +66,10 @@ def trans_map(
 
 def sections(results: Results, step: Record) -> Iterator[Section]:
     rows = results.passing(LOCI)
-    pairs = sum(each["pairs"] for each in step["scans"])
+    pairs = span([each["pairs"] for each in step["scans"]] or [0])
     sentences = [
-        f"{counted(len(rows), 'trans hit')} among {counted(pairs, 'pair')} of gene and variant."
+        f"{counted(len(rows), 'trans hit')}. Each trait of each group was tested in {pairs} pairs "
+        "of gene and variant."
     ]
     if len(rows):
         sentences.append(

@@ -1,27 +1,30 @@
 """What the summary and the methods say of the trans scan."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from varqtl.stats.trans import DISTANCE
-from varqtl.wording import Record, aligned, counted, notes, tally
+from varqtl.wording import Record, counted, notes, tally
 
 _FAR = f"on other chromosomes or over {DISTANCE // 10**6} Mb from the TSS"
 
 
-def summary(step: Record) -> Iterator[str]:
-    options, scans = step["options"], step["scans"]
+def account(step: Record) -> Iterator[str]:
+    lost = tally(step["dropped_variants"] or {})
     yield (
         f"Tested {counted(step['variants'], 'variant')} in trans ({_FAR}), "
-        f"{'with' if options['trans_pcs'] else 'without'} expression components, and kept the loci "
-        f"with p ≤ {step['threshold']:.2g}."
+        f"{'with' if step['options']['trans_pcs'] else 'without'} expression components, and kept "
+        f"the loci with p ≤ {step['threshold']:.2g}.{f' Left out: {lost}.' if lost else ''}"
     )
     yield from notes(step)
-    if step["dropped_variants"]:
-        yield f"  Variants left out: {tally(step['dropped_variants'])}"
-    yield f"Trans hits at a false discovery rate of {options['fdr']:g}:"
-    names = ("genes", "pairs", "hits")
-    rows = [[each["group"], each["trait"], *(f"{each[n]:,}" for n in names)] for each in scans]
-    yield from aligned(["group", "trait", "genes", "pairs tested", "loci"], rows)
+
+
+def summary(step: Record) -> Iterator[str]:
+    hits = Counter[str]()
+    for each in step["scans"]:
+        hits[each["trait"]] += each["hits"]
+    found = ", ".join(f"{n:,} for {trait}" for trait, n in hits.items()) or "none"
+    yield f"Trans hits at a false discovery rate of {step['options']['fdr']:g}: {found}."
 
 
 def methods(step: Record) -> Iterator[str]:
