@@ -6,7 +6,20 @@ Each command is a function of the same name here. Those that write a folder retu
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from varqtl.api import coloc, compare, control, demo, export, fit, map, power, report, run, simulate
+from varqtl.api import (
+    coloc,
+    compare,
+    control,
+    demo,
+    export,
+    fit,
+    map,
+    power,
+    replicate,
+    report,
+    run,
+    simulate,
+)
 from varqtl.errors import InputError, WorkLostError
 from varqtl.version import __version__
 
@@ -28,6 +41,7 @@ __all__ = [
     "map",
     "plot",
     "power",
+    "replicate",
     "report",
     "run",
     "simulate",

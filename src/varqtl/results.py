@@ -1,8 +1,9 @@
 """The object that commands return: a results folder, read on request."""
 
 import copy
+import operator
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +28,7 @@ from varqtl.folder.commit import REPORT
 from varqtl.folder.folder import Folder
 from varqtl.folder.record import RECORD
 from varqtl.options import flag
+from varqtl.readers.genome import named_site, recorded_numbering
 from varqtl.scan.opened import Scan
 from varqtl.scan.store import Store
 
@@ -242,17 +244,44 @@ class Results:
         return self._fitted(CONFOUNDERS.file, gene, group=group)
 
     def nominal(
-        self, group: Choice = None, gene: Choice = None, trait: Choice = None
+        self,
+        group: Choice = None,
+        gene: Choice = None,
+        trait: Choice = None,
+        variant: Choice = None,
     ) -> pd.DataFrame:
-        """Return the statistics of every variant, one row per group, gene, trait and variant."""
-        return self.by_part(NOMINAL, gene, group=group, trait=trait)
+        """Return the statistics of every variant, one row per group, gene, trait and variant.
 
-    def by_part(self, table: Table, gene: Choice, **filters: Choice) -> pd.DataFrame:
+        A `variant` is an id, CHR:POS or CHR:POS:REF:ALT. A site is faster to find than an id.
+        """
+        if variant is None:
+            return self.by_part(NOMINAL, gene, group=group, trait=trait)
+        numbering, genes = recorded_numbering(self.folder.require("map")), self.scan.genes
+        sites = {name: named_site(name, numbering) for name in _listed(variant)}
+        where, near = ds.field("variant").isin(list(sites)), pd.Series(False, genes.index)
+        for site in filter(None, sites.values()):
+            where |= reduce(operator.and_, (ds.field(name) == at for name, at in site.items()))
+            offsets, reach = site["position"] - genes["tss"], self.scan.plan["window"]
+            inside = offsets.between(-reach, reach + genes.get("span", 0))
+            near |= inside & (genes["chromosome"] == site["chromosome"])
+        if gene is None and all(sites.values()) and near.any():
+            gene = list(genes["gene_id"][near])
+        rows = self.by_part(NOMINAL, gene, where, group=group, trait=trait)
+        if rows.empty and sites:
+            raise InputError(
+                f"{self.name}: none of these tests is of the variant {', '.join(sites)}. Check the "
+                "id or the site. dropped_variants.parquet lists those that were left out."
+            )
+        return rows
+
+    def by_part(
+        self, table: Table, gene: Choice, where: ds.Expression | None = None, **filters: Choice
+    ) -> pd.DataFrame:
         """Return some rows of a large table whose parts are those of the scan."""
         known = pd.DataFrame(self.folder.require("map")["hits"])
         self._check(known, **{name: filters.get(name) for name in ("group", "trait")})
         path, genes = self.file(table), self._find(self.scan.genes, gene)
-        return _read(path, table.schema, genes, "part", filters)
+        return _read(path, table.schema, genes, "part", filters, where)
 
     def _fitted(self, file: str, gene: Choice, **filters: Choice) -> pd.DataFrame:
         self._check(self.store.units, **filters)
@@ -307,6 +336,7 @@ def _read(
     genes: pd.DataFrame | None,
     part: str,
     filters: dict[str, Choice],
+    where: ds.Expression | None = None,
 ) -> pd.DataFrame:
     """Read the rows that pass the filters, opening only the parts that hold the genes."""
     files = sorted(path.glob("part-*"))
@@ -314,7 +344,7 @@ def _read(
         filters["gene_id"] = list(genes["gene_id"])
         wanted = tuple(part_name(index, "") for index in genes[part].unique())
         files = [file for file in files if file.name.startswith(wanted)] or files[:1]
-    condition = ds.scalar(True)
+    condition = ds.scalar(True) if where is None else where
     for column, names in filters.items():
         if names is not None:
             condition &= ds.field(column).isin(_listed(names))

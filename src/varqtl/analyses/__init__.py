@@ -8,6 +8,7 @@ from varqtl.analyses.control.spec import CONTROL
 from varqtl.analyses.finemap.spec import FINEMAP
 from varqtl.analyses.fit.spec import FIT
 from varqtl.analyses.joint.spec import JOINT
+from varqtl.analyses.replicate.spec import REPLICATE
 from varqtl.analyses.trans.spec import TRANS
 from varqtl.folder.analysis import Analysis
 
@@ -20,6 +21,7 @@ ANALYSES: tuple[Analysis, ...] = (
     FINEMAP,
     COLOCALISE,
     TRANS,
+    REPLICATE,
     CONTROL,
     COMPARE,
 )

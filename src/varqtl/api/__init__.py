@@ -17,6 +17,7 @@ from varqtl.analyses.compare.spec import CompareOptions
 from varqtl.analyses.control.spec import CONTROL, ControlOptions
 from varqtl.analyses.fit.spec import FIT
 from varqtl.analyses.power.spec import PowerOptions
+from varqtl.analyses.replicate.spec import StudyFiles
 from varqtl.api.keywords import with_keywords
 from varqtl.api.simulation_options import SimulationOptions
 from varqtl.exports.spec import ExportOptions
@@ -161,6 +162,28 @@ def coloc(
 
     target = folder_of(folder)
     return steps.complete(target, requests(target, files, options, overwrite), Running(threads))
+
+
+@with_keywords()
+def replicate(
+    folder: str | Path | Results,
+    *,
+    files: StudyFiles,
+    threads: int | None = threads_option(),
+    overwrite: bool = switch("Drop the studies that the folder already has."),
+) -> Results:
+    """Look the hits up in another study.
+
+    FOLDER holds a scan. A study is another results folder, or statistics as the eQTL Catalogue,
+    GTEx, tensorQTL, QTLtools, LIMIX, eQTLGen or OneK1K give them. Each joins those that the folder
+    already has.
+    """
+    from varqtl.analyses.replicate.run import request
+    from varqtl.api import steps
+    from varqtl.results import folder_of
+
+    target = folder_of(folder)
+    return steps.complete(target, [request(target, files, overwrite)], Running(threads))
 
 
 @with_keywords()

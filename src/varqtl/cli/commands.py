@@ -60,6 +60,7 @@ def _power(function: Callable[..., Any], as_json: bool, plot: str = "", **given:
 )
 @click.option("--trait", metavar="TRAIT", help="The trait that a --figure shows.")
 @click.option("--gwas", metavar="NAME", help="The GWAS that a --figure shows.")
+@click.option("--study", metavar="NAME", help="The study that a --figure shows.")
 @click.option("--level", metavar="LEVEL", help="The condition that a --figure shows.")
 @click.option(
     "--out", metavar="FILE", help="A .png, .pdf or .svg.  [default: GENE.png or NAME.png]"
@@ -84,6 +85,7 @@ COMMANDS = [
     command_of(varqtl.map, _summarise),
     command_of(varqtl.control, _summarise),
     command_of(varqtl.coloc, _summarise),
+    command_of(varqtl.replicate, _summarise),
     command_of(varqtl.report, _report),
     _plot,
     command_of(varqtl.export, _export),

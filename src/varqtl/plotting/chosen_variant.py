@@ -1,6 +1,5 @@
 """Find a variant that the user names: in the gene's window, or else in the genotype files."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from varqtl.arrays import FloatArray
 from varqtl.errors import InputError
-from varqtl.readers.genome import recorded_numbering
+from varqtl.readers.genome import named_site, recorded_numbering
 from varqtl.readers.genotypes import open_genotypes
 from varqtl.readers.genotypes.blocks import COLUMNS
 from varqtl.readers.matching import match_donors
@@ -18,7 +17,6 @@ from varqtl.scan.opened import Gene
 
 # Genotype files have no index of ids, so one is sought only this far from the TSS.
 REACH = 2_000_000
-_SITE = r"([^:]+(?=:)|(?:chr)?(?:\d+|X|Y))[:_]([\d,]+)(?:[:_](\w+?)[:_](\w+?)(?:_b3[78])?)?"
 
 
 class ChosenVariant(NamedTuple):
@@ -29,15 +27,12 @@ class ChosenVariant(NamedTuple):
 @while_current
 def find_variant(results: Results, gene: Gene, name: str) -> ChosenVariant:
     """Take an id, CHR:POS or CHR:POS:REF:ALT."""
-    site = re.fullmatch(_SITE, name)
-    numbering = recorded_numbering(results.folder.require("map"))
-    place = site and (numbering(site[1]), int(site[2].replace(",", "")))
+    site = named_site(name, recorded_numbering(results.folder.require("map")))
+    place = (site["chromosome"], site["position"]) if site else None
     for variants, dosages in _sources(results, gene, place):
         found = variants["variant"] == name
-        if site and place and not found.any():
-            found = (variants["chromosome"] == place[0]) & (variants["position"] == place[1])
-            for column, allele in zip(("ref", "alt"), site.groups()[2:], strict=True):
-                found &= allele is None or variants[column] == allele.upper()
+        if site and not found.any():
+            found = (variants[list(site)] == pd.Series(site)).all(axis=1)
         rows = variants.loc[found, COLUMNS]
         if len(rows) > 1:
             sites = (":".join(map(str, row[1:])) for row in rows.itertuples(index=False))

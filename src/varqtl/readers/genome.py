@@ -56,6 +56,7 @@ _SINGLE_X = {"GRCh37": (2_699_521, 154_931_043), "GRCh38": (2_781_480, 155_701_3
 _LONG_AS_X, _FEWEST_AUTOSOMES = 100_000_000, 18
 _MITOCHONDRION = 20_000
 _NO_PAR = range(4_000_000, 85_000_000)  # Nothing in this stretch of X is pseudoautosomal.
+_SITE = r"([^:]+(?=:)|(?:chr)?(?:\d+|X|Y))[:_]([\d,]+)(?:[:_](\w+?)[:_](\w+?)(?:_b3[78])?)?"
 
 # Each chromosome of a file, by its plain name, with the last position that is known on it, or 0.
 Extents = dict[str, int]
@@ -100,6 +101,14 @@ class Numbering:
 
 
 HUMAN = Numbering()
+
+
+def named_site(name: str, numbering: Numbering) -> dict[str, Any]:
+    """Read CHR:POS or CHR:POS:REF:ALT as the columns that it fixes. Any other name fixes none."""
+    if not (site := re.fullmatch(_SITE, name)):
+        return {}
+    alleles = {"ref": site[3].upper(), "alt": site[4].upper()} if site[3] else {}
+    return {"chromosome": numbering(site[1]), "position": int(site[2].replace(",", ""))} | alleles
 
 
 def find_numbering(genes: Extents, variants: Extents, build: str | None = None) -> Numbering:

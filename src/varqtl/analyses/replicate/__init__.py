@@ -1,0 +1,1 @@
+"""Look the hits up in other studies."""
