@@ -38,6 +38,11 @@ def test_genotypes_that_the_shell_expanded_are_told_from_what_follows(files):
     assert (found["genotypes"], found["folder"]) == (tuple(files), "results")
 
 
+def test_a_gwas_may_be_the_files_of_a_pattern(tmp_path):
+    found = parse("coloc", "--gwas", "chr1.regenie", "chr2.regenie", str(tmp_path))
+    assert (found["gwas"], found["folder"]) == (("chr1.regenie", "chr2.regenie"), str(tmp_path))
+
+
 def test_an_option_whose_help_says_to_repeat_it_can_be_repeated():
     said = [option for _, option in OPTIONS if "repeat it" in option.help]
     assert {"gwas", "gene"} <= {option.name for option in said}

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,6 +17,7 @@ _FURTHER = {
     "--genotypes": r".*\.(vcf|bcf|bed|bim|fam|pgen|pvar|psam|bgen|sample|bgi|tbi|csi|log|nosex|md5)"
     r"(\.b?gz|\.zst)?",
     "--phenotypes": r"[^-].*",
+    "--gwas": r"[^-].*",
 }
 
 
@@ -26,7 +28,7 @@ class Command(click.Command):
         words: list[str] = []
         for word in args:
             if len(words) > 1 and re.fullmatch(_FURTHER.get(words[-2], "(?!)"), word):
-                words.append(words[-2])
+                words += [] if Path(word).is_dir() else [words[-2]]
             words.append(word)
         *_, given = self.make_parser(ctx).parse_args(list(words))
         for each in given:

@@ -18,14 +18,13 @@ _OTHERS = "#AEB6BF"
 
 def choose_hit(
     results: Results, table: pd.DataFrame, gene: str, chosen: dict[str, Any]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the best row of `table` that fits, and that hit's variants with their sets."""
-    rows = results.pips(gene=gene)
-    table = table[table["gene_id"].isin(rows["gene_id"])]
+) -> pd.DataFrame:
+    """Return the row of `table` that fits and has the most `merit`."""
+    table = table[table["gene_id"].isin(results.gene_ids(gene))]
     if table.empty:
+        lacks = "hit" if results.pips(gene=gene).empty else "credible set"
         raise InputError(
-            f"{results.name}: {gene} has no {'hit' if rows.empty else 'credible set'}. Choose a "
-            "gene of credible_sets.tsv."
+            f"{results.name}: {gene} has no {lacks}. Choose a gene of credible_sets.tsv."
         )
     for name, value in chosen.items():
         if value is not None:
@@ -33,9 +32,14 @@ def choose_hit(
             table = table[table[name] == results.choose(f"hit of {gene} with {name}", value, known)]
     # Any eQTL moves the variance too, so a variance hit says least about a gene.
     order = table.assign(own=table["trait"] != VARIANCE.name, main=table["context"].isna())
-    hit = order.sort_values(["merit", "main", "own", "trait"], ascending=[False] * 3 + [True])[:1]
-    sets = results.credible_sets.merge(hit[HIT_KEY])[["variant", "credible_set"]]
-    return hit, rows.merge(hit[HIT_KEY]).merge(sets, how="left")
+    return order.sort_values(["merit", "main", "own", "trait"], ascending=[False] * 3 + [True])[:1]
+
+
+def variants_of(results: Results, hit: pd.DataFrame) -> pd.DataFrame:
+    """Return a hit's variants with their sets."""
+    key = hit[HIT_KEY].astype(object)
+    sets = results.credible_sets.merge(key)[["variant", "credible_set"]]
+    return results.pips(gene=hit["gene_id"].iloc[0]).merge(key).merge(sets, how="left")
 
 
 def draw_sets(ax: Axes, rows: pd.DataFrame, heights: pd.Series, gid: str) -> list[Artist]:

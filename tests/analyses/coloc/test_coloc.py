@@ -16,7 +16,13 @@ from varqtl.errors import InputError
 from varqtl.simulation.files import write_vcf
 from varqtl.simulation.gwas import as_catalog, draw_scores
 
-# Each gene's QTL is variant 45. The GWAS's causal variants are these.
+# Each gene's QTL and its effect, by group. Most tests scan the first group alone.
+QTLS = {
+    "a": [(45, 1)] * 4,
+    "b": [(45, 0.8), (20, -1), (45, 1), (45, 1)],
+    "c": [(45, 0), (45, 0), (45, 1), (45, 1)],
+}
+# The GWAS's causal variants and their z.
 CAUSES = {"first": {45: 12}, "second": {20: 22, 45: -10}, "apart": {10: 12}, "null": {}}
 SITES = pd.DataFrame(
     {
@@ -32,13 +38,14 @@ def study(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("coloc"), np.random.default_rng(0)
     donors, cohort = [f"d{number}" for number in range(300)], [people(300, rng) for _ in CAUSES]
     write_vcf(folder / "g.vcf.gz", donors, [(SITES, np.vstack(cohort).astype(np.int8))])
-    genes = [
-        [number + 1, 999_999, 1_000_000, gene, *(own[45] + rng.standard_normal(300))]
-        for number, (gene, own) in enumerate(zip(CAUSES, cohort, strict=True))
-    ]
-    table = pd.DataFrame(genes, columns=["#chr", "start", "end", "id", *donors])
-    table.to_csv(folder / "p.bed", sep="\t", index=False)
-    inputs = {"phenotypes": folder / "p.bed", "genotypes": folder / "g.vcf.gz"}
+    for group, qtls in QTLS.items():
+        genes = [
+            [k + 1, 999_999, 1_000_000, gene, *(size * cohort[k][at] + rng.standard_normal(300))]
+            for k, (gene, (at, size)) in enumerate(zip(CAUSES, qtls, strict=True))
+        ]
+        table = pd.DataFrame(genes, columns=["#chr", "start", "end", "id", *donors])
+        table.to_csv(folder / f"{group}.bed", sep="\t", index=False)
+    inputs = {"phenotypes": folder / "a.bed", "genotypes": folder / "g.vcf.gz"}
     varqtl.map(**inputs, finemap=True, permutations=100, out=folder / "out")
     large = people(3000, rng)
     scores = [
@@ -72,6 +79,51 @@ def test_a_data_frame_gives_each_gene_its_verdict(whole):
         "The effect allele is effect_allele.",
     ):
         assert words in whole.summary()
+
+
+def test_a_signal_has_one_verdict_with_the_groups_where_it_acts(study, tmp_path):
+    inputs = {"phenotypes": [study[0].with_name(f"{group}.bed") for group in QTLS]}
+    inputs |= {"genotypes": study[0].with_name("g.vcf.gz"), "permutations": 100}
+    # Its alleles are given the other way round, which changes nothing.
+    turned = study[1].assign(
+        effect_allele="A", other_allele="G", odds_ratio=1 / study[1].odds_ratio
+    )
+    turned["effect_allele_frequency"] = 1 - turned["effect_allele_frequency"]
+    varqtl.coloc(varqtl.map(**inputs, out=tmp_path), gwas={"trait": study[1]})
+    found = varqtl.coloc(tmp_path, gwas={"turned": turned})
+    rows = found.joint_coloc.query("gwas == 'trait'").set_index(["gene_id", "groups"]).sort_index()
+    assert rows.filter(like="pp_h").idxmax(axis=1).to_dict() == {
+        ("first", "a,b"): "pp_h4",
+        ("second", "a"): "pp_h4",
+        ("second", "b"): "pp_h4",
+        ("apart", "a,b,c"): "pp_h3",
+        ("null", "a,b,c"): "pp_h1",
+    }
+    second = rows.loc["second"]
+    assert list(second["gwas_signal"]) == [2, 1]
+    assert list(second["beta"]) == pytest.approx([1, -1], abs=0.25)
+    again = found.joint_coloc.query("gwas == 'turned'")["pp_h4"]
+    assert sorted(again) == pytest.approx(sorted(rows["pp_h4"]))
+    assert len(found.coloc.dropna(subset="joint_signal")) == 2 * 10
+    assert "Colocalised 5 credible sets, 5 of them from all groups together" in found.summary()
+    ax = varqtl.plot.colocalised_genes(found, ax=Figure().subplots())
+    assert [text.get_text() for text in ax.texts] == ["2 of 4", "2 of 4", "0 of 2"] * 2
+    for group, n_sets, name in ((None, 2, "Joint set"), ("c", 1, "")):
+        ax = varqtl.plot.colocalisation(found, "apart" if group else "second", group=group)
+        assert [name in text.get_text() for text in ax.get_legend().texts] == [True] * n_sets
+
+
+def test_each_gwas_keeps_its_own_prior(study, folder, tmp_path, command):
+    for name in "xyz":
+        study[1].to_csv(tmp_path / name, index=False)
+    x, y, z = (tmp_path / name for name in "xyz")
+    given = ["coloc", folder, "--gwas", x, "--prior-sd", "0.01", "--gwas", y, "--prior-sd", "2"]
+    assert "2 values for 3 of --gwas" in command(*given, "--gwas", z).output
+    assert command(*given).exit_code == 0
+    found = varqtl.coloc(folder, gwas=z)
+    assert [each["prior_sd"] for each in found.record["coloc"]["gwas"]] == [0.01, 2, 0.2]
+    # A wider prior takes no association for better evidence of none.
+    assert list(found.coloc.query("gene_id == 'null'")["pp_h1"].rank()) == [1, 3, 2]
 
 
 def test_the_files_of_chromosomes_are_one_gwas(study, whole, folder, tmp_path):

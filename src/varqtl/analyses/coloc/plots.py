@@ -1,22 +1,24 @@
 """The plots of colocalisations, and their part of the report."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.ticker import FuncFormatter
 from scipy import special
 
+from varqtl.analyses.coloc import sets
 from varqtl.analyses.coloc.show import REASONS, findings, reading
-from varqtl.analyses.coloc.spec import COLOC
+from varqtl.analyses.coloc.spec import COLOC, JOINT_COLOC
 from varqtl.analyses.coloc.stats import standardised
 from varqtl.analyses.finemap.spec import HIT_KEY
+from varqtl.analyses.joint.spec import JOINT_SETS
 from varqtl.plotting import style
-from varqtl.plotting.fine_mapping import choose_hit, hit_name, position_axis
+from varqtl.plotting.fine_mapping import choose_hit, hit_name, position_axis, variants_of
 from varqtl.plotting.pictures import HALF, draw
 from varqtl.plotting.sections import HIT, Section, best_genes, short_listing
 from varqtl.plotting.sources import Source, opened
@@ -49,23 +51,31 @@ def colocalisation(
 ) -> Axes:
     """Plot a hit above a GWAS, each scaled to its own peak, over the starts of the genes.
 
-    Colours give r² with the variant that they most likely share. Credible sets are outlined.
+    Colours give r² with the variant that they most likely share. Credible sets are outlined: the
+    joint ones, over the group that shows them most clearly, unless another group is chosen.
     """
     results = opened(results)
     chosen = {"gwas": gwas, "group": group, "trait": trait, "context": context, "level": level}
-    pairs = results.coloc
-    hit, rows = choose_hit(results, pairs.assign(merit=pairs["pp_h4"].round(1)), gene, chosen)
+    pairs = pd.concat([sets.verdicts(results), results.coloc.dropna(subset="joint_signal")])
+    pairs["merit"] = pairs["pp_h4"].round(1).fillna(-1) + 3 * pairs["joint_signal"].isna()
+    hit = choose_hit(results, pairs, gene, chosen)
+    joint = hit["signal"].notna().all()
+    key = ["gene_id", "trait"] if joint else HIT_KEY
+    pairs = pairs[pairs["signal"].notna() == joint].merge(hit[[*key, "gwas"]])
+    rows = _joint_variants(results, hit) if joint else variants_of(results, hit)
     rows = rows.merge(results.gwas(hit["gwas"].iloc[0]), how="left")
-    lead = (rows["variant"] == hit["variant"].iloc[0]) * 2 + rows["pip"]
+    lead = (rows["variant"] == hit["variant"].iloc[0]) * 2 + rows["pip"].fillna(0)
     _, units = standardised(results.scan.genotypes.dosages_at(rows[SITE]))
     rows = rows.assign(r2=(units @ units[lead.argmax()]) ** 2).sort_values("r2")
     scores = np.abs(rows["gwas_beta"] / rows["gwas_se"])
     disease = -(special.log_ndtr(-scores) + np.log(2)) / np.log(10)
     tops = [float(np.fmax(each.max(), 8)) for each in (rows["neg_log_pvalue"], disease)]
     ax = style.styled(ax, (6.4, 5.0))
-    handles = _draw(ax, rows, rows["neg_log_pvalue"] / tops[0], "qtl")
+    _draw(ax, rows, rows["neg_log_pvalue"] / tops[0], "qtl")
     _draw(ax, rows, -disease / tops[1], "gwas")
-    names = list(map(_verdict, pairs.merge(hit[[*HIT_KEY, "gwas"]]).itertuples()))
+    names = list(map(_verdict, pairs.sort_values("credible_set").itertuples()))
+    key_style: dict[str, Any] = {"ms": 5, "mfc": "none", "color": style.INK}
+    handles = [ax.plot([], [], _marker(n), **key_style)[0] for n in sorted(pairs["credible_set"])]
     style.legend(ax, handles, names, loc="upper left", borderaxespad=0.1, handletextpad=0.2)
     ax.axhline(0, color=style.GREY, lw=0.8)
     ticks = [np.divide(ax.yaxis.get_major_locator().tick_values(0, top), top) for top in tops]
@@ -80,26 +90,37 @@ def colocalisation(
     return style.label(ax, title, position_axis(ax, rows), "−log₁₀ p: GWAS down, QTL up")
 
 
+def _joint_variants(results: Results, hit: pd.DataFrame) -> pd.DataFrame:
+    group, gene, trait = hit[["group", "gene_id", "trait"]].iloc[0]
+    members = results.table(JOINT_SETS).merge(hit[["gene_id", "trait"]])
+    members = members[["variant", "pip"]].assign(credible_set=members["signal"])
+    return results.nominal(group, gene, trait).merge(members, how="left")
+
+
 def _verdict(pair: Any) -> str:
+    name = f"{'Set' if pd.isna(pair.signal) else 'Joint set'} {pair.credible_set}"
     if pair.status in REASONS:
-        return f"Set {pair.credible_set}: {REASONS[pair.status]}"
+        return f"{name}: {REASONS[pair.status]}"
     weaker = pd.notna(pair.gwas_signal) and pair.gwas_signal > 1
     return (
-        f"Set {pair.credible_set}{', with a weaker GWAS signal' if weaker else ''}: "
+        f"{name}{', with a weaker GWAS signal' if weaker else ''}: "
         f"P(same variant) = {pair.pp_h4:.2f}, P(another) = {pair.pp_h3:.2f}"
     )
 
 
-def _draw(ax: Axes, rows: pd.DataFrame, heights: pd.Series, gid: str) -> list[Artist]:
-    """Draw all variants, and return a legend's handle for each set."""
-    x, rest, handles = rows["position"] / 1e6, rows["credible_set"].isna(), list[Artist]()
+def _marker(number: Any) -> str:
+    return _SET_MARKERS[int(number - 1) % len(_SET_MARKERS)]
+
+
+def _draw(ax: Axes, rows: pd.DataFrame, heights: pd.Series, gid: str) -> None:
+    x, rest = rows["position"] / 1e6, rows["credible_set"].isna()
     ax.scatter(x[rest], heights[rest], 12, rows["r2"][rest], lw=0, gid=gid, **_BY_LINKAGE)
-    for index, (_, own) in enumerate(rows.groupby("credible_set")):
-        marker, sizes = _SET_MARKERS[index % len(_SET_MARKERS)], 22 + 50 * own["pip"]
-        edge = _BY_LINKAGE | {"lw": 0.6, "edgecolors": style.INK, "gid": f"{gid}-set"}
-        ax.scatter(x[own.index], heights[own.index], sizes, own["r2"], marker=marker, **edge)
-        handles += ax.plot([], [], marker, ms=5, mfc="none", color=style.INK)
-    return handles
+    edge = _BY_LINKAGE | {"lw": 0.6, "edgecolors": style.INK, "gid": f"{gid}-set"}
+    for number, own in rows.groupby("credible_set"):
+        sizes = 22 + 50 * own["pip"]
+        ax.scatter(
+            x[own.index], heights[own.index], sizes, own["r2"], marker=_marker(number), **edge
+        )
 
 
 def _draw_genes(ax: Axes, genes: pd.DataFrame, rows: pd.DataFrame) -> float:
@@ -136,9 +157,9 @@ def _draw_genes(ax: Axes, genes: pd.DataFrame, rows: pd.DataFrame) -> float:
 
 
 def colocalised_genes(results: Source, trait: str | None = None, ax: Axes | None = None) -> Axes:
-    """Plot, for each GWAS and group, how many of the genes with a verdict share a variant."""
+    """Plot, for each GWAS and group, how many genes share a variant that acts in the group."""
     results, title = opened(results), "Genes that share a variant, of those with a verdict"
-    rows = results.coloc
+    rows = sets.by_group(results)
     if trait is not None:
         rows = rows[rows["trait"] == results.choose("trait", trait, list(rows["trait"].unique()))]
     best = rows.groupby(["gwas", "group", "gene_id"], sort=False)["pp_h4"].max()
@@ -163,7 +184,7 @@ def colocalised_genes(results: Source, trait: str | None = None, ax: Axes | None
 
 
 def sections(results: Results, step: Record) -> Iterator[Section]:
-    rows = results.coloc.sort_values("pp_h4", ascending=False, ignore_index=True)
+    rows = sets.verdicts(results).sort_values("pp_h4", ascending=False, ignore_index=True)
     likely = rows[rows["pp_h4"] > LIKELY]
     sentences = [" ".join([*findings(gwas), *reading(step, gwas)]) for gwas in step["gwas"]]
     sentences.append(
@@ -171,18 +192,22 @@ def sections(results: Results, step: Record) -> Iterator[Section]:
         + " Each window is assumed to hold at most one GWAS signal." * (step["edition"] == 1)
     )
     names = ["symbol", "variant", "pp_h4", "pp_h3", "gwas", *HIT, "beta", "gwas_beta", "status"]
+    table = COLOC
+    if rows["signal"].notna().any():
+        names[names.index("group")] = "groups"
+        table = replace(COLOC, columns=(*COLOC.columns, *JOINT_COLOC.columns))
     names += ["gwas_signal", "n_variants", "chromosome", "position", "gene_id"]
     pictures = [
         draw(colocalisation, _LOCUS, results, **each) for each in best_genes(likely, [*HIT, "gwas"])
     ]
-    if len(rows.drop_duplicates(["gwas", "group"])) > 1:
+    if len(rows.drop_duplicates(["gwas", "group"])) > 1 or table is not COLOC:
         pictures.append(draw(colocalised_genes, HALF, results))
     yield Section(
         "colocalisation",
         "GWAS",
         "Colocalisation with a GWAS",
         sentences,
-        short_listing(rows, names, COLOC),
+        short_listing(rows, names, table),
         pictures,
         "In a window, the QTL is above and the GWAS below it. Credible sets are outlined.",
         f"{counted(likely['gene_id'].nunique(), 'gene')} shared with a GWAS",

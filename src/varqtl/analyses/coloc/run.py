@@ -8,15 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from varqtl.analyses.coloc import studies
-from varqtl.analyses.coloc.spec import COLOC, COLOCALISE, ColocOptions, GwasFiles
+from varqtl.analyses.coloc import sets, studies
+from varqtl.analyses.coloc.spec import COLOC, COLOCALISE, JOINT_COLOC, ColocOptions, GwasFiles
 from varqtl.analyses.coloc.stats import MOST_DIVERGENCE, TESTED
 from varqtl.analyses.coloc.studies import Given
 from varqtl.analyses.coloc.verdicts import Gwas, PartJudge, mapped_windows
 from varqtl.analyses.finemap.spec import FINEMAP, FINEMAPPED, PIPS, FinemapOptions
+from varqtl.analyses.joint.spec import JOINT_PIPS
 from varqtl.errors import InputError
 from varqtl.folder import tables
 from varqtl.folder.analysis import Request
+from varqtl.folder.atomic import Parts
+from varqtl.folder.columns import Table
 from varqtl.folder.fingerprints import describe_files
 from varqtl.folder.folder import Folder
 from varqtl.folder.steps import Facts, Workspace
@@ -54,53 +57,69 @@ def run(options: ColocOptions, work: Workspace) -> Facts:
     """Colocalise the folder's present sets. What an earlier run did for the same sets is kept."""
     scan, before = Scan.of(work.folder), work.before.finished(COLOCALISE.name)
     work.directory.mkdir(exist_ok=True)
-    pips = work.folder.home(FINEMAP.name) / PIPS.file
+    results, together = Results(work.folder), "joint" in work.folder.require(FINEMAP.name)
+    pips = [results.file(each) for each in (PIPS, JOINT_PIPS)[: 1 + together]]
     files, notes = _read_all(options, work, scan, pips)
     found = [
         _joined(name, files, options.p12, work) for name in dict.fromkeys(f["name"] for f in files)
     ]
     done = [(each["name"], each["basis"]) for each in before["gwas"]] if before else []
     kept = [each["name"] for each in found if (each["name"], each["basis"]) in done]
-    parts = work.scratch("verdicts")
     new = [_as_gwas(each, files, work.directory) for each in found if each["name"] not in kept]
-    mapped = Results(work.folder).table(FINEMAPPED).query("n_sets > 0")
+    judge = PartJudge(scan, pips, new, options.p12, work.scratch("own"), work.scratch("joint"))
+    mapped = results.table(FINEMAPPED).query("n_sets > 0")
+    signals = sets.joint_signals(results) if together else mapped[:0]
+    tasks = {part: signals[:0] for part, _ in scan.by_part(mapped)} | dict(scan.by_part(signals))
     work.executor.complete(
-        PartJudge(scan, pips, new, options.p12, parts),
-        [part for part, _ in scan.by_part(mapped)] if new else [],
-        parts.part,
-        f"Colocalising {counted(mapped['n_sets'].sum(), 'set')}",
+        judge,
+        sorted(tasks.items()) if new else [],
+        lambda task: judge.own.part(task[0]),
+        f"Colocalising {counted(mapped['n_sets'].sum() + len(signals), 'set')}",
     )
-    rows = tables.read_parts(COLOC, parts)
-    if kept:
-        old = pq.read_table(Results(work.before).file(COLOC))
-        rows = pa.concat_tables([rows, old.filter(pc.field("gwas").isin(kept))])
-    own = [rows.filter(pc.field("gwas") == each["name"]) for each in found]
-    work.write(COLOC, pa.concat_tables(own))
-    tallies = [each | _tally(table.to_pandas()) for each, table in zip(found, own, strict=True)]
+
+    def gathered(table: Table, parts: Parts) -> pd.DataFrame:
+        rows = [tables.read_parts(table, parts)]
+        if kept:
+            rows += [
+                pq.read_table(Results(work.before).file(table), filters=[("gwas", "in", kept)])
+            ]
+        every = pa.concat_tables(rows)
+        own = (every.filter(pc.field("gwas") == each["name"]) for each in found)
+        return tables.to_frame(pa.concat_tables(own))
+
+    own, joint = gathered(COLOC, judge.own), None
+    if together:
+        own["joint_signal"] = sets.overlapping_signals(results, own)
+        work.write(
+            JOINT_COLOC, tables.build(JOINT_COLOC, joint := gathered(JOINT_COLOC, judge.joint))
+        )
+    work.write(COLOC, tables.build(COLOC, own))
+    rows = sets.one_per_signal(own, joint)
+    tallies = [each | _tally(rows[rows["gwas"] == each["name"]]) for each in found]
     return {"studies": files, "gwas": tallies, "notes": notes}
 
 
 def _read_all(
-    options: ColocOptions, work: Workspace, scan: Scan, pips: Path
+    options: ColocOptions, work: Workspace, scan: Scan, pips: list[Path]
 ) -> tuple[list[Given], list[str]]:
-    """Read the files that are new, or to which the sets are. Return all, and notes."""
-    sets, names = work.folder.require(FINEMAP.name)["id"], studies.names_of(options.gwas)
+    """Read the files that are new, or that were read for other sets. Return all, and notes."""
+    mapping, names = work.folder.require(FINEMAP.name)["id"], studies.names_of(options.gwas)
     earlier = (work.before.finished(COLOCALISE.name) or {}).get("studies", ())
     numbering = recorded_numbering(work.folder.require("map"))
     opened, sites, files, notes = work.opened.get(COLOCALISE.name) or {}, _sites(pips), [], []
     for label, given in track(options.gwas.items(), "Reading the GWAS", len(options.gwas)):
         study = next((each for each in earlier if each | given == each), {}) | given
-        current = study.get("read_for") == sets and study["others"]
+        current = study.get("read_for") == mapping and study["others"]
         file = opened.get(label) or (None if current else studies.reopened(given, numbering))
         if file:
             work.unread.extend(describe_files([path]) for path, _ in studies.inputs_of(given))
             try:
                 study |= studies.read(file, given, sites, scan.genotypes, work.directory)
-                study["read_for"] = sets
+                study["read_for"] = mapping
             except InputError:  # One that covered the old hits need not cover the new.
                 if label in opened:
                     raise
-        elif study["read_for"] != sets:
+        elif study["read_for"] != mapping:
             notes.append(
                 f"{label} {'has moved or changed' if given['path'] else 'was a data frame'}, so it "
                 "covers only the windows that had a set before. Give it to `varqtl coloc` again "
@@ -112,8 +131,9 @@ def _read_all(
     return files, notes
 
 
-def _sites(pips: Path) -> pd.DataFrame:
-    parts = (mapped_windows(file, ["variant", *SITE, "af"]) for file in sorted(pips.glob("part-*")))
+def _sites(pips: list[Path]) -> pd.DataFrame:
+    files = (file for each in pips for file in sorted(each.glob("part-*")))
+    parts = (mapped_windows(file, ["variant", *SITE, "af"]) for file in files)
     return pd.concat(each.drop_duplicates(SITE) for each in parts).drop_duplicates(
         SITE, ignore_index=True
     )
@@ -160,15 +180,14 @@ def _tally(rows: pd.DataFrame) -> dict[str, Any]:
     eqtls = shared["gene_id"][shared["trait"] == MEAN.name]
     own = shared[(shared["trait"] != VARIANCE.name) | ~shared["gene_id"].isin(eqtls)]
     first = shared.drop_duplicates("gene_id")
+    statuses = rows["status"][kinds["with_no_verdict"]]
     return {
         "sets": len(rows),
+        "joint": int(rows["signal"].notna().sum()),
         "genes": genes,
         "loci": int((~(steps <= _LOCUS)).sum()),
         "first": list(first["symbol"].fillna(first["gene_id"])[:_GENES_NAMED]),
         "by_trait": own.groupby("trait")["gene_id"].nunique().to_dict(),
         "weaker": int((shared.groupby("gene_id")["gwas_signal"].min() > 1).sum()),
-        "no_verdict": rows["status"][kinds["with_no_verdict"]]
-        .value_counts()
-        .sort_index()
-        .to_dict(),
+        "no_verdict": statuses.value_counts().sort_index().to_dict(),
     }

@@ -19,7 +19,9 @@ REASONS = {
 
 def summary(step: Record) -> Iterator[str]:
     assumed = "" if step["edition"] > 1 else ", assuming at most one GWAS signal in a window"
-    yield f"Colocalised {counted(step['gwas'][0]['sets'], 'credible set')}{assumed}."
+    n, joint = step["gwas"][0]["sets"], step["gwas"][0].get("joint")
+    whose = f", {joint:,} of them from all groups together (joint_coloc.tsv)" if joint else ""
+    yield f"Colocalised {counted(n, 'credible set')}{whose}{assumed}."
     for gwas in step["gwas"]:
         first, *more = findings(gwas)
         yield f"  {first}"
@@ -86,6 +88,8 @@ def methods(step: Record) -> Iterator[str]:
             f"and to separate the GWAS's signals by stepwise conditioning (|z| ≥ {LEAD_Z:g}), "
             f"allowing for the sampling error of LD. Signals after the first had {FURTHER} times "
             "the priors p2 and p12."
+            + " A signal's joint set stood for the groups' own."
+            * bool(step["gwas"][0]["joint"])
         )
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from varqtl.readers.genome import Numbering
 from varqtl.readers.gwas import SITE, Chain, GwasFile, open_gwas
 from varqtl.scan.genotypes import GenotypeCopy
 from varqtl.stats import colocalisation as stats
+from varqtl.wording import counted
 
 # One file or data frame: its path, digest, given_sd, chain and series, and later what it held.
 Given = dict[str, Any]
@@ -35,7 +36,7 @@ _RUNS, _RUN = 40, 50  # Frequencies are compared in so many runs of so many vari
 def add(
     held: dict[str, Given],
     sources: Any,
-    prior_sd: float | None,
+    prior_sds: Any,
     chain: Chain | None,
     numbering: Numbering,
 ) -> tuple[dict[str, Given], dict[str, GwasFile]]:
@@ -44,7 +45,7 @@ def add(
     Each takes the place of one from the same path, or of the same name and content.
     """
     opened = {}
-    for name, source in _named(sources):
+    for name, source, prior_sd in _named(sources, paths_of(prior_sds)):
         file = open_gwas(source, numbering, chain, f"The data frame {name!r}")
         new = {"path": None, "given_sd": prior_sd, "chain": None, "series": None}
         if isinstance(source, pd.DataFrame):
@@ -72,18 +73,26 @@ def add(
     return held, opened
 
 
-def _named(sources: Any) -> list[tuple[str, Any]]:
-    if isinstance(sources, Mapping):
-        if not all(isinstance(each, pd.DataFrame) for each in sources.values()):
-            raise InputError("gwas= takes a dict only of data frames. Give files as a list.")
-        return [(str(name), frame) for name, frame in sources.items()]
+def _named(sources: Any, prior_sds: list[float | None]) -> list[tuple[str, Any, float | None]]:
+    """Return each file or data frame, with a name for the latter, and its prior."""
+    if not isinstance(sources, Mapping):
+        given = [("gwas", each) for each in paths_of(sources)]
+    elif all(isinstance(each, pd.DataFrame) for each in sources.values()):
+        given = [(str(name), frame) for name, frame in sources.items()]
+    else:
+        raise InputError("gwas= takes a dict only of data frames. Give files as a list.")
+    if len(prior_sds) not in (1, len(given)):
+        raise InputError(
+            f"--prior-sd has {counted(len(prior_sds), 'value')} for {len(given)} of --gwas. Give "
+            "one for all, or one for each in the same order."
+        )
     found = [
-        own
-        for each in paths_of(sources)
+        (name, own, prior_sd)
+        for (name, each), prior_sd in zip(given, cycle(prior_sds))
         for own in ([each] if isinstance(each, pd.DataFrame) else expand([each]))
     ]
-    refuse_repeated_files(Path(each) for each in found if isinstance(each, str))
-    return [("gwas", each) for each in found]
+    refuse_repeated_files(Path(each) for _, each, _ in found if isinstance(each, str))
+    return found
 
 
 def _series(path: Path, file: GwasFile) -> str | None:

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from varqtl import interrupts
-from varqtl.analyses.coloc.spec import COLOC
+from varqtl.analyses.coloc.sets import SIGNAL_KEY
+from varqtl.analyses.coloc.spec import COLOC, JOINT_COLOC
 from varqtl.analyses.coloc.stats import Associations, Cohort, Lacking, Locus, Verdict, standardised
 from varqtl.analyses.finemap.spec import EFFECT, HIT, HIT_KEY
 from varqtl.arrays import FloatArray, IntArray
@@ -25,7 +26,11 @@ from varqtl.scan.opened import Scan
 # A GWAS's peak this close to a variant may be what it shows, though it lies outside the window.
 _BEYOND, _LINKED = 50_000, 0.2
 _OF_A_GWAS = ["gwas_beta", "gwas_se", "n", "frequency"]
+_OF_A_HIT = [column.name for column in HIT]
 _OF_A_VARIANT = ["variant", *SITE, *(column.name for column in EFFECT)]
+
+# A joint signal has a ln BF of −∞ at the other signals' variants, which were tested all the same.
+_EXCLUDED = -1e4
 
 Columns = dict[str, np.ndarray]
 
@@ -59,7 +64,7 @@ class Gwas:
 
 
 def mapped_windows(file: Path, columns: list[str] | None = None) -> pd.DataFrame:
-    """Return the variants of the hits that have a set, from one part of the PIPs."""
+    """Return the variants of the hits that have a signal, from one part of the PIPs."""
     rows = pq.ParquetFile(file).read(columns and [*columns, "log_bfs"], use_threads=False)
     rows = rows.filter(pc.greater(pc.list_value_length(rows["log_bfs"]), 0))
     return rows.select(columns or rows.column_names).to_pandas()
@@ -68,16 +73,24 @@ def mapped_windows(file: Path, columns: list[str] | None = None) -> pd.DataFrame
 @dataclass(frozen=True)
 class PartJudge:
     scan: Scan
-    pips: Path
+    pips: list[Path]  # the groups' own, and any joint ones
     studies: list[Gwas]
     p12: float
-    out: Parts
+    own: Parts
+    joint: Parts
 
-    def __call__(self, part: int) -> None:
-        tables.write_parquet(tables.from_rows(COLOC, list(self._rows(part))), self.out.part(part))
+    def __call__(self, task: tuple[int, pd.DataFrame]) -> None:
+        """Take a part and its joint signals. The groups' own verdicts mark it as done."""
+        rows = list(self._rows(*task))
+        for table, out in ((JOINT_COLOC, self.joint), (COLOC, self.own)):
+            own = [row for row in rows if ("signal" in row) == (table is JOINT_COLOC)]
+            tables.write_parquet(tables.from_rows(table, own), out.part(task[0]))
 
-    def _rows(self, part: int) -> Iterator[dict[str, Any]]:
-        windows = mapped_windows(self.pips / part_name(part, ".parquet"))
+    def _rows(self, part: int, joint: pd.DataFrame) -> Iterator[dict[str, Any]]:
+        files = (each / part_name(part, ".parquet") for each in self.pips)
+        windows = pd.concat((mapped_windows(f) for f in files if f.exists()), ignore_index=True)
+        windows = windows.reindex(columns=[*_OF_A_HIT, *_OF_A_VARIANT, "log_bfs"])
+        signals = {tuple(row[k] for k in SIGNAL_KEY): row for row in joint.to_dict("records")}
         genes = self.scan.genes_of(part, windows)
         wider = (g._replace(tss=g.tss - _BEYOND, span=g.span + 2 * _BEYOND) for g in genes)
         stretch, columns = self.scan.stretch(list(wider)), _columns(windows)
@@ -93,22 +106,36 @@ class PartJudge:
                 self.scan.plan["window"],
             )
             bounds = gene.tss - window, gene.tss + gene.span + window
+            sets = [each for hit in own for each in _sets(columns, hit, signals)]
             for study, (at, around) in zip(self.studies, near, strict=True):
                 interrupts.check()
                 gwas = Associations(*(at[name][rows] for name in _OF_A_GWAS))
                 lacking = _lacking(around, stretch, rows, cohort, bounds)
                 locus = Locus.of(cohort, gwas, lacking, study.prior_sd, study.alike)
-                for hit in own:
-                    key = {each.name: columns[each.name][hit[0]] for each in HIT}
+                for labels, hit, log_bfs in sets:
                     inside = rows.searchsorted(places[hit])
-                    for number, log_bfs in enumerate(np.stack(columns["log_bfs"][hit]).T, 1):
-                        found = locus.judge(_spread(log_bfs, inside, len(rows)), self.p12)
-                        row = key | {"credible_set": number, "gwas": study.name}
-                        row |= _describe(found, locus, gwas, ids[rows])
-                        if found.signal:
-                            best = hit[inside.searchsorted(found.best)]
-                            row |= {name: columns[name][best] for name in _OF_A_VARIANT}
-                        yield row
+                    found = locus.judge(_spread(log_bfs, inside, len(rows)), self.p12)
+                    row = labels | _describe(found, locus, gwas, ids[rows])
+                    row |= {"gwas": study.name, "beta": None}
+                    if found.signal:
+                        best = hit[inside.searchsorted(found.best)]
+                        row |= {name: columns[name][best] for name in _OF_A_VARIANT}
+                    if found.signal and "lead" in labels:
+                        lead = cohort.units[np.argmax(ids[rows] == labels["lead"])]
+                        row["beta"] = labels["beta"] * np.sign(lead @ cohort.units[found.best])
+                    yield row
+
+
+def _sets(
+    columns: Columns, hit: IntArray, signals: dict[tuple, Any]
+) -> Iterator[tuple[dict[str, Any], IntArray, FloatArray]]:
+    """Yield the labels, rows and ln BF of each set of a hit. A joint one has no group."""
+    labels = {name: columns[name][hit[0]] for name in _OF_A_HIT}
+    for number, log_bfs in enumerate(np.stack(columns["log_bfs"][hit]).T, 1):
+        if pd.notna(labels["group"]):
+            yield labels | {"credible_set": number}, hit, log_bfs
+        elif signal := signals.get((labels["gene_id"], labels["trait"], number)):
+            yield signal, hit, np.maximum(log_bfs, _EXCLUDED)
 
 
 def _columns(frame: pd.DataFrame) -> Columns:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from varqtl.analyses.finemap.spec import CREDIBLE_SETS, HIT_KEY
 from varqtl.plotting import style
-from varqtl.plotting.fine_mapping import choose_hit, draw_sets, hit_name, position_axis
+from varqtl.plotting.fine_mapping import choose_hit, draw_sets, hit_name, position_axis, variants_of
 from varqtl.plotting.listings import SITE, in_order
 from varqtl.plotting.pictures import HALF, draw
 from varqtl.plotting.sections import HIT, Section, best_genes, short_listing
@@ -30,7 +30,8 @@ def credible_sets(
     results = opened(results)
     chosen = {"group": group, "trait": trait, "context": context, "level": level}
     hits = results.finemapped
-    hit, rows = choose_hit(results, hits.assign(merit=hits["n_sets"] > 0), gene, chosen)
+    hit = choose_hit(results, hits.assign(merit=hits["n_sets"] > 0), gene, chosen)
+    rows = variants_of(results, hit)
     ax = style.styled(ax, (6.4, 3.8))
     handles, names = draw_sets(ax, rows, rows["neg_log_pvalue"], "qtl"), []
     for number, own in rows.groupby("credible_set"):
