@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from varqtl.simulation.droplets import Droplets
 from varqtl.simulation.files import write_vcf
-from verification.geuvadis import gene_table, haplotypes
+from verification.geuvadis import FOREIGN, POOL, Genomes, gene_table, haplotypes
 
 CELLS, DEPTH, WINDOW, DISPERSION = 900, 5000, 100_000, 0.4
 DONOR_SD, COMMON, LINEAGE = 0.16, 0.45, 0.25
@@ -32,6 +33,13 @@ class Design:
     two_variants: float = 0  # the share of eGenes with one variant in each of two lineages
     overlap: float = 1  # the chance that a donor is in a type; at 0, the types split the donors
     untested: float = 0  # the chance that a type lacks a gene
+    effect: float = MEDIAN_EFFECT
+    cells: int = CELLS  # of a donor
+    sibs: int = 1  # donors in a family, who have 40% of their variance in common
+    pooled: bool = False  # in droplets with 5% ambient RNA and 2% doublets
+    # Types without a gene's eQTL hardly express it. Cells have 2% of their donor's ambient RNA,
+    # and 1% of them are another of its cells.
+    leaky: bool = False
 
     @property
     def shares(self):
@@ -61,17 +69,23 @@ def cohort_of(design, settings, number=0):
     positions, people = haplotypes(settings.data, 3000 if settings.tiny else None)
     design = replace(design, genes=20) if settings.tiny else design
     seed = zlib.crc32(f"{design} {number}".encode())
-    return Cohort(design, positions, people.sum(axis=1, dtype=np.int8).T, seed)
+    chromosomes, rng = np.full(len(positions), "22"), np.random.default_rng(seed)
+    dosages = Genomes.of(chromosomes, positions, people, design.sibs, rng).dosages
+    return Cohort(design, positions, dosages, seed)
 
 
 class Cohort:
     def __init__(self, design, positions, dosages, seed):
         self.design, self.rng = design, (rng := np.random.default_rng(seed))
-        dosages = dosages[:, rng.permutation(dosages.shape[1])[: design.donors]]
+        order = np.arange if design.sibs > 1 else rng.permutation
+        dosages = dosages[:, order(dosages.shape[1])[: design.donors]]
+        self.families = np.arange(design.donors) // design.sibs
         common = np.abs(dosages.mean(axis=1) - 1) <= 0.9
         self.positions, self.dosages = positions[common], dosages[common].astype(np.float32)
         shape = design.types, design.donors
-        self.cells = rng.poisson(CELLS * design.shares[:, None] * rng.lognormal(-0.08, 0.4, shape))
+        self.cells = rng.poisson(
+            design.cells * design.shares[:, None] * rng.lognormal(-0.08, 0.4, shape)
+        )
         own = np.arange(design.donors) % design.types == np.arange(design.types)[:, None]
         self.cells *= own | (rng.random(shape) < design.overlap)
         self.genes = [self._gene(tss) for tss in np.sort(rng.choice(self.positions, design.genes))]
@@ -93,9 +107,13 @@ class Cohort:
         effects = np.array([mask * self._effects() for mask in masks]).reshape(-1, k)
         shape = 1 + 2 * k, design.donors
         draws = rng.standard_t(3, shape) / 3**0.5 if design.heavy_tails else rng.normal(size=shape)
+        if design.sibs > 1:
+            draws = 0.6**0.5 * draws + 0.4**0.5 * rng.normal(size=shape)[:, self.families]
         donors = COMMON**0.5 * draws[0] + LINEAGE**0.5 * draws[1 + design.lineages]
         donors += (1 - COMMON - LINEAGE) ** 0.5 * draws[1 + k :]
         level = rng.uniform(np.log(0.1), np.log(3)) + rng.normal(0, 0.3, (k, 1))
+        if design.leaky and masks:
+            level[~effects.any(axis=0)] += np.log(rng.choice([1e-4, 0.03, 0.1]))
         centred = self.dosages[causal] - self.dosages[causal].mean(axis=1, keepdims=True)
         log_means = level + DONOR_SD * donors + effects.T @ centred
         return Gene(tss, window, list(causal), effects, log_means, rng.random(k) >= design.untested)
@@ -110,7 +128,7 @@ class Cohort:
     def _effects(self):
         design, rng, k = self.design, self.rng, self.design.types
         spread = 0.6 * (np.clip(rng.standard_t(2), -4, 4) if design.heavy_tails else rng.normal())
-        effects = rng.choice([-1, 1]) * MEDIAN_EFFECT * np.exp(spread + rng.normal(0, 0.2, k))
+        effects = rng.choice([-1, 1]) * design.effect * np.exp(spread + rng.normal(0, 0.2, k))
         effects *= rng.random(k) if design.graded else 1
         return effects * (rng.choice([-1, 1], k) if rng.random() < design.opposite else 1)
 
@@ -119,15 +137,25 @@ class Cohort:
         rng, (types, donors) = np.random.default_rng(0), np.nonzero(self.cells)
         units = np.repeat(np.arange(len(types)), self.cells[types, donors])
         types, donors, depths = types[units], donors[units], rng.lognormal(-0.08, 0.4, len(units))
-        columns = []
+        columns, states, design = [], types, self.design
+        totals, cells = np.ceil(DEPTH * depths).astype(int), np.bincount(donors)
+        if design.leaky:
+            others = rng.choice(design.types, len(units), p=design.shares)
+            states = np.where(rng.random(len(units)) < 0.01, others, types)
+        if design.pooled:
+            droplets = Droplets.draw(donors // POOL, *FOREIGN, rng)
+            totals = droplets.fill(totals, rng)
         for gene in self.genes:
-            rates = (np.exp(gene.log_means) * gene.tested[:, None])[types, donors] * depths
+            rates = (np.exp(gene.log_means) * gene.tested[:, None])[states, donors] * depths
             counts = rng.poisson(rates * rng.gamma(1 / DISPERSION, DISPERSION, len(units)))
+            if design.leaky:
+                counts += rng.poisson(0.02 * (np.bincount(donors, counts) / cells)[donors])
+            counts = droplets.fill(counts, rng) if design.pooled else counts
             columns.append(scipy.sparse.csc_array(counts.astype(np.int32)[:, None]))
         obs = {
             "donor": pd.Categorical.from_codes(donors, self.donors),
             "cell_type": pd.Categorical.from_codes(types, self.types),
-            "total": np.ceil(DEPTH * depths).astype(int),
+            "total": totals,
         }
         return anndata.AnnData(
             scipy.sparse.hstack(columns).tocsr(),
@@ -146,6 +174,10 @@ class Cohort:
         places = gene_table(self.gene_ids, "22", [gene.tss for gene in self.genes])
         places.to_csv(genes, sep="\t", index=False)
         columns = {"donor": "donor", "by": "cell_type", "size_factor": "total"}
+        if self.design.sibs > 1:
+            pairs = np.nonzero(np.triu(self.families[:, None] == self.families, 1))
+            first, second = np.array(self.donors)[list(pairs),]
+            columns["kinship"] = pd.DataFrame({"id1": first, "id2": second, "kinship": 0.25})
         return dict(zip(files, paths, strict=True)) | columns
 
     @property
