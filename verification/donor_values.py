@@ -1,5 +1,7 @@
 """Put a cohort of cell types through the joint model, from donors' totals and without files."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -8,11 +10,17 @@ from varqtl.analyses.joint.stats.calls import calls, qvalues
 from varqtl.analyses.joint.stats.posterior import interpret
 from varqtl.analyses.joint.stats.prior import learn_prior, teaching_genes
 from varqtl.analyses.joint.stats.signals import Scores, Window
+from varqtl.analyses.joint.stats.trees import donor_lineages
 from verification.cell_types import DISPERSION, DONOR_SD
 
 
 def windows(cohort):
     """Yield each gene's weighted regressions of ln(rate + c), in every type."""
+    some = (each.scores.parts for each in islice(_windows(cohort, None), 100))
+    return _windows(cohort, donor_lineages(some, cohort.design.types))
+
+
+def _windows(cohort, branches):
     cells, rng = np.maximum(cohort.cells, 1), np.random.default_rng(0)
     for gene in cohort.genes:
         expected = np.exp(gene.log_means) * rng.gamma(cells / DISPERSION, DISPERSION)
@@ -28,10 +36,11 @@ def windows(cohort):
             cohort.dosages[gene.window],
             np.abs(cohort.positions[gene.window] - gene.tss),
             gene.tested,
+            branches,
         )
 
 
-def window_of(values, weights, dosages, distances, tested):
+def window_of(values, weights, dosages, distances, tested, branches):
     """Regress the values (types, donors) on each variant, by weighted least squares."""
     roots, x = np.sqrt(weights), dosages.astype(float)
     squares = weights @ (x * x).T
@@ -49,7 +58,7 @@ def window_of(values, weights, dosages, distances, tested):
         z = np.sign(products) * np.sqrt((0.5 - dof) * np.log1p(-r2))
         return Scores(z, products / left, np.sqrt(total * (1 - r2) / dof / left), residuals * roots)
 
-    return Window(given([]), dosages, distances, given)
+    return Window(given([]), dosages, distances, given, branches)
 
 
 def alone(window):

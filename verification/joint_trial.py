@@ -36,13 +36,13 @@ def check(settings):
         return None
     cohort = cohort_of(Design(genes=500, donors=40 if settings.tiny else 200), settings)
     with tempfile.TemporaryDirectory() as name:
-        options = cohort.write(Path(name)) | {"traits": "mean", "model": "nb", "no_report": True}
+        options = cohort.write(Path(name)) | {"traits": "mean", "model": "nb"}
         options["threads"], found = settings.threads, {}
         if OLD and not settings.tiny:
             command = [sys.executable, "-c", _RUN, json.dumps(options | {"out": f"{name}/old"})]
             subprocess.run(command, env=os.environ | {"PYTHONPATH": OLD}, check=True)
             found["0.2.0"] = _alone(cohort, pd.read_csv(f"{name}/old/qtls.tsv", sep="\t"))
-        results = varqtl.run(**options, out=f"{name}/new")
+        results = varqtl.run(**options, no_report=True, out=f"{name}/new")
         found["each type alone"] = _alone(cohort, results.qtls)
         joint = cohort.judge(cohort.numbered(results.joint_genes), cohort.numbered(results.joint))
     before = next(iter(found.values()))

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from varqtl.arrays import FloatArray
 from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
 from varqtl.folder.columns import DROPPED_VARIANTS, TEXT, Table
 from varqtl.folder.executors import Executor
 from varqtl.scan.genotypes import Stretch
 from varqtl.scan.opened import Key, Phenotype, Scan
+from varqtl.scan.scores import donors_parts, write_parts
 from varqtl.scan.walk import TESTS_AS_ONE, Neighbours, Traits, small_windows, walk
 from varqtl.seeds import seed_of
 from varqtl.stats.permutation.runs import Job
@@ -41,6 +43,7 @@ class Rows:
         self._n_rows = 0
         self._tested: list[pa.Table] = []
         self.untested: list[Key] = []
+        self.parts: dict[tuple, FloatArray] = {}
         self.collinear: list[dict[str, Any]] = []
 
     def add(self, tests: Sequence[tuple[Key, Phenotype]], scans: Scans) -> None:
@@ -95,6 +98,7 @@ class PartScanner:
     nominal: Parts
     leads: Parts
     dropped: Parts | None = None  # for the collinear variants
+    score_parts: Parts | None = None  # for the donors' parts in each test
 
     def run(self, parts: Sequence[Sequence[Phenotype]], executor: Executor, label: str) -> pa.Table:
         """Test the parts that are still missing, and return the leads of all."""
@@ -103,6 +107,8 @@ class PartScanner:
             self, enumerate(parts), lambda part: self.leads.part(part[0]), label, small_tests
         )
         tables.finish_parts(self.tables[0], self.nominal)
+        if self.score_parts:
+            self.score_parts.finish()
         return tables.read_parts(self.tables[1], self.leads)
 
     @property
@@ -120,6 +126,8 @@ class PartScanner:
             for some in walk(self.scan, self.traits, phenotypes, stretch=stretch):
                 self._test(some, rows)
             rows.flush()
+        if self.score_parts:
+            write_parts(rows.parts, self.score_parts.part(part, ".npz"))
         if rows.collinear and self.dropped:
             lost = tables.from_rows(DROPPED_VARIANTS, rows.collinear)
             tables.write_parquet(lost, self.dropped.part(part, "-collinear.parquet"))
@@ -135,7 +143,9 @@ class PartScanner:
             for key, names, nulls in traits:
                 tests.append(({"group": group, **own.labels, **key}, own))
                 seed = seed_of(self.seed, *own.labels.values(), group, *names)
-                jobs.append(Job(nulls[index], window, seed))
+                jobs.append(Job(null := nulls[index], window, seed))
+                if self.score_parts and not isinstance(null, str):
+                    rows.parts[group, *own.labels.values(), *names] = donors_parts(null, some)
         left = dict(enumerate(jobs))
         for scans in self.test.scan_all(jobs, some.shared):
             rows.add(tests, scans)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +14,16 @@ from scipy import special
 
 from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
+from varqtl.folder.atomic import part_name, write_arrays
 from varqtl.folder.columns import KEY
 from varqtl.scan.genotypes import Stretch
-from varqtl.scan.opened import Key, Phenotype, Scan
-from varqtl.scan.walk import Neighbours, Traits, walk
+from varqtl.scan.opened import Gene, Key, Phenotype, Scan
+from varqtl.scan.walk import MainTraits, Neighbours, Traits, walk
 from varqtl.stats.regression.null_model import estimate_effects
 from varqtl.stats.regression.prepared import PreparedTrait
 from varqtl.stats.regression.variants import Panel, centre
 
+KEPT_PARTS = "score_parts"
 _STATISTICS = ("neg_log_pvalue", "beta", "se")
 # Each test's rows of the stretch and its `_STATISTICS`, by group, gene and trait.
 Stored = Mapping[tuple, tuple[IntArray, FloatArray]]
@@ -37,7 +40,7 @@ class Scores:
     z: FloatArray  # the normal quantile of the p-value, with the sign of the effect
     beta: FloatArray
     se: FloatArray
-    parts: FloatArray  # (groups, samples) whose product with a variant's dosages is its plain score
+    parts: FloatArray  # (groups, samples) whose product with dosages goes with the plain score
 
 
 class _InGroup(NamedTuple):
@@ -47,37 +50,72 @@ class _InGroup(NamedTuple):
 
 
 def scores_of(
-    scan: Scan,
-    traits: Traits,
-    phenotypes: Sequence[Phenotype],
-    stretch: Stretch | None = None,
-    stored: Stored | None = None,
+    scan: Scan, traits: Traits, phenotypes: Sequence[Phenotype], stretch: Stretch | None = None
 ) -> Iterator[Scores]:
-    """Yield the scores of each phenotype and trait that some group can test.
-
-    Statistics that the scan has `stored` are not computed again.
-    """
+    """Yield the scores of each phenotype and trait that some group can test."""
     stretch = stretch or scan.stretch(phenotypes)
     found: dict[tuple, dict[str, _InGroup]] = {}
+    for some, own, key, null, window in _tests(scan, traits, phenotypes, stretch):
+        groups = found.setdefault((own, tuple(key.items())), {})
+        groups[some.group.name] = _InGroup(*_statistics(null, window), donors_parts(null, some))
+    for (own, items), groups in found.items():
+        yield from _together(scan, own, dict(items), stretch, groups)
+
+
+def stored_scores(
+    scan: Scan, part: int, traits: Sequence[str], genes: Sequence[Gene]
+) -> Iterator[Scores]:
+    """Yield the scores of some genes of a part, from what `map` wrote."""
+    stretch, parts = scan.stretch(scan.parts[part]), stored_parts(scan, part, traits)
+    stored = read_stored(scan.path.parent / "nominal.parquet" / part_name(part), stretch)
+    for gene, trait in product(genes, traits):
+        groups = {
+            group.name: _InGroup(*stored[key], parts[key])
+            for group in scan.groups
+            if (key := (group.name, gene.gene_id, trait)) in stored and key in parts
+        }
+        yield from _together(scan, gene, {"trait": trait}, stretch, groups)
+
+
+def write_parts(parts: Mapping[tuple, FloatArray], path: Path) -> None:
+    """Keep each test's parts, at unit length. That spares fitting its null model again."""
+    values = np.array([each / np.linalg.norm(each) for each in parts.values()], np.float16)
+    write_arrays({"keys": np.array([*parts], str), "parts": values}, path)
+
+
+def stored_parts(scan: Scan, part: int, traits: Sequence[str]) -> dict[tuple, FloatArray]:
+    """Return the parts of each test by group, gene and trait. Older folders did not keep them."""
+    if (path := scan.path / KEPT_PARTS / part_name(part, ".npz")).exists():
+        with np.load(path) as file:
+            return dict(zip(map(tuple, file["keys"].tolist()), file["parts"], strict=True))
+    tests = _tests(scan, MainTraits(scan, tuple(traits)), scan.parts[part], None)
+    return {
+        (some.group.name, own.gene_id, key["trait"]): donors_parts(null, some)
+        for some, own, key, null, _ in tests
+    }
+
+
+def _tests(
+    scan: Scan, traits: Traits, phenotypes: Sequence[Phenotype], stretch: Stretch | None
+) -> Iterator[tuple[Neighbours, Any, Key, PreparedTrait, Panel]]:
     for some in walk(scan, traits, phenotypes, stretch=stretch):
-        for key in traits.keys(group := some.group.name):
+        for key in traits.keys(some.group.name):
             nulls = traits.prepare(some, key)
             for own, null, window in zip(some.phenotypes, nulls, some.windows, strict=True):
-                if isinstance(null, str) or not len(window.rows):
-                    continue
-                if stored is None:
-                    tested = _statistics(null, window)
-                elif not (tested := stored.get((group, *own.labels.values(), *key.values()))):
-                    continue
-                groups = found.setdefault((own, tuple(key.items())), {})
-                groups[group] = _InGroup(*tested, _parts(null, some))
-    for (own, items), groups in found.items():
-        interrupts.check()
-        wanted = np.zeros(len(stretch.positions), bool)
-        for each in groups.values():
-            wanted[each.rows] = True
-        if wanted.any():
-            yield _gathered(scan, own, dict(items), stretch, np.flatnonzero(wanted), groups)
+                if not isinstance(null, str) and len(window.rows):
+                    yield some, own, key, null, window
+
+
+def _together(
+    scan: Scan, own: Phenotype, key: Key, stretch: Stretch, groups: Mapping[str, _InGroup]
+) -> Iterator[Scores]:
+    """Yield the scores at all variants that some group has, if there are any."""
+    interrupts.check()
+    wanted = np.zeros(len(stretch.positions), bool)
+    for each in groups.values():
+        wanted[each.rows] = True
+    if wanted.any():
+        yield _gathered(scan, own, key, stretch, np.flatnonzero(wanted), groups)
 
 
 def scores_given(
@@ -91,7 +129,9 @@ def scores_given(
         if not isinstance(null, str) and len(window.rows):
             rows, statistics = _statistics(null, window)
             kept = np.isin(rows, plain.rows)
-            groups[some.group.name] = _InGroup(rows[kept], statistics[:, kept], _parts(null, some))
+            groups[some.group.name] = _InGroup(
+                rows[kept], statistics[:, kept], donors_parts(null, some)
+            )
     return _gathered(scan, plain.phenotype, plain.key, plain.stretch, plain.rows, groups)
 
 
@@ -125,7 +165,8 @@ def _statistics(trait: PreparedTrait, window: Panel) -> tuple[IntArray, FloatArr
     return window.rows[testable], statistics[:, window.patterns[testable]]
 
 
-def _parts(trait: PreparedTrait, some: Neighbours) -> FloatArray:
+def donors_parts(trait: PreparedTrait, some: Neighbours) -> FloatArray:
+    """Return each sample's part in a test's scores."""
     parts = trait.null.whitening.transposed(trait.null.residuals)
     return np.bincount(some.group.columns[trait.used], parts, some.stretch.values.shape[1])
 

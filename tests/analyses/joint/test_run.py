@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import anndata
@@ -110,10 +111,10 @@ def test_a_group_without_the_gene_is_undecided(joined):
     assert (row["effect"], row["sharing"], np.isnan(row["lfsr"])) == ("undecided", "all", True)
 
 
-def test_the_summary_ends_with_the_study_and_names_a_cautious_prior(joined):
+def test_the_summary_counts_the_study_and_names_a_cautious_prior(joined):
     summary, (mean, _) = joined.summary(), joined.record["joint"]["traits"]
-    assert (last := summary.split("\n\n")[-1]).startswith("Genes with a QTL in any of 4 groups")
-    assert f"{mean['hits']} of {GENES}" in last
+    (own,) = (each for each in summary.split("\n\n") if each.startswith("Genes with a QTL in any"))
+    assert f"{mean['hits']} of {GENES}" in own
     assert "For dispersion, too few genes" in summary
 
 
@@ -126,6 +127,15 @@ def test_a_new_threshold_and_a_dropped_step_keep_the_folder_whole(joined, copy):
     varqtl.map(copy, fdr=0.05, threads=2)
     for name in ("joint", "joint_genes", "joint_sets"):
         pd.testing.assert_frame_equal(getattr(copy, name), getattr(joined, name))
+
+
+def test_a_folder_that_did_not_keep_its_score_parts_gives_the_same_calls(joined, copy):
+    varqtl.map(copy, drop="joint")
+    shutil.rmtree(copy.scan.path / "score_parts")
+    record = json.loads((path := copy.path / "run.json").read_text())
+    record["map"]["files"] = {k: v for k, v in record["map"]["files"].items() if "score_" not in k}
+    path.write_text(json.dumps(record))
+    pd.testing.assert_frame_equal(varqtl.map(copy).joint, joined.joint, atol=2e-3)
 
 
 def test_one_group_has_no_joint_step(scanned):

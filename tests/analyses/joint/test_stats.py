@@ -33,7 +33,11 @@ def gene(seed, effects=None, tested=EVERY, change=lambda values, dosages: None):
     for variant, sizes in (effects or {}).items():
         values += np.outer(sizes, dosages[variant])
     change(values, dosages)
-    return window_of(values, np.ones_like(values), dosages, 1000 * np.arange(VARIANTS), tested)
+    distances, branches = (
+        1000 * np.arange(VARIANTS),
+        np.vstack([np.eye(GROUPS) > 0, LINEAGE, ~LINEAGE]),
+    )
+    return window_of(values, np.ones_like(values), dosages, distances, tested, branches)
 
 
 def prior_of(windows):

@@ -19,6 +19,7 @@ from varqtl.scan.opened import Scan
 from varqtl.scan.plan import prepare_scan
 from varqtl.scan.recall import inputs_of, keep_frames
 from varqtl.scan.scanner import PartScanner
+from varqtl.scan.scores import KEPT_PARTS
 from varqtl.scan.walk import MainTraits, Traits
 from varqtl.stats.permutation.scan import WindowTest
 from varqtl.stats.regression.pvalues import adaptive_qvalues
@@ -61,6 +62,7 @@ def _scan(options: MapOptions, work: Workspace) -> tuple[Scan, pd.DataFrame, Fac
     keep_frames(inputs, work)
     work.inputs_read()
     traits = (BULK.name,) if inputs.bulk else tuple(options.traits)
+    several = sum(group.status is None for group in scan.groups) > 1
     scanner = PartScanner(
         scan,
         MainTraits(scan, traits),
@@ -70,6 +72,7 @@ def _scan(options: MapOptions, work: Workspace) -> tuple[Scan, pd.DataFrame, Fac
         work.parts(NOMINAL),
         work.scratch("leads"),
         dropped,
+        Parts(scan.path / KEPT_PARTS).start() if several else None,
     )
     label = f"Scanning {counted(sum(map(len, scan.parts)), 'gene')}"
     leads = scanner.run(scan.parts, work.executor, label).to_pandas()

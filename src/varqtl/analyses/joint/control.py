@@ -11,7 +11,7 @@ from varqtl.analyses.joint.spec import JOINT_GENES
 from varqtl.analyses.joint.stats.posterior import interpret
 from varqtl.analyses.joint.stats.prior import Prior
 from varqtl.analyses.joint.stats.signals import isolate
-from varqtl.analyses.joint.windows import windows_of
+from varqtl.analyses.joint.windows import Scanned
 from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
 from varqtl.folder.steps import Facts, Workspace
@@ -31,7 +31,7 @@ def false_calls(scan: Scan, shuffles: list[Traits], seed: int, work: Workspace) 
         Results(scan.folder).table(JOINT_GENES).dropna(subset="lfdr"),
     )
     priors = files.read_priors(scan.folder, set(real["trait"]))
-    task = _Shuffler(scan, priors, shuffles, seed, parts)
+    task = _Shuffler(Scanned.of(scan.folder), priors, shuffles, seed, parts)
     size = 10 * len(shuffles) * sum(map(len, scan.parts)) // len(scan.parts)
     work.executor.complete(task, range(len(scan.parts)), parts.part, "Shuffling all groups", size)
     found = tables.read_parts(JOINT_GENES, parts).to_pandas()
@@ -51,14 +51,14 @@ def _rates(real: pd.DataFrame, shuffled: pd.Series, prior: Prior) -> Facts:
 
 @dataclass(frozen=True)
 class _Shuffler:
-    scan: Scan
+    source: Scanned
     priors: dict[str, Prior]
     shuffles: list[Traits]
     seed: int
     parts: Parts
 
     def __call__(self, part: int) -> None:
-        scan, genes, rows = self.scan, self.scan.parts[part], []
+        scan, genes, rows = self.source.scan, self.source.scan.parts[part], []
         real = scan.stretch(genes)
         for number, traits in enumerate(self.shuffles):
             # All groups get one shuffle, so that they share their donors' noise as they really do.
@@ -66,12 +66,8 @@ class _Shuffler:
             values = np.ascontiguousarray(rng.permutation(real.values, axis=1))
             stretch = dataclasses.replace(real, values=values)
             found = scores_of(scan, traits, genes, stretch)
-            for scores, window in windows_of(scan, traits, stretch, found):
+            for scores, window in self.source.windows(found, traits):
                 if signal := isolate(window, []):
-                    rows.append(
-                        {
-                            **scores.key,
-                            "lfdr": interpret([signal], self.priors[str(scores.key["trait"])])[0],
-                        }
-                    )
+                    lfdr, _ = interpret([signal], self.priors[str(scores.key["trait"])])
+                    rows.append({**scores.key, "lfdr": lfdr})
         tables.write_parquet(tables.from_rows(JOINT_GENES, rows), self.parts.part(part))

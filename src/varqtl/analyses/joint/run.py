@@ -13,7 +13,6 @@ import pandas as pd
 import pyarrow as pa
 
 from varqtl import interrupts
-from varqtl.analyses.cis.spec import MAP
 from varqtl.analyses.joint import files
 from varqtl.analyses.joint.spec import JOINT_EFFECTS, JOINT_GENES, JointOptions
 from varqtl.analyses.joint.stats.calls import OWN_SHARE, calls, qvalues
@@ -25,7 +24,6 @@ from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
 from varqtl.folder.columns import VARIANT
 from varqtl.folder.steps import Facts, Workspace
-from varqtl.scan.opened import Scan
 from varqtl.wording import counted
 
 _GENE = ["gene_id", "trait"]
@@ -50,9 +48,7 @@ class Source(Protocol):
 
 
 def run(options: JointOptions, work: Workspace) -> Facts:
-    tally = work.folder.require(MAP.name)["hits"]
-    traits = tuple(dict.fromkeys(each["trait"] for each in tally if each["tested"]))
-    return join(Scanned(Scan.of(work.folder), traits), options.fdr, work)
+    return join(Scanned.of(work.folder), options.fdr, work)
 
 
 def join(source: Source, fdr: float, work: Workspace) -> Facts:

@@ -11,13 +11,12 @@ from varqtl.analyses.joint.spec import JOINT_EFFECTS, JOINT_PIPS, JOINT_SETS
 from varqtl.analyses.joint.stats.prior import Prior
 from varqtl.analyses.joint.stats.sets import joint_sets
 from varqtl.analyses.joint.stats.signals import Window
-from varqtl.analyses.joint.windows import scanned_windows
+from varqtl.analyses.joint.windows import Scanned
 from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
 from varqtl.folder.steps import Facts, Workspace
 from varqtl.results import Results
-from varqtl.scan.opened import Scan
-from varqtl.scan.scores import Scores
+from varqtl.scan.scores import Scores, stored_scores
 from varqtl.wording import counted
 
 _SIGNAL = ["gene_id", "trait", "signal"]
@@ -25,13 +24,13 @@ _SIGNAL = ["gene_id", "trait", "signal"]
 
 def write_sets(work: Workspace) -> list[Facts]:
     """Write the sets and PIPs into the step of `work`, and return each trait's counts."""
-    rows, scan = Results(work.folder).table(JOINT_EFFECTS), Scan.of(work.folder)
+    rows, source = Results(work.folder).table(JOINT_EFFECTS), Scanned.of(work.folder)
     groups = rows[rows["effect"] == "present"].groupby(_SIGNAL)["group"].agg(",".join)
     signals = rows.drop_duplicates(_SIGNAL)[[*_SIGNAL, "symbol", "variant"]]
     signals = signals.assign(groups=[groups.get(key) for key in signals.set_index(_SIGNAL).index])
-    pips, sets, tasks = work.parts(JOINT_PIPS), work.scratch("joint"), scan.by_part(signals)
+    pips, sets, tasks = work.parts(JOINT_PIPS), work.scratch("joint"), source.scan.by_part(signals)
     work.executor.complete(
-        _PartMapper(scan, files.read_priors(work.folder, set(signals["trait"])), pips, sets),
+        _PartMapper(source, files.read_priors(work.folder, set(signals["trait"])), pips, sets),
         tasks,
         lambda task: sets.part(task[0]),
         f"Fine-mapping {counted(len(signals), 'joint signal')}",
@@ -50,17 +49,17 @@ def write_sets(work: Workspace) -> list[Facts]:
 
 @dataclass(frozen=True)
 class _PartMapper:
-    scan: Scan
+    source: Scanned
     priors: dict[str, Prior]
     pips: Parts
     sets: Parts
 
     def __call__(self, task: tuple[int, pd.DataFrame]) -> None:
-        (part, signals), scan, sets = task, self.scan, [JOINT_SETS.schema.empty_table()]
+        (part, signals), scan, sets = task, self.source.scan, [JOINT_SETS.schema.empty_table()]
         wanted = dict(iter(signals.groupby(["gene_id", "trait"])))
         traits, genes = list(signals["trait"].unique()), scan.genes_of(part, signals)
         with tables.parquet_writer(JOINT_PIPS, self.pips.part(part)) as write:
-            for scores, window in scanned_windows(scan, part, traits, genes):
+            for scores, window in self.source.windows(stored_scores(scan, part, traits, genes)):
                 key = *scores.phenotype.labels.values(), *scores.key.values()
                 if (own := wanted.get(key)) is not None:
                     pips, *members = self._map(own, scores, window)

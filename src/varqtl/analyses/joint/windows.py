@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from varqtl.analyses.cis.spec import MAP, NOMINAL
-from varqtl.analyses.joint.stats import signals
-from varqtl.folder.atomic import part_name
-from varqtl.scan.genotypes import Stretch
+from varqtl.analyses.cis.spec import MAP
+from varqtl.analyses.joint.stats.signals import Scores as Arrays
+from varqtl.analyses.joint.stats.signals import Signal, Window, find_signals
+from varqtl.analyses.joint.stats.trees import donor_lineages
+from varqtl.arrays import BoolArray, FloatArray
+from varqtl.folder.folder import Folder
 from varqtl.scan.opened import Gene, Scan
-from varqtl.scan.scores import Scores, read_stored, scores_given, scores_of
+from varqtl.scan.scores import Scores, scores_given, stored_parts, stored_scores
 from varqtl.scan.walk import MainTraits, Neighbours, Traits, walk
+
+_GENES_FOR_A_TREE = 100
 
 
 @dataclass(frozen=True)
@@ -23,10 +27,15 @@ class Scanned:
 
     scan: Scan
     traits: tuple[str, ...]
+    groups: list[str]  # those that were scanned
+    branches: BoolArray
 
-    @property
-    def groups(self) -> list[str]:
-        return [group.name for group in self.scan.groups if group.status is None]
+    @classmethod
+    def of(cls, folder: Folder) -> "Scanned":
+        scan, tally = Scan.of(folder), folder.require(MAP.name)["hits"]
+        traits = tuple(dict.fromkeys(each["trait"] for each in tally if each["tested"]))
+        groups = [group.name for group in scan.groups if group.status is None]
+        return cls(scan, traits, groups, donor_lineages(_parts(scan, traits, groups), len(groups)))
 
     @property
     def sizes(self) -> list[int]:
@@ -35,53 +44,49 @@ class Scanned:
     def qtls(self) -> pd.DataFrame:
         return self.scan.qtls(["group", "gene_id", "symbol", "trait", "qvalue"])
 
-    def signals(
-        self, part: int
-    ) -> Iterator[tuple[str, str, list[signals.Signal], Callable[[int], dict]]]:
-        for scores, window in scanned_windows(self.scan, part, self.traits):
+    def signals(self, part: int) -> Iterator[tuple[str, str, list[Signal], Callable[[int], dict]]]:
+        found = stored_scores(self.scan, part, self.traits, self.scan.parts[part])
+        for scores, window in self.windows(found):
             gene, trait = cast(Gene, scores.phenotype).gene_id, str(scores.key["trait"])
-            yield gene, trait, signals.find_signals(window), partial(_described, scores)
+            yield gene, trait, find_signals(window), partial(_described, scores)
+
+    def windows(
+        self, found: Iterator[Scores], traits: Traits | None = None
+    ) -> Iterator[tuple[Scores, Window]]:
+        """Take the scores of one stretch, which are of the scan's own `traits` by default."""
+        scan, tested = self.scan, traits or MainTraits(self.scan, self.traits)
+        scanned = np.array([group.status is None for group in scan.groups])
+        walked: dict[str, list[Neighbours]] = {}
+
+        def arrays(own: Scores) -> Arrays:
+            return Arrays(*(a[scanned] for a in (own.z, own.beta, own.se, own.parts)))
+
+        def given(scores: Scores, variants: list[int]) -> Arrays:
+            if (gene := cast(Gene, scores.phenotype)).gene_id not in walked:
+                walked.clear()
+                walked[gene.gene_id] = list(walk(scan, tested, [gene], stretch=scores.stretch))
+            rows = scores.rows[variants].tolist()
+            return arrays(scores_given(scan, tested, scores, walked[gene.gene_id], rows))
+
+        for scores in found:
+            gene, dosages = scores.phenotype, scores.stretch.dosages[scores.rows]
+            if (missing := np.isnan(dosages)).any():
+                np.copyto(dosages, np.nanmean(dosages, axis=1, keepdims=True), where=missing)
+            offsets = scores.stretch.positions[scores.rows] - gene.tss
+            distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
+            own = partial(given, scores)
+            yield scores, Window(arrays(scores), dosages, distances, own, self.branches)
+
+
+def _parts(scan: Scan, traits: Sequence[str], groups: list[str]) -> Iterator[FloatArray]:
+    """Yield the first trait's parts (groups, samples), in some genes from all over the genome."""
+    step = max(sum(map(len, scan.parts)) // _GENES_FOR_A_TREE, 1)
+    none = np.zeros(len(scan.genotypes.samples))
+    for part in range(0, len(scan.parts) * bool(traits), step):
+        parts = stored_parts(scan, part, traits[:1])
+        for gene in scan.parts[part]:
+            yield np.array([parts.get((g, gene.gene_id, traits[0]), none) for g in groups], float)
 
 
 def _described(scores: Scores, variant: int) -> dict:
     return scores.stretch.describe(scores.rows[variant])
-
-
-def scanned_windows(
-    scan: Scan, part: int, traits: Sequence[str], genes: Sequence[Gene] | None = None
-) -> Iterator[tuple[Scores, signals.Window]]:
-    """Yield each tested gene and trait of a part, or of some of its genes."""
-    stretch = scan.stretch(scan.parts[part])
-    stored = read_stored(scan.folder.home(MAP.name) / NOMINAL.file / part_name(part), stretch)
-    tested = MainTraits(scan, tuple(traits))
-    found = scores_of(scan, tested, genes or scan.parts[part], stretch, stored)
-    return windows_of(scan, tested, stretch, found)
-
-
-def windows_of(
-    scan: Scan, traits: Traits, stretch: Stretch, found: Iterator[Scores]
-) -> Iterator[tuple[Scores, signals.Window]]:
-    scanned = np.array([group.status is None for group in scan.groups])
-
-    def arrays(scores: Scores) -> signals.Scores:
-        return signals.Scores(
-            *(a[scanned] for a in (scores.z, scores.beta, scores.se, scores.parts))
-        )
-
-    @lru_cache(1)
-    def walked(gene: Gene) -> list[Neighbours]:
-        return list(walk(scan, traits, [gene], stretch=stretch))
-
-    def given(scores: Scores, variants: list[int]) -> signals.Scores:
-        rows = scores.rows[variants].tolist()
-        return arrays(
-            scores_given(scan, traits, scores, walked(cast(Gene, scores.phenotype)), rows)
-        )
-
-    for scores in found:
-        gene, dosages = scores.phenotype, stretch.dosages[scores.rows]
-        if (missing := np.isnan(dosages)).any():
-            np.copyto(dosages, np.nanmean(dosages, axis=1, keepdims=True), where=missing)
-        offsets = stretch.positions[scores.rows] - gene.tss
-        distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
-        yield scores, signals.Window(arrays(scores), dosages, distances, partial(given, scores))

@@ -2,44 +2,45 @@
 
 import numpy as np
 
-from varqtl.arrays import FloatArray
+from varqtl.arrays import BoolArray, FloatArray
 
-# The prior variances of an effect's z score: in a group by itself, or in the best-measured of all.
+# The prior variances of an effect's z score, in the best-measured of its groups.
 _VARIANCES = np.array([9.0, 100.0])
 _CORRELATIONS = np.array([0.98, 0.3])
 _STEPS = 0.75 ** np.arange(8)
 
 
 class Screen:
-    """A prior that needs no learning: an effect in one group, or in all to a varying degree."""
+    """A prior that needs no learning: one effect in a branch, or in all groups a varying one."""
 
-    def __init__(self, correlation: FloatArray, errors: FloatArray) -> None:
-        """Take the noise's correlation, and the groups' standard errors."""
+    def __init__(self, correlation: FloatArray, errors: FloatArray, branches: BoolArray) -> None:
+        """Take the noise's correlation, the groups' standard errors, and (branches, groups)."""
         k, reach = len(errors), errors.min() / errors
         shapes = _CORRELATIONS[:, None, None] * (1 - np.eye(k)) + np.eye(k)
         effects = np.multiply.outer(_VARIANCES, shapes * reach * reach[:, None]).reshape(-1, k, k)
         covariances = np.concatenate([correlation[None], correlation + effects])
         precisions, logs = np.linalg.inv(covariances), np.linalg.slogdet(covariances)[1]
-        self._precision = precisions[0]
         self._gains = precisions[0] - precisions[1:]
         self._costs = (logs[1:] - logs[0]) / 2 + np.log(2 * len(effects))
-        information = self._precision.diagonal() * _VARIANCES[:, None]
-        self._lone_gains = _VARIANCES[:, None] / (1 + information)
-        self._lone_costs = np.log1p(information) / 2 + np.log(2 * information.size)
+        directions = branches[branches.any(axis=1)] * reach
+        directions /= directions.max(axis=1, keepdims=True)
+        self._blends = directions @ precisions[0]
+        information = np.vecdot(self._blends, directions) * _VARIANCES[:, None]
+        self._branch_gains = (_VARIANCES[:, None] / (1 + information) / 2)[..., None]
+        self._branch_costs = (np.log1p(information) / 2 + np.log(2 * information.size))[..., None]
 
     def _terms(self, z: FloatArray) -> FloatArray:
         spread = (self._gains @ z * z).sum(axis=1) / 2 - self._costs[:, None]
-        lone = self._lone_gains[..., None] / 2 * (self._precision @ z) ** 2
-        lone -= self._lone_costs[..., None]
-        return np.concatenate([spread, *lone])
+        equal = self._branch_gains * (self._blends @ z) ** 2 - self._branch_costs
+        return np.concatenate([spread, *equal], dtype=np.float32)
 
     def log_bfs(self, z: FloatArray) -> FloatArray:
         """Return each variant's ln Bayes factor, from its scores (groups, variants)."""
         terms = self._terms(z)
         tops = terms.max(axis=0)
         # Terms that would underflow are slow to compute, and count for nothing.
-        relative = np.maximum(terms - tops, -50).astype(np.float32)
-        return tops + np.log(np.exp(relative).sum(axis=0))
+        terms -= tops
+        return tops + np.log(np.exp(np.maximum(terms, -50, out=terms)).sum(axis=0), dtype=float)
 
     def overstatement(self, z: FloatArray, parts: FloatArray, dosage: FloatArray) -> float:
         """Return how far normal theory overstates one variant's ln BF, as a few donors make it.
@@ -48,7 +49,7 @@ class Screen:
         from the genotypes' own distribution, as in a saddlepoint approximation.
         """
         best = int(self._terms(z[:, None]).argmax()) - len(self._gains)
-        blend = self._gains[best] @ z if best < 0 else self._precision[best % len(z)]
+        blend = self._gains[best] @ z if best < 0 else self._blends[best % len(self._blends)]
         donors = blend / np.linalg.norm(parts, axis=1) @ parts
         length, centred = np.linalg.norm(donors), dosage - dosage.mean()
         if not length:

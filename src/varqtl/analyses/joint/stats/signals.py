@@ -14,7 +14,7 @@ from varqtl.stats.permutation.evidence import FLAT_SHARE, NEAR_TSS
 
 MAX_SIGNALS = 5
 # The ln BF from which a gene is searched for further signals, and one is a candidate.
-_NOTABLE, _FURTHER = np.log(2), -0.6
+_NOTABLE, _FURTHER = np.log(2), -0.3
 # A variant of which the other leads leave under this share cannot be told from them.
 _LEAST_LEFT = 0.05
 _VARIANTS_KEPT = 15
@@ -36,6 +36,7 @@ class Window:
     dosages: FloatArray  # (variants, donors)
     distances: IntArray  # to the TSS
     given: Callable[[list[int]], Scores]  # the scores with some variants as covariates
+    branches: BoolArray  # (branches, groups) in which to look for signals
 
     @cached_property
     def centred(self) -> FloatArray:
@@ -119,7 +120,7 @@ def isolate(window: Window, others: list[int], whole: bool = False) -> Signal | 
     scales = np.sum(np.abs(scores.beta[tested]) * spreads, axis=1, where=known) + 1e-12
     scales /= np.sum(np.abs(plain), axis=1, where=known) + 1e-12
     noise = Noise.of(parts)
-    screen = Screen(noise.alone(), scales)
+    screen = Screen(noise.alone(), scales, window.branches[:, tested])
     logs = screen.log_bfs(z) + priors
     lead, log_bf, excess = int(logs.argmax()), log_sum(logs), 0.0
     if log_bf > 0 or np.abs(z[:, lead]).max() > CLEAR_Z:
@@ -163,7 +164,8 @@ def from_statistics(
     tested = np.asarray(known.any(axis=1))
     priors = log_priors(distances, np.asarray(known.any(axis=0)))
     noise, filled = Noise(np.nan_to_num(correlation), 1 / n_donors), np.nan_to_num(z)
-    screen = Screen(noise.among(tested).alone(), np.nanmedian(plain_se[tested], axis=1))
+    errors, singles = np.nanmedian(plain_se[tested], axis=1), np.eye(tested.sum(), dtype=bool)
+    screen = Screen(noise.among(tested).alone(), errors, singles)
     kept, log_counts = _sample(logs := screen.log_bfs(filled[tested]) + priors)
     own = np.s_[(tested := known[:, kept[0]]), kept[0]]
     # A variant's scores are about the lead's times their linkage.
@@ -202,14 +204,14 @@ def _aligned(z: FloatArray, linkage: FloatArray) -> FloatArray:
 
 def _search(window: Window, first: Signal) -> list[int]:
     """Propose leads by forward selection, on plain scores that cost one product for all groups."""
-    parts = window.scores.parts[first.tested]
+    parts, branches = window.scores.parts[first.tested], window.branches[:, first.tested]
     testable = np.asarray(np.isfinite(window.scores.z).any(axis=0))
     priors = log_priors(window.distances, testable)
 
     def best_given(others: list[int]) -> tuple[int, float]:
         free = without(parts, window.dosages[others])
         z, left = window.plain(free, others)
-        logs = Screen(Noise.of(free).alone(), first.errors).log_bfs(z) + priors
+        logs = Screen(Noise.of(free).alone(), first.errors, branches).log_bfs(z) + priors
         logs[left < _LEAST_LEFT] = -1e9
         return int(logs.argmax()), log_sum(logs)
 

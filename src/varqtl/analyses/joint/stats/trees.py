@@ -1,11 +1,12 @@
 """Trees of the groups, whose branches are the lineages in which an effect may act."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+from varqtl.analyses.joint.stats.noise import Noise, usual_correlation
 from varqtl.analyses.joint.stats.signals import Signal
 from varqtl.arrays import BoolArray, FloatArray
 
@@ -23,6 +24,15 @@ def lineages(signals: Sequence[Signal], usual: FloatArray) -> BoolArray:
     if k > 2:
         found += [branches_of(tree(each)) for each in (_by_donors(usual), _by_effects(signals))]
     return np.unique(np.concatenate(found), axis=0)
+
+
+def donor_lineages(parts: Iterable[FloatArray], k: int) -> BoolArray:
+    """Return the branches that genes' parts (groups, donors) show, before any signal is known."""
+    known = [(each, own) for each in parts if (own := np.asarray(each.any(axis=1))).any()]
+    if k <= 2 or not known:
+        return np.eye(k, dtype=bool)
+    usual = usual_correlation([Noise.of(a[own]) for a, own in known], [own for _, own in known])
+    return branches_of(tree(_by_donors(usual)))
 
 
 def tree(distances: FloatArray) -> FloatArray:
