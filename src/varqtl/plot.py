@@ -51,9 +51,7 @@ def save_figure(
     for each in list(taken.values())[1:]:
         if each.default is each.empty and each.name not in choices:
             raise InputError(f"{what} needs {flag(each.name)}. Give it, or name another --figure.")
-    out = out or default_name(
-        name, *map(choices.get, ("gene", "group", "trait", "context", "variant"))
-    )
+    out = out or default_name(name, *(choices[key] for key in taken if key in choices))
     picture_format(out)
     if name is None:
         return save(draw(results, **choices), out)

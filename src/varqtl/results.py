@@ -3,6 +3,7 @@
 import copy
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import reduce, wraps
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,6 +28,7 @@ from varqtl.folder.columns import KEY, Table
 from varqtl.folder.commit import REPORT
 from varqtl.folder.folder import Folder
 from varqtl.folder.record import RECORD
+from varqtl.gene_results import GeneResults
 from varqtl.options import flag
 from varqtl.readers.genome import named_site, recorded_numbering
 from varqtl.scan.opened import Scan
@@ -170,6 +172,50 @@ class Results:
         self.file(table)
         fdr = self.folder.require(TABLES[table.name][0].name)["options"]["fdr"]
         return self.table(table, ds.field("qvalue") <= fdr)
+
+    def found(self, table: Table, rows: pd.DataFrame) -> pd.Series | None:
+        """Tell which of a table's rows are findings, if it has a rule for that."""
+        if table.shown.found:
+            return rows.eval(table.shown.found).fillna(False).astype(bool)
+        if "qvalue" not in rows:
+            return None
+        return rows["qvalue"] <= self.folder.require(TABLES[table.name][0].name)["options"]["fdr"]
+
+    @while_current
+    def small_tables(self) -> list[Table]:
+        """Return the folder's small tables, but for any that is about individuals."""
+        found = []
+        for _, table in TABLES.values():
+            if table.file != table.twin and "donor" not in table.schema.names:
+                with suppress(InputError):
+                    self.file(table)
+                    found.append(table)
+        return found
+
+    def gene_tables(self) -> list[Table]:
+        return [table for table in self.small_tables() if table.gene_columns]
+
+    @property
+    @while_current
+    def genes(self) -> pd.DataFrame:
+        """Each gene that a table names: its `gene_id`, `symbol`, `chromosome` and `tss`."""
+        names = ["gene_id", "symbol", "chromosome", "tss"]
+        found = [self.scan.genes[names]] if self.folder.finished("map") else []
+        for table in self.gene_tables():
+            for column in table.gene_columns:
+                own = {column: "gene_id"}
+                if column == "gene_id" and "symbol" in table.schema.names:
+                    own["symbol"] = "symbol"
+                rows = pq.read_table(self.file(table), columns=[*own], read_dictionary=[*own])
+                distinct = rows.to_pandas().drop_duplicates(column).dropna(subset=column)
+                found.append(distinct.astype(object).rename(columns=own))
+        genes = pd.concat([each.astype(object) for each in found] or [pd.DataFrame()])
+        genes = genes.reindex(columns=names).drop_duplicates("gene_id", ignore_index=True)
+        return genes.astype({"tss": "Int64"}).assign(tss=lambda g: g["tss"].where(g["tss"] > 0))
+
+    def gene(self, name: str) -> GeneResults:
+        """Return a gene's rows of every small table, by the tables' names."""
+        return GeneResults(self, name)
 
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name not in TABLES:

@@ -52,6 +52,20 @@ class Table:
         """The file in its step's directory that holds a small table with exact ids and types."""
         return f"{self.name}.parquet"
 
+    @property
+    def title(self) -> str:
+        return self.shown.title or self.name.replace("_", " ").capitalize()
+
+    @property
+    def gene_columns(self) -> list[str]:
+        return [each.name for each in self.columns if each.name in self.shown.genes.split()]
+
+    @property
+    def shown_columns(self) -> list[str]:
+        """The columns in the view of a gene, beginning with those that head its blocks."""
+        usual = [each.name for each in self.columns if each.name not in ("gene_id", "symbol")]
+        return list(dict.fromkeys(self.shown.by.split() + (self.shown.columns.split() or usual)))
+
     @cached_property
     def schema(self) -> "pa.Schema":
         import pyarrow as pa  # Too heavy for --help.

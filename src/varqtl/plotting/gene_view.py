@@ -12,6 +12,7 @@ import pyarrow.dataset as ds
 from varqtl.analyses.compare.spec import COMPARE, UNITS
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
+from varqtl.gene_results import find_gene
 from varqtl.plotting import style
 from varqtl.plotting.chosen_variant import ChosenVariant, find_variant
 from varqtl.plotting.sources import differences, has_fits, leads
@@ -317,14 +318,5 @@ def identify(results: Results, name: str) -> tuple[str, str | None]:
     # The annotation knows symbols that the counts may not, and a scan may hold only some genes.
     tables = [results.scan.genes] if results.folder.finished("map") else []
     tables += [results.store.genes] if has_fits(results) else []
-    for column in ("gene_id", "symbol"):
-        for genes in tables:
-            found = genes[genes[column] == name]
-            if len(found) > 1:
-                raise InputError(
-                    f"{results.name}: {len(found)} genes have the symbol {name!r}. Name one by its "
-                    f"id: {', '.join(found['gene_id'][:5])}."
-                )
-            for gene in found.itertuples():
-                return gene.gene_id, None if pd.isna(gene.symbol) else gene.symbol
-    raise InputError(f"{results.name}: no gene has the id or symbol {name!r}. Check its spelling.")
+    genes = pd.concat(each[["gene_id", "symbol"]].astype(object) for each in tables)
+    return find_gene(genes.reset_index(drop=True), name, results.name)

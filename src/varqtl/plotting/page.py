@@ -109,5 +109,5 @@ def save_gene_page(
 ) -> Path:
     """Save a gene's page as PNG, PDF or SVG, and return its path: by default `GENE.png` here."""
     if out is None:
-        out = default_name(gene, group, variant)
+        out = default_name(gene, group, lead, variant)
     return save(gene_page(results, gene, group, lead, variant), out)

@@ -1,12 +1,13 @@
-"""Plots as images that live inside the page."""
+"""The plots that a report shows. Each is drawn only when its image or its figure is asked for."""
 
 import base64
 import inspect
 import io
 import shlex
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -15,40 +16,77 @@ from matplotlib.image import imsave
 
 from varqtl.folder.folder import Folder
 from varqtl.options import flag
+from varqtl.plotting.style import default_name
 from varqtl.results import Results
 
 PANEL = (3.7, 3.0)  # inches, for a third of the page's width
 HALF = (5.5, 3.3)
 WIDE = (7.4, 3.0)
 _DPI = 150
-# Fixed margins take half the time of a layout engine, and a report holds many genes' panels.
+# Fixed margins take half the time of a layout engine.
 _MARGINS = (0.17, 0.19, 0.8, 0.72)
 
 
-class Picture(NamedTuple):
-    uri: str
-    width: int
-    height: int
-    command: str  # that saves it
+@dataclass(frozen=True)
+class Picture:
+    """One of the functions of `varqtl.plot`, with its choices and a size in inches."""
+
+    plot: Callable[..., Any]
+    size: tuple[float, float]
+    results: Results
+    choices: dict[str, Any]
+    margins: tuple[float, float, float, float] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.plot.__name__.replace("_", "-")
+
+    @property
+    def file(self) -> str:
+        return default_name(self.name, *self.choices.values(), suffix="pdf")
+
+    @property
+    def command(self) -> str:
+        return saving_command(self.results, self.name, **self.choices)
+
+    @property
+    def legend(self) -> str:
+        """The plot's own first sentence, and what was chosen."""
+        text = (self.plot.__doc__ or self.name).split("\n")[0].removeprefix("Plot").lstrip(", ")
+        chosen = ", ".join(f"{name} {each}" for name, each in self.choices.items() if each)
+        return text[0].upper() + text[1:].replace("`", "") + f" For {chosen}." * bool(chosen)
+
+    @property
+    def pixels(self) -> tuple[int, int]:
+        return int(self.size[0] * _DPI), int(self.size[1] * _DPI)
+
+    def figure(self) -> Figure:
+        figure = Figure(self.size, _DPI, layout=None if self.margins else "tight")
+        ax = figure.add_axes(self.margins) if self.margins else figure.add_subplot()
+        self.plot(self.results, **self.choices, ax=ax)
+        return figure
+
+    def uri(self) -> str:
+        """Return the image as lossless WebP, which is smaller than PNG."""
+        canvas = FigureCanvasAgg(self.figure())
+        canvas.draw()  # `savefig` would draw it twice.
+        file, quickly = io.BytesIO(), {"lossless": True, "method": 1, "quality": 0}
+        imsave(file, np.asarray(canvas.buffer_rgba()), format="webp", pil_kwargs=quickly)
+        return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def draw(
     plot: Callable[..., Any], size: tuple[float, float], results: Results, **choices: Any
 ) -> Picture:
-    """Return one of the functions of `varqtl.plot` as a picture of a size in inches."""
-    figure = Figure(size, layout="tight")
-    plot(results, **choices, ax=figure.add_subplot())
-    return _embed(figure, saving_command(results, plot, **choices))
+    return Picture(plot, size, results, choices)
 
 
 def panel(plot: partial[Any]) -> Picture:
     """Return a panel of a gene's page."""
-    figure = Figure((PANEL[0], 3.2))
-    plot(ax=figure.add_axes(_MARGINS))
     results, *choices = (
         inspect.signature(plot.func).bind(*plot.args, **plot.keywords).arguments.items()
     )
-    return _embed(figure, saving_command(results[1], plot.func, **dict(choices)))
+    return Picture(plot.func, (PANEL[0], 3.2), results[1], dict(choices), _MARGINS)
 
 
 def folder_word(folder: Folder) -> str:
@@ -59,20 +97,9 @@ def as_word(name: str) -> str:
     return f"./{name}" if name.startswith("-") else name
 
 
-def saving_command(results: Results, plot: Callable[..., Any] | None, **choices: Any) -> str:
-    """Return the command that saves a plot, or with none a gene's page."""
-    name = plot.__name__.replace("_", "-") if plot else None
-    given = {"figure": name, **choices, "out": f"{name or 'gene'}.pdf"}
+def saving_command(results: Results, figure: str | None, **choices: Any) -> str:
+    """Return the command that saves a plot, or with none a gene's page, under a name of its own."""
+    out = default_name(figure, *choices.values(), suffix="pdf")
+    given = {"figure": figure, **choices, "out": out}
     words = [word for key, each in given.items() if each is not None for word in (flag(key), each)]
     return shlex.join(["varqtl", "plot", folder_word(results.folder), *words])
-
-
-def _embed(figure: Figure, command: str) -> Picture:
-    """Return a figure as lossless WebP, which is smaller than PNG."""
-    figure.set_dpi(_DPI)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()  # `savefig` would draw it twice.
-    file, quickly = io.BytesIO(), {"lossless": True, "method": 1, "quality": 0}
-    imsave(file, np.asarray(canvas.buffer_rgba()), format="webp", pil_kwargs=quickly)
-    uri = "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
-    return Picture(uri, *canvas.get_width_height(), command)

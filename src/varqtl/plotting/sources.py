@@ -48,7 +48,7 @@ def opened(source: Source) -> Results:
 def has_fits(results: Results) -> bool:
     """Tell whether counts stand behind the results, here or in another folder."""
     scan = results.folder.finished("map")
-    return scan is None or scan["method"] != "bulk"
+    return scan is None or scan["method"] not in ("bulk", "meta")
 
 
 def scanned_traits(results: Results) -> list[str]:

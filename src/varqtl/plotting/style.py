@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -117,14 +118,19 @@ def picture_format(out: str | Path) -> str:
     return kind
 
 
-def default_name(*words: str | None) -> str:
-    name = "-".join(filter(None, words))
-    return "".join(c if c.isalnum() or c in "-._" else "_" for c in name).lstrip(".-") + ".png"
+def default_name(*words: str | None, suffix: str = "png") -> str:
+    name = "".join(c if c.isalnum() or c in "-._" else "_" for c in "-".join(filter(None, words)))
+    return f"{name.lstrip('.-')}.{suffix}"
 
 
 def save(figure: Figure, out: str | Path) -> Path:
+    """Save a figure with its text as text, and with the same bytes each time."""
     kind, path = picture_format(out), Path(out)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with published(path) as temporary:
-        figure.savefig(temporary, format=kind, dpi=160)
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
+    with (
+        published(path) as temporary,
+        rc_context({"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "varqtl"}),
+    ):
+        figure.savefig(temporary, format=kind, dpi=160 if kind == "png" else 300, metadata=undated)
     return path

@@ -1,18 +1,16 @@
 """What went into a run, what was left out, and what was found."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import PurePath
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from varqtl.folder.accounts import reason_of
 from varqtl.folder.record import RECORD
-from varqtl.options import FitOptions, paths_of
-from varqtl.plotting.style import TRAIT_COLOURS
-from varqtl.reporting.commands import file_names
+from varqtl.options import FitOptions
+from varqtl.reporting.commands import file_names, inputs_of
+from varqtl.results import Results
 from varqtl.wording import counted, joined
 
 Step = dict[str, Any]
@@ -25,6 +23,12 @@ class Tally(NamedTuple):
 
     cells: dict[str, dict[str, Step]]
     totals: dict[str, Step]
+    most: int  # the hits of any one cell
+
+
+class Size(NamedTuple):
+    given: int
+    analysed: int
 
 
 class Omission(NamedTuple):
@@ -40,10 +44,10 @@ def tally(step: Step) -> Tally:
         cells.setdefault(row, {})[each["trait"]] = each
     totals = {
         trait: {key: sum(each[key] for each in own) for key in ("hits", "tested")}
-        for trait in TRAIT_COLOURS
+        for trait in dict.fromkeys(each["trait"] for each in step["hits"])
         if (own := [each for each in step["hits"] if each["trait"] == trait])
     }
-    return Tally(cells, totals)
+    return Tally(cells, totals, max((each["hits"] for each in step["hits"]), default=0))
 
 
 def follow_ups(hits: pd.DataFrame) -> Iterator[str]:
@@ -85,33 +89,42 @@ def doubts(step: Step) -> str | None:
 
 def input_files(steps: dict[str, Step]) -> dict[str, str]:
     """Return the names of each input's files."""
-    files = {}
-    for step in reversed(steps.values()):
-        for kind, entry in step["inputs"].items():
-            names = file_names(kind, entry)
-            more = f" and {len(names) - _EXAMPLES:,} more" if len(names) > _EXAMPLES else ""
-            files[kind.replace("_", " ")] = (
-                ", ".join(names[:_EXAMPLES]) + more
-                if entry["paths"] or any(paths_of(entry.get("given")))
-                else "given in memory"
-            )
-    return dict(sorted(files.items()))
+    files: dict[str, dict[str, None]] = {}
+    for kind, entry in inputs_of(steps):
+        for name in file_names(kind, entry):
+            name = re.sub(r"^(\d+)_FILES_OF_\w+", rf"\1 files, listed in {RECORD}", name)
+            files.setdefault(kind, {})[re.sub(r"\w+_FROM_PYTHON", "given in memory", name)] = None
+    return {
+        kind.replace("_", " ").replace("gwas", "GWAS"): ", ".join([*names][:_EXAMPLES])
+        + f" and {len(names) - _EXAMPLES:,} more" * (len(names) > _EXAMPLES)
+        for kind, names in files.items()
+    }
 
 
-def without_folders(steps: dict[str, Step]) -> Callable[[str], str]:
-    """Return a function that cuts each path in a text down to its file's name."""
-    entries = [entry for step in steps.values() for entry in step["inputs"].values()]
-    paths = [
-        PurePath(path)
-        for each in entries
-        for path in (*each["paths"], *filter(None, paths_of(each.get("given"))))
-    ]
-    # A path with spaces in it can only be told by the folders that are known.
-    homes = sorted({f"{home}/" for path in paths for home in path.parents[:-1]}, key=len)
-    pattern = "|".join(
-        [*map(re.escape, reversed(homes)), r"(?<![\w./])(?:~|\.\.?)?/(?:[^/\s]+/)*(?=\S)"]
-    )
-    return partial(re.compile(rf"(?:{pattern})(?:[^/\s]+/)*").sub, "")
+def sizes(results: Results, steps: dict[str, Step], tested: int | None) -> dict[str, Size]:
+    """Count what was given, and what is behind some result. `tested` is that count of genes."""
+    found = {}
+    if fit := steps.get("fit"):
+        used, lost = fit["used"], fit["dropped"]
+        found["cell"] = Size(used["cells"] + sum(lost["cells"].values()), used["cells"])
+        donors = {*results.store.units["donor"], *(each["donor"] for each in lost["donors"])}
+        found["donor"] = Size(len(donors), used["donors"])
+        found["gene"] = Size(used["genes"] + len(lost.get("input_genes", ())), used["genes"])
+        found["group"] = Size(len(used["groups"]), len(used["groups"]))
+    if scan := steps.get("map"):
+        used, groups = scan["used"], scan["groups"]
+        found.setdefault("donor", Size(used["genotyped_donors"], used["genotyped_donors"]))
+        found.setdefault("gene", Size(used["genes"], used["genes"]))
+        if scan.get("labels"):
+            found["donor"] = Size(found["donor"].given, int(results.donors["used"].sum()))
+        given = found["group"].given if fit else len(groups)
+        found["group"] = Size(given, sum(each["status"] is None for each in groups))
+        found["variant"] = Size(
+            scan.get("variants", {}).get("read", used["variants"]), used["variants"]
+        )
+    if tested is not None:
+        found["gene"] = Size(found["gene"].given, tested)
+    return {noun: size for noun, size in found.items() if noun != "group" or size.given > 1}
 
 
 def omissions(steps: dict[str, Step]) -> Iterator[Omission]:

@@ -1,7 +1,6 @@
 """The commands that would repeat a folder's results. They name files, but not where those lie."""
 
 import dataclasses
-import os
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
@@ -21,16 +20,28 @@ class _Repeated(list[str]):
     """The values of an option that is repeated for each, where other lists are joined by commas."""
 
 
+def inputs_of(steps: Mapping[str, Record]) -> Iterator[tuple[str, Record]]:
+    """Yield each input's kind and record, with the files that only a step's commands name."""
+    for each in (each for each in ANALYSES if each.name in steps):
+        yield from steps[each.name]["inputs"].items()
+        for line in each.part("show", "commands", lambda _: ())(steps[each.name]):
+            yield from ((kind, value) for kind, value in line.items() if _names_files(value))
+
+
+def _names_files(value: Any) -> bool:
+    return isinstance(value, Mapping) and isinstance(value.get("paths"), list)
+
+
 def file_names(kind: str, entry: Record) -> list[str]:
-    """Return an input's files, with no more of their paths than tells them apart."""
+    """Return the names of an input's files, or a word in capitals that stands for them."""
     named = paths_of(entry.get("given", entry["paths"])) or [None]
     if not entry["paths"]:  # A data frame, or a column of the cells.
         return [name or f"{kind.upper()}_FROM_PYTHON" for name in named]
-    home = os.path.commonpath([PurePath(path).parent for path in named if path])
-    return [
-        as_word(str(PurePath(path).relative_to(home))) if path else f"{kind.upper()}_FROM_PYTHON"
-        for path in named
-    ]
+    names = [as_word(PurePath(p).name) if p else f"{kind.upper()}_FROM_PYTHON" for p in named]
+    # Count files are often named for donors, and some files differ only in their folders.
+    if len(set(names)) < len(set(named)) or (kind == "cells" and len(names) > 1):
+        return [f"{len(names)}_FILES_OF_{kind.upper()}"]
+    return names
 
 
 def commands(folder: Folder, steps: Mapping[str, Record]) -> Iterator[str]:
@@ -101,7 +112,7 @@ def _line(command: str, arguments: list[str], values: Keywords) -> str:
     words = ["varqtl", command, *arguments]
     for name, value in values.items():
         if isinstance(value, Mapping):
-            files = "paths" in value and isinstance(value["paths"], list)
+            files = _names_files(value)
             value = _Repeated(file_names(name, value) if files else map("=".join, value.items()))
         if isinstance(value, bool):
             words += [flag(name)] * value

@@ -2,13 +2,16 @@
 
 import shlex
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jinja2
 import matplotlib.style
 import pandas as pd
+from jinja2.utils import htmlsafe_json_dumps
 
-from varqtl.analyses import ANALYSES
+from varqtl.analyses import ANALYSES, TABLES
 from varqtl.analyses.cis import plots as of_scans
 from varqtl.analyses.cis.relatives import has_structure, relatedness_summary
 from varqtl.analyses.cis.spec import QTLS
@@ -17,59 +20,87 @@ from varqtl.analyses.compare.spec import COMPARISON
 from varqtl.analyses.control.show import joint_rates
 from varqtl.analyses.fit import plots as of_fits
 from varqtl.analyses.fit.plots import MAX_DOTS_PER_ROW, MAX_ROWS
+from varqtl.folder.columns import Table
 from varqtl.folder.folder import Folder
 from varqtl.plotting import listings, sources
 from varqtl.plotting.gene_view import view_of
 from varqtl.plotting.page import panels, subtitle, title
-from varqtl.plotting.pictures import HALF, PANEL, WIDE, draw, folder_word, panel, saving_command
+from varqtl.plotting.pictures import (
+    HALF,
+    PANEL,
+    WIDE,
+    Picture,
+    draw,
+    folder_word,
+    panel,
+    saving_command,
+)
 from varqtl.plotting.sections import Section
-from varqtl.reporting import accounts, calibration
+from varqtl.reporting import accounts, calibration, privacy
 from varqtl.reporting.commands import commands
+from varqtl.reporting.genes import GeneTable, gene_data
+from varqtl.reporting.packing import packed
 from varqtl.results import Results
 from varqtl.version import __version__
 from varqtl.wording import counted, joined
+
+_LIMIT = 14_500_000  # bytes
+_GENE_DATA = "<!-- genes -->"
 
 
 def render(folder: Folder) -> str:
     """Return the report of a folder's finished steps."""
     results = Results(folder)
     results.check_whole()
-    steps = _finished_steps(results)
-    # The page should look the same whatever the user's own style; and a name in a script that the
-    # font lacks is still legible in the tables.
-    with matplotlib.style.context("default"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        parts = {
-            "scan": _scan(results, steps) if "map" in steps else None,
-            "comparison": _comparison(results) if "compare" in steps else None,
-            "calibration": _calibration(results, steps) if {"map", "control"} & {*steps} else None,
-            "further": _sections(results, steps),
-            "fits": _fits(results) if "fit" in steps else None,
-        }
+    steps, genes = finished_steps(results), results.genes
+    ids = pd.Index(genes["gene_id"])
+    tables = {table.name: GeneTable(results, table, ids) for table in results.gene_tables()}
+    tests = tables.get(QTLS.name) or tables.get(COMPARISON.name)
+    tested = tests and len(pd.unique(tests.places[tests.rows["status"] == "tested"]))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("varqtl.reporting", "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {"counted": counted, "commas": "{:,}".format}
-    environment.filters["unplaced"] = accounts.without_folders(steps)
-    return environment.get_template("report.html").render(
-        name=results.path.resolve().name,
-        version=__version__,
-        steps=steps,
-        unfinished=folder.waiting(),
-        files=accounts.input_files(steps),
-        notes=list(
-            dict.fromkeys(note for step in steps.values() for note in step.get("notes", ()))
-        ),
-        omissions=list(accounts.omissions(steps)),
-        commands=list(commands(results.folder, steps)),
-        folder=shlex.quote(folder_word(results.folder)),
-        methods=methods(steps),
-        **parts,
-    )
+    environment.filters |= {
+        "counted": counted,
+        "commas": "{:,}".format,
+        "unplaced": privacy.without_folders(steps),
+        "unnamed": privacy.without_donors(results, steps),
+        "packed": lambda each: packed(each.rows, each.names, each.table, ids),
+    }
+    environment.globals |= {"ids": ids, "names": genes["symbol"].fillna(genes["gene_id"])}
+    with own_style():
+        page = environment.get_template("report.html").render(
+            name=results.path.resolve().name,
+            version=__version__,
+            steps=steps,
+            unfinished=folder.waiting(),
+            sizes=accounts.sizes(results, steps, tested),
+            files=accounts.input_files(steps),
+            notes=dict.fromkeys(note for step in steps.values() for note in step.get("notes", ())),
+            omissions=list(accounts.omissions(steps)),
+            commands=list(commands(results.folder, steps)),
+            folder=shlex.quote(folder_word(results.folder)),
+            methods=methods(steps),
+            tables=tables,
+            tests=tests and _tests(results, steps, tests.table),
+            scan=_scan(results, steps) if "map" in steps else None,
+            calibration=_calibration(results, steps) if {"map", "control"} & {*steps} else None,
+            further=sections(results, steps),
+            fits=_fits(results) if "fit" in steps else None,
+        )
+    data = gene_data(genes, list(tables.values()), _LIMIT - len(page.encode(errors="replace")))
+    return page.replace(_GENE_DATA, htmlsafe_json_dumps(data))
+
+
+@contextmanager
+def own_style() -> Iterator[None]:
+    """Draw alike whatever the user's style. A name that the font lacks is legible in the tables."""
+    with matplotlib.style.context("default"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
 
 
 def methods(steps: dict[str, Any]) -> str:
@@ -87,7 +118,7 @@ def methods(steps: dict[str, Any]) -> str:
     )
 
 
-def _finished_steps(results: Results) -> dict[str, dict[str, Any]]:
+def finished_steps(results: Results) -> dict[str, dict[str, Any]]:
     steps = {each.name: step for each in ANALYSES if (step := results.folder.finished(each.name))}
     if not steps:
         results.folder.require(next(iter(results.folder.waiting()), "fit"))
@@ -96,7 +127,7 @@ def _finished_steps(results: Results) -> dict[str, dict[str, Any]]:
     return steps
 
 
-def _sections(results: Results, steps: dict[str, Any]) -> list[Section]:
+def sections(results: Results, steps: dict[str, Any]) -> list[Section]:
     found = [
         section
         for each in ANALYSES
@@ -106,53 +137,48 @@ def _sections(results: Results, steps: dict[str, Any]) -> list[Section]:
     return sorted(found, key=lambda section: (section.aside, section.id != "joint"))
 
 
+def overviews(results: Results, step: dict[str, Any], table: Table) -> dict[str, list[Picture]]:
+    """Return each tested trait's plots of all genes."""
+    plots: list[Any] = [(of_scans.qq, PANEL), (of_scans.manhattan, WIDE)]
+    return {
+        trait: [
+            draw(plot, size, results, trait=trait)
+            for plot, size in (plots if table is QTLS else [(volcano, PANEL)])
+        ]
+        for trait, total in accounts.tally(step).totals.items()
+        if total["tested"]
+    }
+
+
+def _tests(results: Results, steps: dict[str, Any], table: Table) -> dict[str, Any]:
+    """Return what a scan and a comparison have in common."""
+    step, hits = steps[TABLES[table.name][0].name], listings.find_hits(results, table)
+    pictures = overviews(results, step, table)
+    return {
+        "step": step,
+        "table": table,
+        "tally": accounts.tally(step),
+        "follow_ups": list(accounts.follow_ups(hits)) if table is QTLS else [],
+        "hits": listings.hit_listing(hits, table) if len(hits) else None,
+        "nearest": listings.nearest_listing(results, table) if pictures and hits.empty else None,
+        "pages": _pages(results, listings.top_hits(hits)),
+        "genes": accounts.genes(step),
+        "overviews": pictures,
+    }
+
+
 def _scan(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
-    step, hits = steps["map"], listings.find_hits(results)
-    tally, top = accounts.tally(step), listings.top_hits(hits)
-    table = results.file(QTLS)
-    tested = [trait for trait, total in tally.totals.items() if total["tested"]]
-    joint = steps.get("joint", {"traits": (), "groups": ()})
-    study = {each["trait"]: each for each in joint["traits"]}
-    return {
-        "tally": tally,
-        "study": {trait: study[trait] for trait in tested if trait in study},
+    step, joint = steps["map"], steps.get("joint", {"traits": (), "groups": ()})
+    scan = {
+        "study": {each["trait"]: each for each in joint["traits"] if each["tested"]},
         "together": {(each["group"], each["trait"]): each["together"] for each in joint["groups"]},
-        "follow_ups": list(accounts.follow_ups(hits)),
-        "hits": listings.hit_listing(hits, top) if len(hits) else None,
-        "nearest": listings.nearest_listing(results) if tested and hits.empty else None,
-        "signals": listings.signal_listing(results) if step["options"]["conditional"] else None,
-        "pages": _pages(results, top),
-        "index": listings.gene_listing(table, QTLS, "p_beta") if tested else None,
+        "signals": listings.signal_listing(results) if step["options"].get("conditional") else None,
         "doubts": accounts.doubts(step),
-        "kinship": [] if has_structure(step) else list(relatedness_summary(step)),
-        "genes": accounts.genes(step),
-        "variants": accounts.variants(step),
-        "traits": {
-            trait: (
-                draw(of_scans.qq, PANEL, results, trait=trait),
-                draw(of_scans.manhattan, WIDE, results, trait=trait),
-            )
-            for trait in tested
-        },
     }
-
-
-def _comparison(results: Results) -> dict[str, Any]:
-    table = results.file(COMPARISON)
-    step, differences = results.folder.require("compare"), listings.find_differences(results)
-    tally, top = accounts.tally(step), listings.top_hits(differences)
-    return {
-        "tally": tally,
-        "hits": listings.difference_listing(differences, top) if len(differences) else None,
-        "pages": _pages(results, top),
-        "index": listings.gene_listing(table, COMPARISON, "pvalue"),
-        "genes": accounts.genes(step),
-        "volcanoes": {
-            trait: draw(volcano, PANEL, results, trait=trait)
-            for trait, total in tally.totals.items()
-            if total["tested"]
-        },
-    }
+    if "variants" not in step:  # It read no donors and no genotypes.
+        return scan | {"kinship": [], "variants": None}
+    kinship = [] if has_structure(step) else list(relatedness_summary(step))
+    return scan | {"kinship": kinship, "variants": accounts.variants(step)}
 
 
 def _pages(results: Results, top: pd.DataFrame) -> list[dict[str, Any]]:
@@ -164,8 +190,7 @@ def _pages(results: Results, top: pd.DataFrame) -> list[dict[str, Any]]:
         heading, facts = (text(view).replace(r"\$", "$") for text in (title, subtitle))
         pages.append(
             {
-                "id": f"page-{hit.Index}",
-                "name": hit.gene_id if pd.isna(hit.symbol) else hit.symbol,
+                "gene": hit.gene_id,
                 "trait": hit.trait,
                 "title": heading,
                 "facts": facts,

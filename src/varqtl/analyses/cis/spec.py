@@ -117,7 +117,7 @@ QTLS = Table(
     ),
     shown=Shown(
         "Cis QTLs",
-        "group status variant beta beta_low beta_high pvalue qvalue driver possible_artefact",
+        "group status qvalue variant beta beta_low beta_high pvalue driver possible_artefact",
         by="trait",
         brief="group status qvalue",
     ),

@@ -61,7 +61,7 @@ def along_context(
         for code in range(len(classes.names)):
             own = (calls == code) & (weights > 0)
             points[:, code, index] = _average(values[own], weights[own], trait == MEAN.name)
-    title = f"{trait.capitalize()} by genotype"
+    title = f"{_subject(view)}\n{trait.capitalize()} by genotype"
     if np.isnan(points[0]).all():
         return style.nothing(ax, title, "Too few molecules to estimate it.")
     places, is_number = np.array([part.place for part in parts], float), view.kind in NUMBERS
@@ -87,6 +87,12 @@ def along_context(
         ax.set_xlim(places.min() - 0.5, places.max() + 0.5)
     style.legend(ax, keys, names, loc="best")
     return style.label(ax, title, style.literal(view.name), _UNITS[trait])
+
+
+def _subject(view: ContextView) -> str:
+    own = view.gene
+    name = style.literal(own.symbol or own.gene_id) if view.kind == GROUPS else own.name
+    return f"{name}, at {style.literal(own.lead.variant)}"
 
 
 def _average(values: FloatArray, weights: FloatArray, positive: bool) -> list[float]:
@@ -140,7 +146,7 @@ def effect_by_level(
         bbox=behind,
     )
     unit = _EFFECTS.get(trait, KINDS[trait].unit)
-    title = f"Effect on {trait}, by {style.literal(view.name)}"
+    title = f"{_subject(view)}\nEffect on {trait}, by {style.literal(view.name)}"
     return style.label(ax, title, f"Per copy of ALT, in {unit}")
 
 
@@ -169,10 +175,10 @@ def context_page(
     ):
         for ax, plot in zip(row, (along_context, effect_by_level), strict=True):
             plot(results, gene, context, trait, group, variant, ax)
-    own, lead = view.gene, view.gene.lead
-    where = "" if view.kind == GROUPS or own.group == "all" else f" in {style.literal(own.group)}"
-    site = f"{style.literal(lead.variant)} at {style.literal(lead.chromosome)}:{lead.position:,}"
-    title = f"{style.literal(own.symbol or own.gene_id)}{where}  ·  {site}"
+    lead = view.gene.lead
+    title = f"{_subject(view)} ({style.literal(lead.chromosome)}:{lead.position:,})"
+    for ax in figure.axes:  # The page names the gene once.
+        ax.set_title(ax.get_title("left").split("\n")[-1], loc="left", size=10, weight="bold")
     figure.suptitle(title, x=0.012, ha="left", size=13, weight="bold", color=style.INK)
     return figure
 
@@ -192,8 +198,6 @@ def sections(results: Results, step: Record) -> Iterator[Section]:
         for chosen in best
         for each in (along_context, effect_by_level)
     ]
-    symbols = rows.dropna(subset="symbol").drop_duplicates("gene_id").set_index("gene_id")["symbol"]
-    names = [symbols.get(each["gene"], each["gene"]) for each in best]
     yield Section(
         "interactions",
         "Contexts",
@@ -201,6 +205,6 @@ def sections(results: Results, step: Record) -> Iterator[Section]:
         [*sentences, *["beta is the change in the effect per copy of ALT."] * bool(len(rows))],
         short_listing(rows, [*LEAD, "qvalue", *HIT, *SITE], INTERACTIONS),
         pictures,
-        f"{', then '.join(names)}: each genotype along the context, and the effect in its parts.",
+        "Each genotype along the context, and the effect in its parts. Lines are 95% intervals.",
         counted(len(rows), "interaction"),
     )

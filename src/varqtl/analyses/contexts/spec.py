@@ -105,7 +105,7 @@ INTERACTIONS = Table(
     ),
     shown=Shown(
         "Interactions",
-        "group level status variant beta beta_low beta_high pvalue qvalue",
+        "group level status qvalue variant beta beta_low beta_high pvalue",
         by="trait context",
         brief="group level status qvalue",
     ),
