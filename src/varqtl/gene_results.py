@@ -31,7 +31,7 @@ class GeneResults(dict[str, pd.DataFrame]):
         for table in tables:
             own = (ds.field(column) == self.gene_id for column in table.gene_columns)
             self[table.name] = rows = results.table(table, reduce(operator.or_, own))
-            if rows.empty:
+            if (rows := rows.query(table.shown.only) if table.shown.only else rows).empty:
                 continue
             found = results.found(table, rows)
             counts = f", {counted(found.sum(), 'finding')}" if found is not None else ""
@@ -40,8 +40,8 @@ class GeneResults(dict[str, pd.DataFrame]):
             shown = rows[table.shown_columns].head(_ROWS_SHOWN).dropna(axis=1, how="all")
             self._lines += [
                 "",
-                f"{table.title} (.{table.name}: {counted(len(rows), 'row')}{counts})",
-                shown.fillna(float("nan")).to_string(
+                f"{table.title} (.{table.name}: {counted(len(self[table.name]), 'row')}{counts})",
+                shown.where(shown.notna()).to_string(
                     index=False, na_rep="", float_format="{:.3g}".format
                 ),
             ]

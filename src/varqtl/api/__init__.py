@@ -233,7 +233,8 @@ def export(folder: str | Path | Results, *, options: ExportOptions) -> pd.DataFr
 
     Fits go to AnnData (h5ad), traits to a phenotype BED file (tensorqtl, qtltools), nominal
     statistics to indexed text for coloc (sumstats), and effects by group to mashr. On request, each
-    hit's z scores go with their LD to susieR (ld).
+    hit's z scores go with their LD to susieR (ld), and the tables, figures and methods to a paper
+    (supplement).
     """
     from varqtl.exports.export import write_exports
     from varqtl.results import Results

@@ -31,6 +31,7 @@ _LEDGER = "varqtl-export.json"
 _LISTED = ["file", "format", "group", "trait", "note", "individual_level"]
 # The formats that have a value for each donor.
 _INDIVIDUAL_LEVEL = ("h5ad", "tensorqtl", "qtltools", "covariates")
+_COME_ALONG = ("covariates", "interaction_sumstats")  # with a format that is asked for
 _BLOCK = 0xFF00
 _TBI_REACH = 2**29  # Longer chromosomes, such as wheat's, need a CSI index.
 _PLAIN = pa.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
@@ -65,18 +66,27 @@ class Destination:
     scan_id: str | None
     files: list[dict[str, Any]] = field(default_factory=list)
 
-    def new(self, name: str, kind: str, group: str | None = None, trait: str | None = None) -> Path:
-        row = (name, kind, group, trait, None, kind in _INDIVIDUAL_LEVEL)
+    def new(
+        self,
+        name: str,
+        kind: str,
+        group: str | None = None,
+        trait: str | None = None,
+        note: str | None = None,
+        of_donors: bool = False,
+    ) -> Path:
+        row = (name, kind, group, trait, note, of_donors or kind in _INDIVIDUAL_LEVEL)
         self.files.append(dict(zip(_LISTED, row, strict=True)))
         return self.work / name
 
     def note(self, file: Path, text: str) -> None:
-        next(entry for entry in self.files if entry["file"] == file.name)["note"] = text
+        entry = next(entry for entry in self.files if entry["file"] == file.name)
+        entry["note"] = " ".join(filter(None, (entry["note"], text)))
 
     def publish(self, overwrite: bool) -> pd.DataFrame:
         """Move the files into place, remove those of other results, and return the list."""
         listing = pd.DataFrame(self.files, columns=_LISTED)
-        formats = [name for name in listing["format"].unique() if name != "covariates"]
+        formats = [name for name in listing["format"].unique() if name not in _COME_ALONG]
         manifest = f"{'+'.join(formats)}.{_MANIFEST}"
         write_tsv(pa.Table.from_pandas(listing), self.work / manifest)
         made = sorted(self.work.iterdir())

@@ -26,6 +26,8 @@ def write_exports(results: Results, options: ExportOptions) -> pd.DataFrame:
     formats = _formats(results, names_of(options.format), bulk, genes is not None)
     if options.gene and formats != ["ld"]:
         raise InputError("--gene chooses the hits of --format ld. Give that format alone.")
+    if "supplement" in formats and (group or options.traits):
+        raise InputError("A supplement is of the whole study. Leave out --group and --traits.")
     known = (
         [each["name"] for each in scan["groups"]]
         if scan
@@ -61,6 +63,10 @@ def write_exports(results: Results, options: ExportOptions) -> pd.DataFrame:
             export_mashr(results, groups, chosen, destination)
         if "ld" in formats:
             export_linkage(results, stems, chosen, options.gene or None, destination)
+        if "supplement" in formats:
+            from varqtl.exports.supplement import export_supplement  # matplotlib is slow to load.
+
+            export_supplement(results, destination)
         if not destination.files:
             raise InputError(
                 f"{results.name}: no gene was tested for these groups and traits. Choose others."
@@ -75,6 +81,8 @@ def _formats(results: Results, asked: tuple[str, ...], bulk: bool, has_genes: bo
         lacking = dict.fromkeys(("h5ad", *LAYOUTS), "needs fits, and this is a bulk scan")
     elif not scanned:
         lacking = dict.fromkeys(("sumstats", "mashr", "ld"), "needs a scan; run `varqtl map` first")
+        if not results.folder.finished("compare"):
+            lacking["supplement"] = lacking["ld"]
         if results.store.options["condition"] is not None:
             lacking |= dict.fromkeys(LAYOUTS, "needs one fit per donor; run `varqtl fit` with --by")
         elif not has_genes:
@@ -83,5 +91,5 @@ def _formats(results: Results, asked: tuple[str, ...], bulk: bool, has_genes: bo
         choose("format", name, FORMATS)
         if name in lacking:
             raise InputError(f"{results.name}: the format {name} {lacking[name]}.")
-    # A matrix for every hit is large, so it comes only on request.
-    return list(asked) or [name for name in FORMATS if name not in (*lacking, "ld")]
+    # A matrix for every hit is large, and figures take time, so those come only on request.
+    return list(asked) or [name for name in FORMATS if name not in (*lacking, "ld", "supplement")]

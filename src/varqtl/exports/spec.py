@@ -6,13 +6,13 @@ from pathlib import Path
 
 from varqtl.options import Names, Options, TableSource, option, switch
 
-FORMATS = ("h5ad", "tensorqtl", "qtltools", "sumstats", "mashr", "ld")
+FORMATS = ("h5ad", "tensorqtl", "qtltools", "sumstats", "mashr", "ld", "supplement")
 
 
 @dataclass
 class ExportOptions(Options):
     format: Names | None = option(
-        None, "A,B", f"Of {', '.join(FORMATS)}.", "all that FOLDER allows, but ld"
+        None, "A,B", f"Of {', '.join(FORMATS)}.", "all that FOLDER allows, but the last two"
     )
     out: str | Path | None = option(None, "DIR", "The folder to write.", "FOLDER/export")
     group: str | Sequence[str] | None = option(

@@ -8,10 +8,12 @@ past 2²⁹.
 
 import operator
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import takewhile
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +21,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from varqtl.analyses.cis.spec import NOMINAL
-from varqtl.exports.destination import Destination, indexed_text, with_prefix
+from varqtl.analyses.contexts.spec import CONTEXTS
+from varqtl.exports.destination import Destination, file_stems, indexed_text, with_prefix
 from varqtl.folder.atomic import part_name
 from varqtl.results import Results
 
@@ -46,6 +49,7 @@ HEADER = [
     "sd_y",
 ]
 _SITE = ["position", "ref", "alt", "gene_id"]
+_FAMILY, _INTERACTIONS = ["group", "trait"], "interaction_sumstats"
 
 
 def tested_rows(results: Results, groups: Sequence[str], traits: Sequence[str]) -> pd.DataFrame:
@@ -69,40 +73,73 @@ def export_summary_statistics(
     chr_prefix: bool,
     destination: Destination,
 ) -> None:
-    tested = tested_rows(results, list(stems), traits)
-    spreads = {
-        key: rows.set_index("gene_id")["sd_y"] for key, rows in tested.groupby(["group", "trait"])
-    }
-    paths = {
-        (g, t): destination.new(f"{stems[g]}.{t}.sumstats.tsv.gz", "sumstats", g, t)
-        for g, t in spreads
-    }
-    repeats: Counter[tuple[str, str]] = Counter()
+    """Write a file for each group and trait, and then for each context and level of those."""
+    groups, files = list(stems), {}
+    for (group, trait), rows in tested_rows(results, groups, traits).groupby(_FAMILY):
+        path = destination.new(f"{stems[group]}.{trait}.sumstats.tsv.gz", "sumstats", group, trait)
+        files[group, trait] = path, rows.set_index("gene_id")["sd_y"]
+    read = partial(nominal_part, results, groups=groups, traits=traits)
+    _write(files, _FAMILY, _in_genome_order(results, read), chr_prefix, destination)
+    if not results.folder.finished(CONTEXTS.name):
+        return
+    tested = results.interactions.query("status == 'tested' & group in @groups & trait in @traits")
+    contexts = file_stems(tested["context"].unique())
+    for context, own in tested.fillna({"level": ""}).groupby("context"):
+        files, levels = {}, file_stems([each for each in own["level"].unique() if each])
+        for (group, trait, level), rows in own.groupby([*_FAMILY, "level"]):
+            name = ".".join(
+                filter(None, (stems[group], trait, contexts[context], levels.get(level)))
+            )
+            other = rows["reference"].fillna("the others").iloc[0]
+            note = f"Genotype × {context}, {f'{level} against {other}' if level else 'per SD'}."
+            path = destination.new(
+                f"{name}.{_INTERACTIONS}.tsv.gz", _INTERACTIONS, group, trait, note
+            )
+            files[group, trait, level] = path, rows.set_index("gene_id")["sd_y"]
+        chunks = _in_genome_order(results, partial(_interaction_part, results, context))
+        _write(files, [*_FAMILY, "level"], chunks, chr_prefix, destination)
+
+
+def _interaction_part(results: Results, context: str, part: int) -> pd.DataFrame:
+    genes = [gene.gene_id for gene in results.scan.parts[part]]
+    return results.interaction_nominal(context, gene=genes).fillna({"level": ""})
+
+
+def _write(
+    files: dict[Any, tuple[Path, pd.Series]],
+    keys: list[str],
+    chunks: Iterator[pd.DataFrame],
+    chr_prefix: bool,
+    destination: Destination,
+) -> None:
+    """Sort the chunks' rows into `files`, which gives each key's path and its genes' `sd_y`."""
+    repeats: Counter[Any] = Counter()
     with ExitStack() as stack:
         index = {"seq_col": 1, "start_col": 2, "end_col": 2, "line_skip": 1}
         writers = {
             key: stack.enter_context(indexed_text(path, HEADER, **index))
-            for key, path in paths.items()
+            for key, (path, _) in files.items()
         }
-        for chunk in _in_genome_order(results, list(stems), traits):
-            for key, rows in chunk.groupby(["group", "trait"]):
-                distinct = rows.sort_values(_SITE, kind="stable").drop_duplicates(_SITE)
-                repeats[key] += len(rows) - len(distinct)
-                writers[key](_catalogue_rows(distinct, spreads[key], chr_prefix))
+        for chunk in chunks:
+            for key, rows in chunk.groupby(keys):
+                if key in files:
+                    distinct = rows.sort_values(_SITE, kind="stable").drop_duplicates(_SITE)
+                    repeats[key] += len(rows) - len(distinct)
+                    writers[key](_catalogue_rows(distinct, files[key][1], chr_prefix))
     for key, count in (+repeats).items():
         destination.note(
-            paths[key], f"{count:,} rows that repeat a site and its alleles are left out."
+            files[key][0], f"{count:,} rows that repeat a site and its alleles are left out."
         )
 
 
 def _in_genome_order(
-    results: Results, groups: list[str], traits: Sequence[str]
+    results: Results, read: Callable[[int], pd.DataFrame]
 ) -> Iterator[pd.DataFrame]:
-    """Yield the nominal rows in chunks that, unlike the parts, do not overlap."""
+    """Yield the parts' rows in chunks that, unlike the parts, do not overlap."""
     parts, window = results.scan.parts, results.scan.plan["window"]
     held: list[pd.DataFrame] = []
     for index, genes in enumerate(parts):
-        rows = pd.concat([*held, nominal_part(results, index, groups, traits)])
+        rows = pd.concat([*held, read(index)])
         following = parts[index + 1][0] if index + 1 < len(parts) else None
         reach = np.inf
         if following is not None and following.chromosome == genes[0].chromosome:

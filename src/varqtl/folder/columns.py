@@ -24,6 +24,7 @@ class Shown:
     title: str = ""
     columns: str = ""  # by default all
     by: str = ""  # These split its rows into blocks, and head them.
+    only: str = ""  # a query for the rows that say more than other tables do
     best: str = "qvalue"  # This ranks its rows, with a minus if the largest is best.
     found: str = ""  # a query for the rows that are findings; by default, `qvalue` passes --fdr
     effect: str = ""  # an estimate and its standard error, to be drawn as a forest plot

@@ -31,11 +31,14 @@ class GeneTable:
         self.table, self.genes, shown = table, genes, table.shown
         self.best = shown.best.lstrip("-")
         self.names = [*table.gene_columns, *table.shown_columns, self.best]
-        wanted = {*self.names, *re.findall(r"\w+", shown.found), "qvalue"}
+        wanted = {*self.names, *re.findall(r"\w+", f"{shown.found} {shown.only}"), "qvalue"}
         wanted |= {each.name for each in VARIANT if "variant" in wanted}
-        wanted &= {*pq.read_schema(file := results.file(table)).names}
-        texts = [each.name for each in table.columns if each.type == TEXT and each.name in wanted]
-        rows = pq.read_table(file, columns=sorted(wanted), read_dictionary=texts).to_pandas()
+        declared = [each for each in table.columns if each.name in wanted]
+        held = sorted(wanted & {*pq.read_schema(file := results.file(table)).names})
+        texts = [each.name for each in declared if each.type == TEXT and each.name in held]
+        rows = pq.read_table(file, columns=held, read_dictionary=texts).to_pandas()
+        rows = rows.assign(**{each.name: np.nan for each in declared if each.name not in held})
+        rows = rows.query(shown.only).reset_index(drop=True) if shown.only else rows
         found = results.found(table, rows)
         self.judged = found is not None
         rows["found"] = found if self.judged else False

@@ -97,7 +97,8 @@ def _columns(
 
 
 def _sites(rows: pd.DataFrame) -> list[Described]:
-    chromosomes, positions, refs, alts = (rows[name].astype(object).fillna("") for name in _SITE)
+    known = rows[_SITE].astype(object).where(rows[_SITE].notna(), "")
+    chromosomes, positions, refs, alts = (known[name].tolist() for name in _SITE)
     sites = [f"{c}:{p and int(p)}" for c, p in zip(chromosomes, positions, strict=True)]
     alleles = [
         f"{_cut(ref, _LONGEST_ALLELE)}/{_cut(alt, _LONGEST_ALLELE)}"
@@ -129,5 +130,9 @@ def rounded(values: np.ndarray, digits: int = 3) -> tuple[IntArray, list[str]]:
     codes[known], distinct = pd.factorize(keys, sort=True)
     examples = np.zeros(len(distinct))
     examples[codes[known]] = values[known]
-    texts = (f"{x:.1e}" if 0 < abs(x) < 0.001 else f"{x:#.{digits}g}" for x in examples.tolist())
-    return codes, [re.sub(r"e\+?(-?)0*", r"e\1", text).rstrip(".") for text in texts]
+    return codes, [_written(number, digits) for number in examples.tolist()]
+
+
+def _written(number: float, digits: int) -> str:
+    text = f"{number:.1e}" if abs(number) < 0.001 else f"{number:#.{digits}g}"
+    return re.sub(r"e\+?(-?)0*", r"e\1", text).rstrip(".") if number else "0"

@@ -44,12 +44,12 @@ from varqtl.results import Results
 from varqtl.version import __version__
 from varqtl.wording import counted, joined
 
-_LIMIT = 14_500_000  # bytes
+_LIMIT = 14_500_000
 _GENE_DATA = "<!-- genes -->"
 
 
-def render(folder: Folder) -> str:
-    """Return the report of a folder's finished steps."""
+def render(folder: Folder, limit: int = _LIMIT) -> str:
+    """Return the report of a folder's finished steps, in at most `limit` bytes if that can be."""
     results = Results(folder)
     results.check_whole()
     steps, genes = finished_steps(results), results.genes
@@ -91,7 +91,7 @@ def render(folder: Folder) -> str:
             further=sections(results, steps),
             fits=_fits(results) if "fit" in steps else None,
         )
-    data = gene_data(genes, list(tables.values()), _LIMIT - len(page.encode(errors="replace")))
+    data = gene_data(genes, list(tables.values()), limit - len(page.encode(errors="replace")))
     return page.replace(_GENE_DATA, htmlsafe_json_dumps(data))
 
 
@@ -201,6 +201,10 @@ def _pages(results: Results, top: pd.DataFrame) -> list[dict[str, Any]]:
     return pages
 
 
+def control_picture(results: Results) -> Picture:
+    return draw(of_scans.negative_control, (7.4, 2.4), results)
+
+
 def _calibration(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
     scan, control = steps.get("map"), steps.get("control")
     halves = calibration.upper_halves(results) if scan else []
@@ -209,7 +213,7 @@ def _calibration(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
         "halves": [half for half in halves if half.above_half.total],
         "control": calibration.control_shares(control) if control else None,
         "joint": list(joint_rates(control)) if control else [],
-        "picture": draw(of_scans.negative_control, (7.4, 2.4), results) if control else None,
+        "picture": control_picture(results) if control else None,
     }
 
 

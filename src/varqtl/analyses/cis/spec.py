@@ -146,6 +146,7 @@ SIGNALS = Table(
         "group rank variant beta se pvalue",
         by="trait",
         best="p_beta",
+        only="rank > 1",
         found="rank > 1",
     ),
 )

@@ -92,7 +92,7 @@ COLOC = Table(
         "trait context level group credible_set status variant beta gwas_beta pp_h3 pp_h4",
         by="gwas",
         best="-pp_h4",
-        found="pp_h4 > 0.8 and joint_signal.isna()",
+        found="pp_h4 > 0.8",
     ),
 )
 JOINT_COLOC = Table(

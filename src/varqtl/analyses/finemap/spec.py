@@ -61,7 +61,11 @@ FINEMAPPED = Table(
         Column("converged", BOOL, "Whether SuSiE settled within 100 rounds."),
         SHARED_WITH_MEAN,
     ),
-    shown=Shown("Fine-mapping", "trait context level group status n_sets pp_shared_with_mean"),
+    shown=Shown(
+        "Remarks on fine-mapping",
+        "trait context level group status n_sets pp_shared_with_mean",
+        only="n_sets == 0 or pp_shared_with_mean >= 0",
+    ),
 )
 CREDIBLE_SETS = Table(
     "credible_sets.tsv",

@@ -4,6 +4,7 @@ const TRAITS = ["mean", "phenotype", "variance", "dispersion"];
 const OPEN_BLOCKS = 2;
 const LISTED_BLOCKS = 8;
 const FEW_ROWS = 8;
+const SHARING = { all: "in all groups", some: "in some groups", one: "in one group" };
 const PHRASES = {
   context: (name) => `× ${name}`,
   group: (name) => (name === "all" ? "" : `in ${name}`),
@@ -13,7 +14,7 @@ const PHRASES = {
   signal: (number) => `· signal ${number}`,
   set_size: (number) => `· ${counted(number, "variant")}`,
   variant: (name) => `· ${name}`,
-  sharing: (label) => `· ${{ all: "in all groups", some: "in some groups", one: "in one group" }[label] ?? "sharing undecided"}`,
+  sharing: (label) => `· ${SHARING[label] ?? "sharing undecided"}`,
 };
 const isFound = (row) => row.found === "yes";
 const traitPlace = ({ trait }) => (TRAITS.includes(trait) ? TRAITS.indexOf(trait) : TRAITS.length);
@@ -156,9 +157,10 @@ function tableSection(table, gene, rows) {
   rows.sort((a, b) => [...orders, byMerit(table)].reduce((order, next) => order || next(a, b), 0));
   const blocks = [...grouped(rows, (row) => phrase(row, table.by.filter((name) => name !== "variant"))).values()];
   // The blocks with findings are open, or else the first that was tested.
-  const strong = blocks.filter((own) => own.some(isFound));
+  const hits = blocks.filter((own) => own.some(isFound));
+  const strong = hits.filter(([{ trait }], at) => trait !== "variance" || at === 0); // It repeats the others.
   const opened = strong.length ? strong.slice(0, OPEN_BLOCKS) : table.complete && table === study.tables[0] ? [blocks[0]] : [];
-  const few = rows.length <= FEW_ROWS;
+  const few = rows.length <= FEW_ROWS && blocks.length <= TRAITS.length;
   const drawn = blocks.map((own) => block(table, gene, own, few || opened.includes(own)));
   const rest = drawn.length > LISTED_BLOCKS + 1 ? drawn.splice(LISTED_BLOCKS) : [];
   const lost = table.lost[gene.place];
@@ -190,6 +192,7 @@ function geneView(gene) {
     sections.push(section);
   }
   const figures = [...document.querySelectorAll("#overview figure[data-gene]")].filter(({ dataset }) => dataset.gene === gene.id);
+  const drawable = rowsOf(study.tables[0], [gene]).get(gene).length; // A locus is not.
   const { folder } = document.body.dataset;
   const file = `${gene.name.replace(/[^\w.-]/g, "_").replace(/^[.-]+/, "")}.pdf`;
   return [
@@ -202,7 +205,7 @@ function geneView(gene) {
       make("dl", { className: "findings" }, lines),
     ),
     ...sections,
-    make(
+    drawable && make(
       "section",
       {},
       make("h2", {}, "Plots"),
@@ -210,5 +213,5 @@ function geneView(gene) {
       make("p", {}, "This command draws the gene, and takes ", make("code", {}, "--group"), " and ", make("code", {}, "--variant"), ":"),
       make("pre", {}, `varqtl plot ${folder} --gene ${quoted(gene.id)} --out ${file}`),
     ),
-  ];
+  ].filter(Boolean);
 }
