@@ -71,6 +71,7 @@ MEASURED = {
     "fit_peers": {"of 3 fits, at the optimum": (100, 100), "failed": (0, 0)},
     "fit_speed": {"zeros": (5, 30), ("droplet, 50 donors × 200 cells", "zeros"): (85, 97)},
     "relatives": {"memory": (0.05, 1)},
+    "report_size": {"rows of the tables": (900, 2000), "MB": (0.3, 2)},
     "scale": {"peak GiB": (0.05, 1)},
     "scan_cells": {"genes": (3, 3), ("one thread", ""): (1, float("inf"))},
     "scan_jaxqtl": {"of 2 eGenes, found at 5% FDR": (2, 2), "false ones": (0, 1)},

@@ -2,7 +2,9 @@
 
 from functools import cache, cached_property
 
+import anndata
 import numpy as np
+import pandas as pd
 
 import varqtl
 from varqtl.simulation.cohort import simulate_cohort
@@ -61,6 +63,27 @@ class Folders:
         fits = self.fit("scanned", confounders="batch")
         results = self.map(fits, covariates=self.cohort.covariates, conditional=True, fdr=0.04)
         return varqtl.control(results, threads=1)
+
+    @cached_property
+    def study(self):
+        """Named genes in three cell types and a rare one, with every step that follows a scan."""
+        recipe = {"genes": 8, "variants": 8, "mean_qtls": 2, "dispersion_qtls": 0}
+        effects = {"mean_effect": 0.6, "interactions": 1, "interaction_effect": 0.5}
+        files = varqtl.simulate(self.root / "inputs", donors=70, cells=90, **recipe, **effects)
+        cells, genes = anndata.read_h5ad(files.cells), pd.read_csv(files.genes, sep="\t")
+        types = np.resize(["cd4nc", "monoc", "B memory"], len(cells)).astype(object)
+        types[:20] = "rare"
+        cells.obs["cell_type"] = types
+        shared = files.gwas_truth.query("shared")["gene_id"]
+        first = [*files.truth["gene_id"].sort_values(key=lambda ids: ~ids.isin(shared))]
+        order = dict.fromkeys([*first, *files.interactions["gene_id"], *genes["gene_id"]])
+        names = ["LYZ", "ERAP2", "IL7R", "CD74", "CD40", "TESK1", "GNLY", "MUTE"]
+        genes["symbol"] = genes["gene_id"].map(dict(zip(order, names, strict=True)))
+        cells.X = cells.X.toarray() * (genes["symbol"] != "MUTE").to_numpy()
+        cells.var_names = genes["gene_id"] = [f"ENSG{n:011d}" for n in range(8)]
+        options = {"genes": genes, "permutations": 200, "context": "state", "threads": 1}
+        results = varqtl.map(self.fit("study", cells), genotypes=files.genotypes, **options)
+        return varqtl.coloc(results, gwas=files.gwas, threads=1)
 
     @cached_property
     def awkward(self):

@@ -1,7 +1,6 @@
 import html
 import re
 
-import matplotlib
 import pytest
 from click.testing import CliRunner
 
@@ -16,8 +15,7 @@ def run(*arguments):
 
 def texts(results, gene, tmp_path, **options):
     """Return the text of a page as it is drawn."""
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
-        file = plot.save_gene_page(results, gene, tmp_path / "page.svg", **options)
+    file = plot.save_gene_page(results, gene, tmp_path / "page.svg", **options)
     found = re.findall(r"<text[^>]*>([^<]*)</text>", file.read_text(encoding="utf-8"))
     return [html.unescape(text) for text in found]
 

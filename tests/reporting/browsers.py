@@ -1,11 +1,9 @@
-"""Chromium and Firefox, behind the few things that a reader does."""
+"""Chromium and Firefox, behind the few things that a reader does. Neither may use the network."""
 
 import base64
 import json
 import shutil
-import socket
 import subprocess
-import time
 from contextlib import contextmanager
 
 import pytest
@@ -17,104 +15,100 @@ def program(*names):
     return found
 
 
-@contextmanager
-def chromium():
-    playwright = pytest.importorskip("playwright.sync_api")
-    path = program("chromium", "chromium-browser", "google-chrome")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=path, args=["--disable-gpu"])
-        yield browser
-        browser.close()
+class Reader:
+    def open(self, file, address="", width=1024):
+        self._open(file.as_uri() + address, width)
+        self.until("document.body.classList.contains('ready')")
+
+    def each(self, selector, what="it.textContent"):
+        return self.js(f"[...document.querySelectorAll({json.dumps(selector)})].map(it => {what})")
+
+    def printed(self):
+        words = [program("pdftotext"), "-layout", "-", "-"]
+        return subprocess.check_output(words, input=self._pdf()).decode()
 
 
-class Chromium:
+class Chromium(Reader):
+    @classmethod
+    @contextmanager
+    def started(cls, _):
+        """Afterwards, the pages must have logged nothing and fetched nothing else."""
+        playwright = pytest.importorskip("playwright.sync_api")
+        path, faults = program("chromium", "chromium-browser", "google-chrome"), []
+        with playwright.sync_playwright() as driver:
+            quiet = ["--disable-gpu", "--disable-background-networking"]
+            page = driver.chromium.launch(executable_path=path, args=quiet).new_page()
+            page.on("console", lambda message: faults.append(message.text))
+            page.on("pageerror", lambda error: faults.append(str(error)))
+            page.on("request", lambda r: r.is_navigation_request() or faults.append(r.url))
+            yield cls(page)
+        assert [fault for fault in faults if not fault.startswith("data:")] == []
+
     def __init__(self, page):
-        self.page, self.back, self.js = page, page.go_back, page.evaluate
+        self.page, self.js, self.type = page, page.evaluate, page.fill
 
-    def open(self, file, width=1024):
+    def _open(self, url, width):
         self.page.set_viewport_size({"width": width, "height": 800})
         self.page.goto("about:blank")
-        self.page.goto(file.as_uri())
+        self.page.goto(url)
+
+    def until(self, expression):
+        self.page.wait_for_function(f"() => {expression}", timeout=120_000)
 
     def click(self, selector):
         self.page.locator(selector).first.click()
 
-    def type(self, selector, text):
-        self.page.fill(selector, text)
-
-    def leave(self):
-        self.page.goto("about:blank")
-
-    def pdf(self):
+    def _pdf(self):
         return self.page.pdf(prefer_css_page_size=True)
 
 
-class Firefox:
-    """Playwright drives only its own build of Firefox, so this speaks Marionette to any other."""
+class Firefox(Reader):
+    """Playwright drives only its own build of Firefox, so Selenium drives this one."""
 
     @classmethod
     @contextmanager
-    def started(cls, profile):
-        (profile / "user.js").write_text('user_pref("marionette.port", 0);\n')
-        words = [program("firefox", "firefox-esr"), "--headless", "--marionette", "--offline"]
-        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-        with subprocess.Popen([*words, "--profile", profile], **quiet) as process:
-            try:
-                port = profile / "MarionetteActivePort"
-                deadline = time.monotonic() + 120
-                while not (port.exists() and port.read_text()) and time.monotonic() < deadline:
-                    time.sleep(0.1)
-                with socket.create_connection(("127.0.0.1", int(port.read_text())), 120) as line:
-                    yield cls(line.makefile("rwb"), profile)
-            finally:
-                process.terminate()
+    def started(cls, folder):
+        webdriver = pytest.importorskip("selenium.webdriver")
+        options = webdriver.FirefoxOptions()
+        options.binary_location = program("firefox", "firefox-esr")
+        options.arguments.extend(["--headless", "--offline"])
+        for name in ("captive-portal-service", "connectivity-service"):
+            options.set_preference(f"network.{name}.enabled", False)
+        with webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver"))) as driver:
+            driver.set_window_size(1024, 800)
+            yield cls(driver, folder)
 
-    def __init__(self, line, folder):
-        self.line, self.folder = line, folder
-        self._answer()
-        self._ask("NewSession")
+    def __init__(self, driver, folder):
+        self.driver, self.folder = driver, folder
 
-    def _answer(self):
-        length = b"".join(iter(lambda: self.line.read(1) or b":", b":"))
-        return json.loads(self.line.read(int(length)))
-
-    def _ask(self, command, **parameters):
-        message = json.dumps([0, 1, f"WebDriver:{command}", parameters]).encode()
-        self.line.write(b"%d:%b" % (len(message), message))
-        self.line.flush()
-        *_, error, result = self._answer()
-        assert error is None, error
-        return result.get("value")
-
-    def _element(self, selector):
-        return next(iter(self._ask("FindElement", using="css selector", value=selector).values()))
-
-    def open(self, file, width=1024):
-        self.leave()
-        self._ask("SetWindowRect", width=1024, height=800)
+    def _open(self, url, width):
+        self.driver.get("about:blank")
         if width == 1024:
-            return self._ask("Navigate", url=file.as_uri())
+            return self.driver.get(url)
         # Its window cannot be as narrow as a phone's.
         frame = self.folder / "frame.html"
-        frame.write_text(f'<iframe src="{file.as_uri()}" width="{width}" height="700"></iframe>')
-        self._ask("Navigate", url=frame.as_uri())
-        self._ask("SwitchToFrame", id=0)
+        frame.write_text(f'<iframe src="{url}" width="{width}" height="700"></iframe>')
+        self.driver.get(frame.as_uri())
+        self.driver.switch_to.frame(0)
 
     def js(self, expression):
-        return self._ask("ExecuteScript", script=f"return {expression}", args=[])
+        return self.driver.execute_script(f"return {expression}")
+
+    def until(self, expression):
+        from selenium.webdriver.support.wait import WebDriverWait
+
+        WebDriverWait(self.driver, 120, 0.05).until(lambda _: self.js(expression))
 
     def click(self, selector):
-        self._ask("ElementClick", id=self._element(selector))
+        self.driver.find_element("css selector", selector).click()
 
     def type(self, selector, text):
-        self._ask("ElementClear", id=self._element(selector))
-        self._ask("ElementSendKeys", id=self._element(selector), text=text)
+        self.js(f"document.querySelector({json.dumps(selector)}).select()")
+        self.driver.find_element("css selector", selector).send_keys(text)
 
-    def leave(self):
-        self._ask("Navigate", url="about:blank")
+    def _pdf(self):
+        from selenium.webdriver.common.print_page_options import PrintOptions
 
-    def back(self):
-        self._ask("Back")
-
-    def pdf(self):
-        return base64.b64decode(self._ask("Print", shrinkToFit=False, orientation="landscape"))
+        options = PrintOptions()
+        options.orientation, options.shrink_to_fit = "landscape", False
+        return base64.b64decode(self.driver.print_page(options))

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import filelock
 import numpy as np
@@ -16,8 +17,10 @@ from click.testing import CliRunner
 import varqtl
 from tests.executors import Scripted, interrupt
 from tests.plotting.folders import FIT
+from varqtl.analyses.cis.show import states_summary
 from varqtl.cli import main
 from varqtl.reporting import accounts
+from varqtl.reporting.page import render
 
 
 @pytest.fixture
@@ -38,7 +41,7 @@ def test_a_scan_with_hits_and_a_control(folders, text_of, report_of):
     assert f"{rate['false_positive_rate']:.1%} of {rate['n_tests']} dispersion tests" in text
     assert "This is a check on a sample" in text
     pages = re.findall(r'<figure class="page (\w+)"', report_of(results).read_text("utf-8"))
-    assert list(dict.fromkeys(pages)) == ["dispersion", "mean", "variance"]
+    assert list(dict.fromkeys(pages)) == ["dispersion", "mean"]
 
 
 def test_methods_follow_the_settings(folders, text_of):
@@ -150,7 +153,7 @@ def test_a_group_too_small_to_scan_or_to_fit(folders, text_of):
     cells.obs["cell_type"] = np.where(donors < 5, "rare", "common")
     cells.obs.loc[cells.obs_names[-3:], "cell_type"] = "stray"
     results = folders.map(folders.fit("uneven", cells), traits="mean", fdr=1e-200)
-    assert re.search(r"rare 5 not scanned: [a-z ]+ stray 0 not scanned", text_of(results))
+    assert re.search(r"rare 5 not scanned: [a-z ]+ stray 1 not scanned", text_of(results))
     page = varqtl.plot.gene_page(results, "gene1", "stray")
     assert page.axes[0].texts[0].get_text() == "Too few molecules to estimate it."
 
@@ -226,13 +229,57 @@ def test_the_commands_repeat_the_results(private, tmp_path, monkeypatch, command
     assert varqtl.Results("out").qtls.equals(private.qtls)
 
 
-@pytest.mark.parametrize("name", ["scanned", "compared"])
+def test_relative_paths_and_count_files_named_for_donors_stay_private(
+    folders, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (home := Path("secret") / "my project").mkdir(parents=True)
+    cells, files = folders.cells()[:, :1], []
+    for donor in cells.obs["donor"].cat.categories[:3]:
+        files.append(home / f"{donor}_rna.h5ad")
+        cells[cells.obs["donor"] == donor].copy().write_h5ad(files[-1])
+    cells.obs[["batch"]].iloc[1:].to_csv(home / "about.csv")
+    results = varqtl.fit(files, **FIT, cell_metadata=home / "about.csv", out="out")
+    notes = " ".join(results.record["fit"]["notes"])
+    assert "secret/my project" in notes
+    assert "donor01" in notes
+    page = re.sub(r"data:image[^\"]*", "", render(results.folder))
+    assert "about.csv" in page
+    assert "3 files, listed in run.json" in page
+    assert re.findall(r"donor\d\d|secret|my project", page) == []
+
+
+def test_the_page_leads_with_the_study_and_has_no_stale_line(folders, text_of):
+    study, text = folders.study, text_of(folders.study)
+    found = study.joint_genes.query("trait == 'mean' and qvalue <= 0.05")
+    assert text.index(f"{len(found)} genes with a mean QTL") < text.index("in each group")
+    assert "GWAS gwas.tsv" in text
+    assert "contexts given in memory" not in text
+    tested = study.qtls.query("status == 'tested'")
+    sizes = {"genes": (8, tested["gene_id"].nunique()), "groups": (4, tested["group"].nunique())}
+    for noun, (given, analysed) in sizes.items():
+        assert f"· {analysed} {noun} ·" in text
+        assert f"{noun} {given} {analysed}" in text
+
+
+def test_a_context_is_not_advised_once_it_is_tested():
+    step = {"states": [{"states": 2, "hits": 3, "explained": 2, "columns": {"arm": 1, "age": 1}}]}
+    for tested, advice in (([], ["arm,age"]), (["arm"], ["age"]), (["age", "arm"], [])):
+        text = " ".join(states_summary(step, {"contexts": {"options": {"context": tested}}}))
+        assert re.findall(r"--context (\S+)\.", text) == advice
+
+
+@pytest.mark.parametrize("name", ["scanned", "compared", "study"])
 def test_every_figure_can_be_saved(folders, report_of, tmp_path, monkeypatch, command, name):
     results = getattr(folders, name)
-    images = re.findall(r"<img [^>]*>", report_of(results).read_text("utf-8"))
-    lines = [shlex.split(html.unescape(re.search('title="(.*?)"', each)[1])) for each in images]
+    page = report_of(results).read_text("utf-8")
+    lines = re.findall(r"</summary><code>(varqtl plot .*?)</code>", page)
+    lines = [shlex.split(html.unescape(each)) for each in lines]
+    assert len({words[-1] for words in lines}) == len(lines) == page.count("<figure")
     monkeypatch.chdir(results.path.parent)
-    for words in {words[4]: words for words in lines}.values():
-        outcome = command(*words[1:-1], file := tmp_path / f"{words[4]}.svg")
-        assert outcome.exit_code == 0, outcome.output
-        assert "<svg" in file.read_text("utf-8")
+    for kind, words in {words[4]: words for words in lines}.items():
+        # The other two have the plots that a scan does not.
+        if name == "scanned" or f" {kind} " not in report_of(folders.scanned).read_text("utf-8"):
+            outcome = command(*words[1:-1], file := tmp_path / f"{kind}.svg")
+            assert outcome.exit_code == 0, outcome.output
+            assert "</text>" in file.read_text("utf-8")
