@@ -34,14 +34,14 @@ def enlarge(results, n_genes, seed=0):
     tests["tested"] = np.repeat(rng.random(n_genes * len(groups)) < 0.85, 3)
     chance = 0.3 * has_qtl[tests["gene"], tests["trait"]] * tests["tested"]
     tests["hit"] = rng.random(len(tests)) < chance
-    hits, over_all = tests[tests["hit"]], tests[tests["group"] == 0].assign(tested=True)
-    over_all = over_all.assign(hit=has_qtl.ravel())
+    over_all = tests[tests["group"] == 0].assign(tested=True, hit=has_qtl.ravel())
     signals = pd.concat([first := over_all[over_all["hit"]], first[::2].assign(signal=2)])
     effects = signals.drop(columns="group").merge(pd.DataFrame({"group": levels[1]}), how="cross")
     of_mean = tests[tests["trait"] == 0]
+    hits = of_mean[of_mean["hit"]]
 
     def members(rows):
-        sizes = rng.geometric(1 / 15, len(rows))
+        sizes = rng.geometric(1 / 25, len(rows))
         return rows.assign(set_size=sizes).iloc[np.repeat(np.arange(len(rows)), sizes)]
 
     added = {
