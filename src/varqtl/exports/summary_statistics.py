@@ -74,7 +74,7 @@ def export_summary_statistics(
     destination: Destination,
 ) -> None:
     """Write a file for each group and trait, and then for each context and level of those."""
-    groups, files = list(stems), {}
+    groups, files = list(stems), dict[Any, tuple[Path, pd.Series]]()
     for (group, trait), rows in tested_rows(results, groups, traits).groupby(_FAMILY):
         path = destination.new(f"{stems[group]}.{trait}.sumstats.tsv.gz", "sumstats", group, trait)
         files[group, trait] = path, rows.set_index("gene_id")["sd_y"]

@@ -56,7 +56,7 @@ def render(folder: Folder, limit: int = _LIMIT) -> str:
     ids = pd.Index(genes["gene_id"])
     tables = {table.name: GeneTable(results, table, ids) for table in results.gene_tables()}
     tests = tables.get(QTLS.name) or tables.get(COMPARISON.name)
-    tested = tests and len(pd.unique(tests.places[tests.rows["status"] == "tested"]))
+    tested = len(pd.unique(tests.places[tests.rows["status"] == "tested"])) if tests else None
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("varqtl.reporting", "templates"),
         autoescape=True,
