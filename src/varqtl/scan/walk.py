@@ -88,10 +88,15 @@ def walk(
 ) -> Iterator[Neighbours]:
     """Yield neighbouring phenotypes, a few at a time, in each scanned group or in some."""
     stretch, records = stretch or scan.stretch(phenotypes), traits.records_of(phenotypes)
+    columns = np.empty(0, int)
     for group in scan.groups:
         if group.status or not traits.keys(group.name) or (groups and group.name not in groups):
             continue
-        panel = Panel.of(stretch.values, group.columns, scan.plan["maf"])
+        if not np.array_equal(group.columns, columns):  # Groups mostly have the same donors.
+            columns, panel = (
+                group.columns,
+                Panel.of(stretch.values, group.columns, scan.plan["maf"]),
+            )
         shared, step = SharedWork(panel), genes_at_once(group, len(panel.rows))
         for fold, own in _runs(phenotypes, step):
             windows = [_window(scan, stretch, panel, each) for each in phenotypes[own]]
