@@ -77,6 +77,7 @@ MEASURED = {
     "scan_jaxqtl": {"of 2 eGenes, found at 5% FDR": (2, 2), "false ones": (0, 1)},
     "scan_speed": {"genes": (608, 608), "genes at 5%": (250, 320)},
     "trans_speed": {"variants": (1200, 1200), "peak GiB": (0.05, 1)},
+    "whole_run": {"folder": (0.1, 5)},
     "vcf_speed": {"× varqtl": (1, 1)},
 }
 

@@ -1,6 +1,8 @@
 """The command line: parse, call the API, print."""
 
+import atexit
 import errno
+import gc
 import logging
 import signal
 import sys
@@ -94,3 +96,6 @@ def main() -> None:
 
     Start with `varqtl demo`, then give `varqtl run` your own counts and genotypes.
     """
+    # Most objects are the libraries' own, and searching them for cycles costs a second a run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
