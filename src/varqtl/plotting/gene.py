@@ -7,6 +7,8 @@ shown together. In a folder from `compare`, the reference and the level of the b
 place of genotypes.
 """
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -15,8 +17,10 @@ from scipy import special
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.plotting import style
-from varqtl.plotting.gene_view import DonorValues, GeneView, Pool, view_of
+from varqtl.plotting.gene_view import Classes, DonorValues, GeneView, Pool, view_of
 from varqtl.plotting.sources import Source, has_fits, opened
+from varqtl.stats.regression.prepared import PreparedTrait
+from varqtl.stats.regression.single_variant import filled
 from varqtl.stats.traits.kinds import BULK, KINDS, TRAITS
 from varqtl.stats.traits.methods import METHODS
 
@@ -48,14 +52,24 @@ def by_genotype(
     codes = np.where(np.isfinite(donors.values), classes.codes, -1)
     if (codes < 0).all():
         return style.nothing(ax, trait.capitalize(), "Too few molecules to estimate it.")
+    names = view.units["donor"] if view.difference else np.arange(len(codes))
+    draw_donors(ax, donors, classes, np.unique(names, return_inverse=True)[1])
+    ax.text(0.03, 0.99, _test(view, trait), transform=ax.transAxes, va="top", size=style.SMALL)
+    method = METHODS.get(results.scan.plan["method"]) if view.lead else None
+    units = (method.units if method else ()) if view.lead or view.difference else _FITTED_UNITS
+    unit = units[TRAITS.index(trait)] if units else KINDS[trait].unit
+    return style.label(ax, trait.capitalize(), classes.kind, unit)
+
+
+def draw_donors(ax: Axes, donors: DonorValues, classes: Classes, people: IntArray) -> None:
+    """Draw the donors of each class with their average. Those of one of the `people` are joined."""
+    codes = np.where(np.isfinite(donors.values), classes.codes, -1)
     members = {
         code: DonorValues(*(each[codes == code] for each in donors))
         for code in np.unique(codes[codes >= 0])
     }
     low, high = _value_range(list(members.values()))
     size = 3.2 if np.sum(codes >= 0) > 40 else 4.5
-    names = view.units["donor"] if view.difference else np.arange(len(codes))
-    people = np.unique(names, return_inverse=True)[1]
     x = codes + np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))[people]
     for person in np.flatnonzero(np.bincount(people[codes >= 0]) > 1):
         pair = np.flatnonzero((people == person) & (codes >= 0))
@@ -66,11 +80,14 @@ def by_genotype(
     ticks = [f"{name}\nn = {np.sum(codes == code):,}" for code, name in enumerate(classes.names)]
     ax.set_xticks(range(len(ticks)), ticks)
     ax.set(xlim=(-0.55, len(ticks) - 0.45), ylim=(low, high + 0.1 * (high - low)))
-    ax.text(0.03, 0.99, _test(view, trait), transform=ax.transAxes, va="top", size=style.SMALL)
-    method = METHODS.get(results.scan.plan["method"]) if view.lead else None
-    units = (method.units if method else ()) if view.lead or view.difference else _FITTED_UNITS
-    unit = units[TRAITS.index(trait)] if units else KINDS[trait].unit
-    return style.label(ax, trait.capitalize(), classes.kind, unit)
+
+
+def draw_tested(ax: Axes, tested: PreparedTrait, dosage: FloatArray, row: Any) -> None:
+    """Draw any phenotype as it was tested against the variant of a table's `row`."""
+    values, roots = tested.as_tested(filled(dosage)), tested.null.whitening.roots
+    classes = Classes.of_genotypes(row.ref, row.alt, dosage[tested.used])
+    draw_donors(ax, DonorValues(values, 1 / roots, roots**2), classes, np.arange(len(values)))
+    ax.text(0.03, 0.99, style.estimate(row), transform=ax.transAxes, va="top", size=style.SMALL)
 
 
 def _value_range(classes: list[DonorValues]) -> tuple[float, float]:

@@ -45,6 +45,14 @@ class Classes(NamedTuple):
     colours: list[str]
     codes: IntArray  # each donor's class, or −1
 
+    @classmethod
+    def of_genotypes(cls, ref: str, alt: str, dosage: FloatArray) -> "Classes":
+        if not (ref and alt) or max(len(ref), len(alt)) > _LONGEST_ALLELE:
+            ref, alt = "REF", "ALT"
+        names = [style.literal(f"{a}/{b}") for a, b in ((ref, ref), (ref, alt), (alt, alt))]
+        codes = np.nan_to_num(np.rint(dosage), nan=-1).astype(int)
+        return cls("Genotype", names, list(style.GENOTYPE_COLOURS), codes)
+
 
 class DonorValues(NamedTuple):
     values: FloatArray
@@ -143,12 +151,7 @@ class GeneView:
     @cached_property
     def classes(self) -> Classes:
         if self.lead is not None:
-            ref, alt = self.lead.ref, self.lead.alt
-            if not (ref and alt) or max(len(ref), len(alt)) > _LONGEST_ALLELE:
-                ref, alt = "REF", "ALT"
-            names = [style.literal(f"{a}/{b}") for a, b in ((ref, ref), (ref, alt), (alt, alt))]
-            codes = np.nan_to_num(np.rint(self._dosage), nan=-1).astype(int)
-            return Classes("Genotype", names, list(style.GENOTYPE_COLOURS), codes)
+            return Classes.of_genotypes(self.lead.ref, self.lead.alt, self._dosage)
         usable = self.units["usable"].to_numpy()
         if self.difference is None:
             conditions = self.units.get("condition", pd.Series("all donors", self.units.index))

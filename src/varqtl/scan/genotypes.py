@@ -95,6 +95,7 @@ class Stretch:
 @dataclass(frozen=True)
 class GenotypeCopy:
     path: Path
+    further: "GenotypeCopy | None" = None  # in which `dosages_at` looks too
 
     def index(self, samples: list[str]) -> None:
         """Note where each batch lies and which ids repeat, once all pieces are written."""
@@ -177,7 +178,11 @@ class GenotypeCopy:
 
     def dosages_at(self, sites: pd.DataFrame) -> FloatArray:
         """Return the dosages of some variants, by `chromosome`, `position`, `ref` and `alt`."""
-        found: dict[tuple, FloatArray] = {}
+        found = self._by_site(sites)
+        return np.array([found[site] for site in sites.itertuples(index=False)])
+
+    def _by_site(self, sites: pd.DataFrame) -> dict[tuple, FloatArray]:
+        found = self.further._by_site(sites) if self.further else {}
         batches = self._columns
         for chromosome, own in sites.groupby("chromosome")["position"]:
             wanted = np.sort(own.to_numpy(int))
@@ -189,7 +194,7 @@ class GenotypeCopy:
                 keys = zip(*(batch[name].take(rows).to_pylist() for name in sites), strict=True)
                 dosages = as_dosages(_values_of(batch, len(self.samples))[rows])
                 found |= zip(keys, dosages, strict=True)
-        return np.array([found[site] for site in sites.itertuples(index=False)])
+        return found
 
     def _with_unique_ids(self, variants: pa.Table) -> pa.Table:
         if not len(self._repeated) or not len(variants):

@@ -24,6 +24,7 @@ from varqtl.stats.traits.expression import Expression
 from varqtl.stats.traits.records import Records
 
 TRAIT_SUFFIX = ".npy"
+LOCI = "abundance"  # The step, and its directory, whose windows are not those of genes.
 _STORED = ("basis", "without_components", "components")
 
 
@@ -156,7 +157,24 @@ class Scan(FolderView):
 
     @cached_property
     def genotypes(self) -> GenotypeCopy:
-        return GenotypeCopy(self.path / "genotypes")
+        return GenotypeCopy(self.path / "genotypes", self.loci.genotypes if self.loci else None)
+
+    @cached_property
+    def loci(self) -> "Scan | None":
+        """The scan of the loci of abundance, if any. Its parts are numbered on from this one's."""
+        if self.path.name == LOCI or not self.folder.finished(LOCI):
+            return None
+        return Scan(self.folder, self.folder.home(LOCI) / LOCI)
+
+    @cached_property
+    def windows(self) -> pd.DataFrame:
+        """The `genes`, and then those of the `loci`: all that a hit can be of."""
+        return pd.concat([self.genes, *([self.loci.genes] if self.loci else [])], ignore_index=True)
+
+    def holding(self, own: Phenotype) -> "Scan":
+        """Return the scan that has a phenotype's genotypes and donors: this or that of the loci."""
+        is_locus = self.loci and isinstance(own, Gene) and own.part >= len(self.parts)
+        return self.loci if self.loci and is_locus else self
 
     @cached_property
     def genes(self) -> pd.DataFrame:
@@ -194,7 +212,8 @@ class Scan(FolderView):
                 covariance = DonorCovariance(**own, families=families)
                 adjustments[trait] = Adjustment(covariance=covariance, **kept)
             donors = arrays["units"], arrays["columns"]
-            groups.append(ScanGroup(entry["name"], entry["status"], *donors, adjustments))
+            for name in entry.get("names", [entry["name"]]):  # Several may have the same donors.
+                groups.append(ScanGroup(name, entry["status"], *donors, adjustments))
         return groups
 
     @cached_property
@@ -211,9 +230,11 @@ class Scan(FolderView):
         expression = next(self.store.expression(gene.partition, gene.row, [own], *self._shares))
         return expression, group.units - own.units.start
 
-    def expression(self, partition: int, groups: list[Group]) -> Iterator[Expression]:
+    def expression(
+        self, partition: int, groups: list[Group], rows: IntArray | None = None
+    ) -> Iterator[Expression]:
         """Yield a partition's genes in some groups' cells, as this scan's traits took them."""
-        return self.store.expression(partition, None, groups, *self._shares)
+        return self.store.expression(partition, rows, groups, *self._shares)
 
     @property
     def _shares(self) -> tuple[float, float | None]:
@@ -240,13 +261,15 @@ class Scan(FolderView):
         """Return the variants in the windows of some phenotypes of one chromosome."""
         window, start = self.plan["window"], min(each.tss for each in neighbours)
         end = max(each.tss + each.span for each in neighbours)
-        return self.genotypes.read(str(neighbours[0].chromosome), start - window, end + window)
+        genotypes = self.holding(neighbours[0]).genotypes
+        return genotypes.read(str(neighbours[0].chromosome), start - window, end + window)
 
     def by_part(self, rows: pd.DataFrame) -> list[tuple[int, pd.DataFrame]]:
         """Split rows that have a `gene_id` by the part of the scan that holds the gene."""
-        parts = rows["gene_id"].map(self.genes.set_index("gene_id")["part"])
+        parts = rows["gene_id"].map(self.windows.set_index("gene_id")["part"])
         return [(int(part), own) for part, own in rows.groupby(parts)]
 
     def genes_of(self, part: int, rows: pd.DataFrame) -> list[Gene]:
         wanted = set(rows["gene_id"])
-        return [gene for gene in self.parts[part] if gene.gene_id in wanted]
+        parts = self.loci.parts if self.loci and part >= len(self.parts) else self.parts
+        return [gene for gene in parts[part] if gene.gene_id in wanted]

@@ -145,14 +145,14 @@ class Store(FolderView):
     def expression(
         self,
         partition: int,
-        row: int | None = None,
+        row: int | IntArray | None = None,
         groups: Sequence[Group] | None = None,
         contamination: float = 0.0,
         doublets: float | None = None,
     ) -> Iterator[Expression]:
-        """Yield a partition's genes, or one of them, in each group or in some."""
+        """Yield a partition's genes, or some of them, in each group or in some."""
         counts, betas = self.counts(partition, row), self.betas(partition)
-        rows = slice(None) if row is None else slice(row, row + 1)
+        rows = slice(None) if row is None else np.atleast_1d(row)
         pool = Foreign.of(contamination, counts, self.size_factors) if contamination else None
         for group in groups or self.groups:
             own, effects = group.select(counts), betas[group.name][rows]

@@ -87,6 +87,7 @@ def walk(
     stretch: Stretch | None = None,
 ) -> Iterator[Neighbours]:
     """Yield neighbouring phenotypes, a few at a time, in each scanned group or in some."""
+    scan = scan.holding(phenotypes[0])
     stretch, records = stretch or scan.stretch(phenotypes), traits.records_of(phenotypes)
     columns = np.empty(0, int)
     for group in scan.groups:

@@ -25,7 +25,7 @@ from varqtl.stats.regression.prepared import (
 from varqtl.stats.regression.pvalues import SMALLEST
 from varqtl.stats.regression.single_variant import effect_of
 from varqtl.stats.regression.variants import Panel
-from varqtl.stats.traits.contexts.states import StateEffects, States
+from varqtl.stats.traits.contexts.states import StateEffects, States, is_explained
 from varqtl.stats.traits.expression import Expression
 from varqtl.stats.traits.kinds import DISPERSION, MEAN, VARIANCE, Trait
 from varqtl.stats.traits.methods import Method
@@ -36,8 +36,6 @@ DRIVER_LEVEL = 0.01
 THINNINGS = 10
 # A further signal must pass the gene-level cut-off that its trait's hits passed, and this too.
 SIGNAL_LEVEL = 0.01
-# The share of its effect that a hit may keep and be due to states, by whether that is significant.
-_LEFT_BY_STATES = {True: 0.5, False: 0.75}
 _DRIVERS = {(True, True): "both", (True, False): "mean", (False, True): "dispersion"}
 
 
@@ -132,10 +130,7 @@ def given_states(hit: Hit) -> dict[str, Any]:
     before, after = effect_of(plain, hit.dosage), effect_of(given, hit.dosage)
     if before is None or after is None or before.unexplained == 0:
         return {"driver": "dispersion"}
-    # States are known with error, so a strong hit keeps a significant remnant; and a weak hit
-    # can miss the level with nothing explained.
-    most = _LEFT_BY_STATES[after.pvalue <= DRIVER_LEVEL]
-    if after.unexplained / before.unexplained > most:
+    if not is_explained(before.unexplained, after.unexplained, after.pvalue):
         return {"p_given_state": after.pvalue, "driver": "dispersion"}
     column = states.column_along(effects.direction)
     return {"p_given_state": after.pvalue, "driver": "state", "state_follows": column}

@@ -60,22 +60,21 @@ def _curves(foreign: Foreign, own: Mapping[str, FloatArray], sizes: FloatArray) 
     f, m = foreign.moments[0, :, None] / rate, foreign.moments[1, :, None] / rate**2
     m = np.maximum(m, f * f)
     weights = np.nan_to_num(1 / own["dispersion_noise"])
-    p = np.maximum(_average(np.nan_to_num(own["dispersion"]), weights), 0)
-    r, step = _steadied(own["mean"], own["mean_noise"], own["molecules"])
+    p = np.maximum(average(np.nan_to_num(own["dispersion"]), weights), 0)
+    r, step = steadied(own["mean"], own["mean_noise"], own["molecules"])
 
-    depths = rate * np.quantile(sizes, _DEPTHS), rate * max(foreign.depth, sizes.mean())
-    felt, of_cells = felt_shares(*depths, p)
+    loose, second = shares_in(foreign, rate, sizes, p)
     doublets = foreign.share if foreign.doublets is None else foreign.doublets
-    loose, second, lowest = foreign.share * felt, doublets * of_cells, np.quantile(r, 0.1, axis=1)
+    lowest = np.quantile(r, 0.1, axis=1)
 
     def diluted(floor: FloatArray) -> FloatArray:
         left = np.maximum(1 - floor / r, 0)
         course = left * (left + 2 * (1 - left) * step)
-        return course / np.maximum(_average(course, weights), _TINY)
+        return course / np.maximum(average(course, weights), _TINY)
 
     soup = by_cells = diluted(floor := np.minimum(loose * f, lowest[:, None]))
     if doublets < foreign.share:
-        by_cells = diluted(np.minimum(doublets * felt * f, floor))
+        by_cells = diluted(np.minimum(doublets / foreign.share * loose * f, floor))
 
     # Where soup is most of a gene, pools that differ in it put donors below its true level.
     known = np.minimum(loose, foreign.share) * np.minimum(f, 1)
@@ -83,7 +82,7 @@ def _curves(foreign: Foreign, own: Mapping[str, FloatArray], sizes: FloatArray) 
 
     cells = second * (m / r**2 * (1 - 2 * step) - 2 * f / r * (1 - step) + 1)
     # Second cells cannot have brought more dispersion than there is.
-    most = np.maximum(_average(cells, weights), _TINY)
+    most = np.maximum(average(cells, weights), _TINY)
     brought = np.minimum(most, p)
 
     # Where cells have variance of their own, any mean effect changes it: the hit is true.
@@ -98,6 +97,16 @@ def _curves(foreign: Foreign, own: Mapping[str, FloatArray], sizes: FloatArray) 
     ]
 
 
+def shares_in(
+    foreign: Foreign, rate: FloatArray, sizes: FloatArray, p: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the shares of soup and of doublets, as the weights see them at these rates."""
+    depths = rate * np.quantile(sizes, _DEPTHS), rate * max(foreign.depth, sizes.mean())
+    felt, of_cells = felt_shares(*depths, p)
+    doublets = foreign.share if foreign.doublets is None else foreign.doublets
+    return foreign.share * felt, doublets * of_cells
+
+
 def felt_shares(own: FloatArray, other: FloatArray, p: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return how much of a share of soup, and of doublets, reaches the weighted dispersion.
 
@@ -108,25 +117,25 @@ def felt_shares(own: FloatArray, other: FloatArray, p: FloatArray) -> tuple[Floa
     # Second cells differ in depth as the first do. This is their part squared, times the weight.
     guests = (own * other / own.mean(axis=1, keepdims=True))[:, None, :]
     joined = ((guests / (1 + p[..., None] * (own[..., None] + guests))) ** 2).mean(axis=2)
-    second = _average(joined / alone, alone)
-    return _average(other / own, alone), np.maximum(second, _LEAST_SECOND)
+    second = average(joined / alone, alone)
+    return average(other / own, alone), np.maximum(second, _LEAST_SECOND)
 
 
-def _average(values: FloatArray, weights: FloatArray) -> FloatArray:
+def average(values: FloatArray, weights: FloatArray) -> FloatArray:
     total = np.maximum(weights.sum(axis=1, keepdims=True), _TINY)
     return np.vecdot(values, weights)[:, None] / total
 
 
-def _steadied(
-    ratios: FloatArray, noise: FloatArray, molecules: FloatArray
+def steadied(
+    ratios: FloatArray, noise: FloatArray, molecules: FloatArray, order: int = 2
 ) -> tuple[FloatArray, FloatArray]:
     """Return the ratios shrunk toward 1, and the relative step from there back to their values.
 
     The curves explode at a ratio that is near 0 by chance, and shrinking alone would flatten them.
     So each is taken at the shrunk ratio, and followed back along its tangent.
     """
-    # A donor's weight goes by its pairs of molecules, which favours totals that are high by 2.
-    ratios = ratios * np.maximum(molecules - 2, 0) / np.maximum(molecules, 1)
-    between = np.maximum(_average((ratios - 1) ** 2 - noise, 1 / noise), _TINY)
+    # A donor's weight goes by its molecules to this `order`, which favours totals so much too high.
+    ratios = ratios * np.maximum(molecules - order, 0) / np.maximum(molecules, 1)
+    between = np.maximum(average((ratios - 1) ** 2 - noise, 1 / noise), _TINY)
     shrunk = 1 + (ratios - 1) * between / (between + noise)
     return shrunk, ratios / shrunk - 1

@@ -35,6 +35,16 @@ _CELLS_PER_UNIT = 4
 _FOLLOWING = 0.25
 _MAX_ROUNDS = 12
 _CELLS_PER_PRODUCT = 1500
+_REMNANT_LEVEL = 0.01
+
+
+def is_explained(before: float, after: float, pvalue: float) -> bool:
+    """Tell whether states explain a hit, from its effect without and with them, and the last's p.
+
+    States are known with error, so a strong hit keeps a significant remnant; and a weak hit can
+    miss the level with nothing explained.
+    """
+    return before != 0 and after / before <= (0.5 if pvalue <= _REMNANT_LEVEL else 0.75)
 
 
 def telling_genes(molecules_per_cell: FloatArray, dispersions: FloatArray) -> IntArray:
