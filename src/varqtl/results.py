@@ -31,7 +31,7 @@ from varqtl.folder.record import RECORD
 from varqtl.gene_results import GeneResults
 from varqtl.options import flag
 from varqtl.readers.genome import named_site, recorded_numbering
-from varqtl.scan.opened import Scan
+from varqtl.scan.opened import LOCI, Scan
 from varqtl.scan.store import Store
 
 Choice = str | Sequence[str] | None
@@ -325,8 +325,11 @@ class Results:
     ) -> pd.DataFrame:
         """Return some rows of a large table whose parts are those of the scan."""
         known = pd.DataFrame(self.folder.require("map")["hits"])
+        if table is PIPS and self.scan.loci:
+            groups = [group.name for group in self.scan.loci.groups]
+            known = pd.concat([known, pd.DataFrame({"group": groups, "trait": LOCI})])
         self._check(known, **{name: filters.get(name) for name in ("group", "trait")})
-        path, genes = self.file(table), self._find(self.scan.genes, gene)
+        path, genes = self.file(table), self._find(self.scan.windows, gene)
         return _read(path, table.schema, genes, "part", filters, where)
 
     def _fitted(self, file: str, gene: Choice, **filters: Choice) -> pd.DataFrame:

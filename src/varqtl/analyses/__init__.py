@@ -1,6 +1,8 @@
 """The analyses, one folder each. Commands, results and the report are built from this list."""
 
+from varqtl.analyses.abundance.spec import ABUNDANCE
 from varqtl.analyses.cis.spec import MAP
+from varqtl.analyses.coexpression.spec import COEXPRESSION
 from varqtl.analyses.coloc.spec import COLOCALISE
 from varqtl.analyses.compare.spec import COMPARE
 from varqtl.analyses.contexts.spec import CONTEXTS
@@ -18,6 +20,8 @@ ANALYSES: tuple[Analysis, ...] = (
     MAP,
     JOINT,
     CONTEXTS,
+    COEXPRESSION,
+    ABUNDANCE,
     FINEMAP,
     COLOCALISE,
     TRANS,

@@ -41,4 +41,6 @@ class SimulationOptions(Options):
     interaction_effect: float = option(
         Recipe.interaction_effect, "X", "Per allele, and per SD of the state or between two levels."
     )
+    coexpression_qtls: int = option(0, "N", "Mean QTLs that also change a gene's co-expression.")
+    abundance_qtls: int = option(0, "N", "Cell types with an abundance QTL.")
     seed: int = seed_option()

@@ -17,7 +17,7 @@ from varqtl.results import Results
 from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.contexts import CONTEXTS
 from varqtl.simulation.expression import FAMILIES
-from varqtl.simulation.files import FILES, INTERACTIONS, write_cohort, write_gwas
+from varqtl.simulation.files import FILES, FURTHER, INTERACTIONS, write_cohort, write_gwas
 from varqtl.simulation.recipe import Recipe
 from varqtl.wording import counted
 
@@ -27,6 +27,10 @@ ANALYSIS = {
     "size_factor": "total_molecules",
     "confounders": "batch",
     "context": CONTEXTS,
+    "by": "cell_type",
+    "group": "type1",  # The others are there for their abundance.
+    "coexpression": True,
+    "abundance": True,
 }
 
 
@@ -42,12 +46,16 @@ class Simulation:
     gwas: Path  # of a disease
     gwas_truth: pd.DataFrame  # gene_id, its causal variant, and whether the gene's QTL `shared` it
     interactions: pd.DataFrame  # as `truth`, with the `context` that each effect depends on
+    further: pd.DataFrame  # as `truth`, with the partner or cell type that each effect is `of`
 
     def summary(self) -> str:
         more = contexts = ""
         if len(self.interactions):
             more = f", and {counted(len(self.interactions), 'interaction')} in {INTERACTIONS}"
             contexts = f"--context {','.join(CONTEXTS)} "
+        if len(self.further):
+            more += f", and {len(self.further):,} more in {FURTHER}"
+            contexts += "".join(f"--{trait} " for trait in self.further["trait"].unique())
         return (
             f"Planted {counted(len(self.truth), 'effect')}, listed in "
             f"{self.cells.with_name(FILES['truth'])}{more}. To look for them:\n  varqtl run "
@@ -77,6 +85,9 @@ def write_study(recipe: Recipe, folder: Path) -> Simulation:
     truths["interactions"] = truths["truth"].iloc[:0].assign(context="")
     if recipe.interactions:
         truths["interactions"] = pd.read_csv(folder / INTERACTIONS, sep="\t")
+    truths["further"] = truths["truth"].iloc[:0].assign(of="")
+    if recipe.coexpression_qtls or recipe.abundance_qtls:
+        truths["further"] = pd.read_csv(folder / FURTHER, sep="\t")
     return Simulation(**truths, **paths)
 
 
@@ -100,6 +111,7 @@ def checked_recipe(given: dict[str, Any]) -> Recipe:
     share = min(Recipe.mean_qtls, given.get("genes", Recipe.genes) // 2)
     recipe = dataclasses.replace(Recipe(mean_qtls=share, dispersion_qtls=share), **given)
     choose("family", recipe.family, FAMILIES)
+    spare = recipe.genes - recipe.mean_qtls - recipe.dispersion_qtls - recipe.interactions
     limits = {
         "donors": (2, 100_000),
         "cells": (1, 100_000),
@@ -109,6 +121,8 @@ def checked_recipe(given: dict[str, Any]) -> Recipe:
         "mean_qtls": (0, recipe.genes),
         "dispersion_qtls": (0, recipe.genes - recipe.mean_qtls - recipe.both_qtls),
         "interactions": (0, recipe.genes - recipe.mean_qtls - recipe.dispersion_qtls),
+        "coexpression_qtls": (0, min(recipe.mean_qtls, spare)),
+        "abundance_qtls": (0, min(recipe.cell_types - 1, spare - recipe.coexpression_qtls)),
         "interaction_effect": (-1, 1),
         "mean_effect": (-3, 3),
         "dispersion_effect": (-3, 3),
@@ -133,6 +147,7 @@ class Demo(Results):
     def __init__(self, path: Path, study: Simulation) -> None:
         super().__init__(path)
         self.truth, self.planted_interactions = study.truth, study.interactions
+        self.planted_further = study.further
 
     def summary(self, *steps: str) -> str:
         others = self.hits.merge(self.truth[["gene_id", "trait"]], how="left", indicator=True)
@@ -148,12 +163,25 @@ class Demo(Results):
             _found(self.planted_interactions, self.interactions, "context", "interactions"),
             f"  {counted(int(by_context.sum()), 'hit')} of the main scan follow from them, and "
             f"{explained.sum()} of those have the driver `state`.",
+            *map(self._further, self.planted_further.itertuples()),
         ]
         return "\n".join([super().summary(*steps), "", *lines])
+
+    def _further(self, planted: Any) -> str:
+        if planted.trait == "abundance":
+            hits, what = self.abundance.query("group == @planted.of"), "abundance QTL of"
+        else:
+            hits = self.coexpression.query(
+                "gene_id == @planted.gene_id & partner_id == @planted.of"
+            )
+            what = f"co-expression QTL of {planted.gene_id} with"
+        found = ((hits["qvalue"] <= 0.05) & (hits["beta"] > 0)).any()
+        return f"{'Found' if found else 'Missed'} the planted {what} {planted.of}."
 
 
 def _found(truth: pd.DataFrame, tests: pd.DataFrame, kind: str, what: str) -> str:
     """Set planted effects against their tests, by trait or by context."""
+    tests = tests[tests["group"] == ANALYSIS["group"]]
     planted = truth.merge(tests, on=list(dict.fromkeys(["gene_id", "trait", kind])))
     found = (planted["qvalue"] <= 0.05) & (planted["beta"] * planted["effect"] > 0)
     missed = ", ".join(planted.loc[~found, "gene_id"])
@@ -165,4 +193,7 @@ def _found(truth: pd.DataFrame, tests: pd.DataFrame, kind: str, what: str) -> st
 
 def demo_study(folder: Path, seed: int) -> Simulation:
     recipe = Recipe(seed=seed, soup=(0.02, 0.06), doublets=(0.01, 0.03), interactions=6)
+    recipe = dataclasses.replace(
+        recipe, cells=(110, 260), cell_types=3, coexpression_qtls=1, abundance_qtls=1
+    )
     return write_study(recipe, folder)

@@ -59,6 +59,7 @@ def _power(function: Callable[..., Any], as_json: bool, plot: str = "", **given:
     "--context", metavar="NAME", help="Show the gene across this context, or the --by column."
 )
 @click.option("--trait", metavar="TRAIT", help="The trait that a --figure shows.")
+@click.option("--partner", metavar="GENE", help="The other gene of a pair that a --figure shows.")
 @click.option("--gwas", metavar="NAME", help="The GWAS that a --figure shows.")
 @click.option("--study", metavar="NAME", help="The study that a --figure shows.")
 @click.option("--level", metavar="LEVEL", help="The condition that a --figure shows.")

@@ -1,5 +1,6 @@
 """Sort cells into types, which differ in abundance and expression, and share only some eQTLs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +18,16 @@ class CellTypes:
     types: IntArray  # by cell
 
     @classmethod
-    def draw(cls, count: int, donors: IntArray, rng: np.random.Generator) -> "CellTypes":
-        """The second type is half as common as the first, the third a third as common, …"""
+    def draw(
+        cls, count: int, donors: IntArray, rng: np.random.Generator, qtls: Sequence[FloatArray] = ()
+    ) -> "CellTypes":
+        """The second type is half as common as the first, the third a third as common, …
+
+        `qtls` are added to the donors' ln abundances of the last type, the last but one, and so on.
+        """
         logs = rng.normal(-np.log1p(np.arange(count)), _ABUNDANCE_SD, (donors.max() + 1, count))
+        for place, shifts in enumerate(qtls, 1):
+            logs[:, -place] += shifts
         bounds = np.exp(logs).cumsum(axis=1)
         drawn = rng.random(len(donors)) * bounds[donors, -1]
         return cls(count, donors, (bounds[donors] < drawn[:, None]).sum(axis=1))

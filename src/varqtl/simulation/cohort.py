@@ -1,6 +1,7 @@
 """A whole cohort with planted QTLs: cells, genes, genotypes, covariates and the truth."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,13 @@ from varqtl.seeds import generator
 from varqtl.simulation.cell_types import CellTypes
 from varqtl.simulation.contexts import CONTEXTS, Contexts
 from varqtl.simulation.droplets import Droplets
-from varqtl.simulation.expression import draw_counts
+from varqtl.simulation.expression import draw_counts, linked_factors
 from varqtl.simulation.linkage import linked_dosages
 from varqtl.simulation.recipe import Range, Recipe
 from varqtl.simulation.size import check_size
 
 MEDIAN_DEPTH = 5000
+_COVARIANCE_EFFECT, _ABUNDANCE_EFFECT = 0.15, 0.5  # per allele, on the log scale
 _GENE_SPACING, _VARIANT_REACH, _CHROMOSOMES = 250_000, 90_000, 22
 
 
@@ -32,6 +34,8 @@ class Cohort:
     means: FloatArray  # genes × donors, per unit of size factor
     dispersions: FloatArray
     interactions: pd.DataFrame = field(default_factory=pd.DataFrame)  # `truth`, with the `context`
+    # As `truth`, for co-expression and abundance, with the partner or the type that each is `of`.
+    further: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def _draw(bounds: Range, size: int, rng: np.random.Generator) -> FloatArray:
@@ -66,10 +70,6 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
     if recipe.interactions:
         contexts = Contexts.draw(donors, generator(recipe.seed, "contexts"))
         cells = cells.assign(**contexts.columns)
-    types, type_ids, homes = None, _ids("type", recipe.cell_types), dict[str, int | None]()
-    if recipe.cell_types > 1:
-        types = CellTypes.draw(recipe.cell_types, donors, generator(recipe.seed, "cell types"))
-        cells["cell_type"] = pd.Categorical.from_codes(types.types, type_ids)
     covariates = pd.DataFrame(
         rng.standard_normal((recipe.donors, recipe.covariates)).round(4),
         index=pd.Index(donor_ids, name="donor"),
@@ -77,13 +77,17 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
     )
     genes = _place_genes(recipe.genes)
     plan = _plan_effects(recipe, rng)
+    partners, hosts = _plan_further(recipe, genes, plan)
+    types, type_ids, homes = None, _ids("type", recipe.cell_types), dict[str, int | None]()
+    if recipe.cell_types > 1:
+        qtls = [_ABUNDANCE_EFFECT * _draw_window(recipe, gene, True)[-1] for gene in hosts]
+        rng = generator(recipe.seed, "cell types")
+        types = CellTypes.draw(recipe.cell_types, donors, rng, qtls)
+        cells["cell_type"] = pd.Categorical.from_codes(types.types, type_ids)
 
     columns, variants, dosages, truth, traits = [], [], [], [], []
     for gene, effects in zip(genes.itertuples(), plan, strict=True):
-        rng = generator(recipe.seed, gene.gene_id, "simulation")
-        causal = int(rng.integers(recipe.variants))
-        sites, calls = _draw_variants(recipe, gene, causal if effects else None, rng)
-        dosage = calls[causal] - 2 * recipe.planted_maf
+        rng, sites, calls, causal, dosage = _draw_window(recipe, gene, bool(effects))
         logs = {
             t: effects.get(t, 0) * dosage + rng.normal(0, recipe.donor_sd, recipe.donors)
             for t in ("mean", "dispersion")
@@ -108,6 +112,10 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
                 recipe.donor_sd / 2,
                 generator(recipe.seed, gene.gene_id, "cell types"),
             )
+        for pair in (pair for pair in partners.items() if gene.gene_id in pair):
+            links = effects.get("coexpression", 0) * dosage[donors]
+            sides = linked_factors(links, generator(recipe.seed, *pair))
+            exposures *= sides[pair.index(gene.gene_id)]
         counts = draw_counts(exposures, donors, means, dispersions, recipe.family, rng)
         counts = droplets.fill(counts, rng) if droplets else counts
         columns.append(scipy.sparse.csc_array(counts.astype(np.int32)[:, None]))
@@ -119,6 +127,9 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
     if types:
         own = {gene: type_ids[home] for gene, home in homes.items() if home is not None}
         planted["cell_type"] = [own.get(g, "all") if t == "mean" else "all" for g, t, *_ in truth]
+    targets = partners | dict(zip((each.gene_id for each in hosts), type_ids[::-1], strict=False))
+    further = planted[planted["trait"].isin(["coexpression", "abundance"])].iloc[:, :4]
+    planted = planted.drop(further.index)
     interacts = planted["trait"].isin(CONTEXTS)
     interactions = planted[interacts].assign(context=planted["trait"][interacts], trait="mean")
     return Cohort(
@@ -132,6 +143,7 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
         np.array([means for means, _ in traits]),
         np.array([dispersions for _, dispersions in traits]),
         interactions.reset_index(drop=True),
+        further.assign(of=further["gene_id"].map(targets)).reset_index(drop=True),
     )
 
 
@@ -180,6 +192,30 @@ def _plan_effects(recipe: Recipe, rng: np.random.Generator) -> list[dict[str, fl
     ]
     plan += [{} for _ in range(recipe.genes - len(plan))]
     return [plan[index] for index in rng.permutation(recipe.genes)]
+
+
+def _plan_further(
+    recipe: Recipe, genes: pd.DataFrame, plan: list[dict[str, float]]
+) -> tuple[dict[str, str], list[Any]]:
+    """Add to the plan. Return each gene's partner, and the genes beside the abundance QTLs."""
+    rows, n_pairs = list(zip(genes.itertuples(), plan, strict=True)), recipe.coexpression_qtls
+    eqtls, spare = [row for row in rows if "mean" in row[1]], [row for row in rows if not row[1]]
+    hosts, partners = spare[n_pairs:][: recipe.abundance_qtls], {}
+    for (gene, effects), (partner, _) in zip(eqtls[:n_pairs], spare, strict=False):
+        effects["coexpression"], partners[gene.gene_id] = _COVARIANCE_EFFECT, partner.gene_id
+    for _, effects in hosts:
+        effects["abundance"] = _ABUNDANCE_EFFECT
+    return partners, [gene for gene, _ in hosts]
+
+
+def _draw_window(
+    recipe: Recipe, gene: Any, is_planted: bool
+) -> tuple[np.random.Generator, pd.DataFrame, IntArray, int, FloatArray]:
+    """Return a gene's generator, variants and calls, and its causal variant's row and dosages."""
+    rng = generator(recipe.seed, gene.gene_id, "simulation")
+    causal = int(rng.integers(recipe.variants))
+    sites, calls = _draw_variants(recipe, gene, causal if is_planted else None, rng)
+    return rng, sites, calls, causal, calls[causal] - 2 * recipe.planted_maf
 
 
 def _draw_variants(

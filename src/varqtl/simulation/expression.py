@@ -6,6 +6,7 @@ from varqtl.arrays import FloatArray, IntArray
 
 FAMILIES = ("gamma", "point-gamma", "lognormal", "constant", "rare-bursts")
 BURST_SHARE, BURST_FOLD = 0.001, 15
+_LINKED_VARIANCE = 0.25
 
 
 def relative_expression(
@@ -31,6 +32,16 @@ def relative_expression(
     if family == "gamma":
         return _gamma(dispersion, rng)
     raise ValueError(f"unknown family {family!r}")
+
+
+def linked_factors(covariances: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Return two genes' factors (2, cells) of mean 1, whose logarithms have these covariances.
+
+    Their variance is the same whatever that is, and the second's do not depend on it.
+    """
+    own, shared = rng.normal(0, _LINKED_VARIANCE**0.5, (2, len(covariances)))
+    r = np.clip(covariances / _LINKED_VARIANCE, -1, 1)
+    return np.exp(np.array([r * shared + np.sqrt(1 - r * r) * own, shared]) - _LINKED_VARIANCE / 2)
 
 
 def _gamma(variance: FloatArray, rng: np.random.Generator) -> FloatArray:

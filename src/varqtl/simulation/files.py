@@ -21,7 +21,7 @@ FILES = {
     "gwas": "gwas.tsv",
     "gwas_truth": "gwas_truth.tsv",
 }
-INTERACTIONS = "interactions_truth.tsv"
+INTERACTIONS, FURTHER = "interactions_truth.tsv", "further_truth.tsv"
 _CALLS = np.array([b"\t0/0", b"\t0/1", b"\t1/1", b"\t./."], "S4")
 
 
@@ -47,6 +47,8 @@ def write_cohort(cohort: Cohort, folder: Path) -> None:
     cohort.truth.to_csv(folder / FILES["truth"], sep="\t", index=False)
     if len(cohort.interactions):
         cohort.interactions.to_csv(folder / INTERACTIONS, sep="\t", index=False)
+    if len(cohort.further):
+        cohort.further.to_csv(folder / FURTHER, sep="\t", index=False)
 
 
 def write_gwas(cohort: Cohort, seed: int, folder: Path) -> None:

@@ -52,6 +52,8 @@ def simulate_gwas(cohort: Cohort, seed: int) -> tuple[pd.DataFrame, pd.DataFrame
         planted = pd.concat(
             [planted, cohort.interactions.assign(trait=cohort.interactions["context"])]
         )
+    if len(cohort.further):
+        planted = pd.concat([planted, cohort.further.query("trait == 'abundance'")])
     turns = planted.assign(turn=planted.groupby("trait").cumcount() % 3).drop_duplicates("gene_id")
     by_gene = dict(zip(turns["gene_id"], turns.itertuples(), strict=True))
     ids, scores, causes = cohort.variants["variant"].to_numpy(), [], []

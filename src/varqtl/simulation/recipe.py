@@ -30,6 +30,8 @@ class Recipe:
     covariates: int = 2
     covariate_sd: float = 0.05  # of their effects on the log mean
     seed: int = 0
+    coexpression_qtls: int = 0  # eQTLs that also change the gene's covariance with a partner
+    abundance_qtls: int = 0  # each in one of the cell types, from the rarest on
     # Each pool draws these two uniformly.
     soup: Range = (0.0, 0.0)  # as a share of molecules
     doublets: Range = (0.0, 0.0)  # as a share of droplets

@@ -81,7 +81,7 @@ def colocalisation(
     ticks = [np.divide(ax.yaxis.get_major_locator().tick_values(0, top), top) for top in tops]
     ax.set_yticks([*(t for t in ticks[0] if t <= 1.05), *(-t for t in ticks[1] if 0 < t <= 1.05)])
     ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{abs(y) * tops[int(y < 0)]:g}"))
-    bottom = _draw_genes(ax, results.scan.genes, rows)
+    bottom = _draw_genes(ax, results.scan.windows, rows)
     ax.set_ylim(bottom, 1.2 + 0.19 * len(names))
     bar = ax.figure.colorbar(ax.collections[0], ax=ax, fraction=0.03, pad=0.02, ticks=_STEPS)
     bar.set_label(f"r² with {style.literal(rows['variant'][lead.idxmax()])}", size=style.SMALL)

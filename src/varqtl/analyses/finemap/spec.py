@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from varqtl.analyses.abundance.spec import ABUNDANCE
 from varqtl.analyses.cis.spec import MAP, SHARED_WITH_MEAN
 from varqtl.analyses.contexts.spec import CONTEXTS
 from varqtl.analyses.joint.spec import JOINT, JOINT_PIPS, JOINT_SETS
@@ -113,6 +114,6 @@ FINEMAP = Analysis(
     command="map",
     asked_by="finemap",
     needs=(MAP,),
-    uses=(JOINT, CONTEXTS),
+    uses=(JOINT, CONTEXTS, ABUNDANCE),
     follows=MAP,
 )

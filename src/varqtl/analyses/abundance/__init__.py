@@ -1,0 +1,1 @@
+"""Variants that change how many of a donor's cells are in a group."""

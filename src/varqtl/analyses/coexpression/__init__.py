@@ -1,0 +1,1 @@
+"""Variants that change how two genes vary together among a donor's cells."""
