@@ -258,7 +258,7 @@ class Results:
 
     def gene_ids(self, gene: Choice = None) -> list[str]:
         """Return the ids of some of the scan's genes, or of all."""
-        genes = self._find(self.scan.genes, gene)
+        genes = self._find(self.scan.windows, gene)
         return list((self.scan.genes if genes is None else genes)["gene_id"])
 
     def interaction_nominal(
