@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import ONE_THREAD, measure
+from added_step import add_step, seconds_and_peak
 
 import varqtl
 
@@ -22,27 +22,6 @@ from verification.findings import Settings  # noqa: E402
 from verification.geuvadis import Genomes, fit_cells, gene_table, haplotypes  # noqa: E402
 
 DATA = Path(os.environ.get("VARQTL_DATA", HERE.parents[1] / "shared" / "data"))
-# The first call finds the scan finished, and loads the libraries.
-ADD_TRANS = """
-import sys, time, varqtl
-options = {"threads": 1, "no_report": True}
-varqtl.map(sys.argv[1], **options)
-start = time.process_time()
-varqtl.map(sys.argv[1], trans=True, **options)
-print(time.process_time() - start)
-"""
-# A child's peak memory starts at its parent's, which here holds all the genotypes.
-RELAY = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(peak / 2 ** (30 if sys.platform == "darwin" else 20))
-"""
-
-
-def seconds_and_peak(*words):
-    output = measure(sys.executable, "-c", RELAY, *words, **ONE_THREAD).output
-    return tuple(map(float, output.split()[-2:]))
 
 
 def write_inputs(folder, copies, n_genes, tiny):
@@ -69,7 +48,7 @@ def add_trans(folder, name, *fits, **options):
     inputs = {"genotypes": folder / "genotypes.vcf.gz", "covariates": folder / "covariates.tsv"}
     fixed = {"permutations": 10, "fdr": 0, "kinship": "none", "no_report": True}
     results = varqtl.map(*fits, **inputs, **fixed, **options, out=folder / name)
-    return results, *seconds_and_peak(sys.executable, "-c", ADD_TRANS, results.path)
+    return results, *add_step(results.path, trans=True)
 
 
 def rows(folder, copies, options, weighted):

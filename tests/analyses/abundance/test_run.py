@@ -12,7 +12,7 @@ from varqtl.simulation.files import write_vcf
 from varqtl.simulation.gwas import as_catalog, draw_scores
 from varqtl.simulation.linkage import linked_dosages
 
-DONORS, WINDOW = 150, 12
+DONORS, WINDOW = 400, 12
 TYPES, SHARES = np.array(["T", "NK", "B", "mono", "DC"]), np.array([0.5, 0.2, 0.15, 0.13, 0.02])
 FAR, MARKED, LOADED = 5, WINDOW + 5, 2 * WINDOW + 5
 
@@ -30,9 +30,9 @@ def study(tmp_path_factory):
     sites = sites.assign(position=10**6 + 1000 * sites.index, variant="v" + sites.index.astype(str))
     ids = np.array([f"d{n:03d}" for n in range(DONORS)])
     write_vcf(folder / "g.vcf.gz", list(ids), [(sites, calls)])
-    logs = rng.normal(np.log(100 * SHARES)[:, None], 0.2, (2, len(TYPES), DONORS))
+    logs = rng.normal(np.log(50 * SHARES)[:, None], 0.2, (2, len(TYPES), DONORS))
     logs += rng.normal(0, 0.3, (len(TYPES), 10))[:, np.arange(DONORS) % 10]
-    logs[1, 0] += 1.2 * (calls[FAR] - 1.0)
+    logs[1, 0] += 0.7 * (calls[FAR] - 1.0)
     logs[:, 2] += 0.6 * (calls[MARKED] - 1.0)
     logs[1] += 0.7 * (calls[LOADED] - 1.0)
     places = np.arange(logs.size).repeat(rng.poisson(np.exp(logs)).ravel())
@@ -66,17 +66,19 @@ def test_shares_are_within_a_condition_and_no_group_mirrors_another(results):
     rows = results.abundance.set_index(["group", "variant"]).sort_index()
     planted = [("rest_B", f"v{MARKED}"), ("stim_B", f"v{MARKED}"), ("stim_T", f"v{FAR}")]
     assert list(rows.index) == planted
-    assert list(rows["beta"]) == pytest.approx([0.6, 0.6, 1.2], abs=0.12)
+    assert list(rows["beta"]) == pytest.approx([0.6, 0.6, 0.7], abs=0.12)
     assert (rows["qvalue"] < 1e-6).all()
     assert list(rows["marker_gene"].fillna("")) == ["marker", "", ""]
     assert rows["rival"].isna().all()
-    for words in ("each cell_type, within each level of state", "adjusted for pool", "mirrored"):
+    for words in ("each cell_type, within each level of state", "adjusted for pool"):
         assert words in results.summary()
 
 
 def test_donors_who_lack_a_group_count_in_its_abundance(results):
     assert (results.store.units["group"] == "rest_DC").sum() < DONORS
-    assert [each["donors"] for each in results.record["abundance"]["conditions"]] == [DONORS] * 2
+    rest, stimulated = results.record["abundance"]["conditions"]
+    assert rest["donors"] == stimulated["donors"] + len(stimulated["dropped"]) == DONORS
+    assert set(stimulated["dropped"].values()) == {"too few cells"}
 
 
 def test_a_locus_far_from_genes_is_fine_mapped_and_colocalised(results, study):
@@ -100,10 +102,18 @@ def test_the_plots_show_the_shares_and_the_other_groups_at_rest(results):
         return np.array([line.get_xydata()[0] for line in ax.lines if line.get_gid() == gid])
 
     shares = drawn(varqtl.plot.abundance_by_genotype, "average")[:, 1]
-    assert shares == pytest.approx([0.23, 0.5, 0.77], abs=0.08)
+    assert shares == pytest.approx([0.33, 0.5, 0.67], abs=0.08)
     effects = np.sort(drawn(varqtl.plot.abundance_effects, "effect")[:, 0])
-    assert effects == pytest.approx([0, 0, 0, 0, 1.2], abs=0.2)
+    assert effects == pytest.approx([0, 0, 0, 0, 0.7], abs=0.2)
     assert next(sections(results, results.record["abundance"])).table.total == 3
+
+
+def test_groups_that_only_lose_their_share_are_dropped_and_counted(study, tmp_path):
+    cells, options, _ = study
+    own = cells[(cells.obs["state"] == "stim") & cells.obs["cell_type"].isin(["T", "NK", "mono"])]
+    found = varqtl.run(own.copy(), **options, confounders="pool", group="T", out=tmp_path)
+    assert list(found.abundance["group"]) == ["T"]
+    assert "Left out 2 effects that only mirrored" in found.summary()
 
 
 def test_of_two_groups_the_smaller_is_tested_and_the_other_is_its_rival(study, tmp_path):
