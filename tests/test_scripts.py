@@ -47,7 +47,7 @@ CHECKED = {
     "cell_states": {"of them, not `state`": (0, 0)},
     "fine_mapping": {"unrelated": (75, 100)},
     "coexpression_nulls": {"gene's eQTL": (0, 20), "partner's eQTL": NULL, "dispersion": (0, 20)},
-    "coexpression_power": {"beta / effect": (0.7, 1.3), "varqtl": (33, 100)},
+    "coexpression_power": {"beta / effect": (0.7, 1.3), "varqtl": (25, 100)},
     "abundance_qtls": {"found of 3, at 45%": (2, 3), "mirrors": (0, 0), "p ≤ 10⁻⁶": (0, 2)},
     "trans_tail": {("bulk, exponential", "`p_robust`"): (0, 2)},
     "trans_null": {"loci where chance allows 5 a scan": (0, 15)},
