@@ -48,7 +48,9 @@ def write_store(
     bounds = np.searchsorted(partitions, np.arange(partitions[-1] + 2))
     rank = np.full(len(sizes), -1, np.int32)
     rank[layout.order] = np.arange(len(layout.order))
-    gather = partial(_write_partition, spill, firsts, bounds, rank, store.path)
+    # Packing would add a tenth to the time of a plain fit. Beside several groups' work it is lost.
+    packed = layout.units["group"].nunique() > 1
+    gather = partial(_write_partition, spill, firsts, bounds, rank, store.path, packed)
     executor.local.run(gather, range(len(bounds) - 1), "Sorting the counts by gene")
     shutil.rmtree(spill)
 
@@ -90,7 +92,13 @@ class _Transposer:
 
 
 def _write_partition(
-    spill: Path, firsts: list[int], bounds: IntArray, rank: IntArray, folder: Path, index: int
+    spill: Path,
+    firsts: list[int],
+    bounds: IntArray,
+    rank: IntArray,
+    folder: Path,
+    packed: bool,
+    index: int,
 ) -> None:
     blocks = []
     for number, first_cell in enumerate(firsts):
@@ -98,7 +106,7 @@ def _write_partition(
         block.cells[:] += first_cell
         blocks.append(block)
     merged = merge(blocks, rank, int(rank.max()) + 1)
-    write_counts(merged, folder / part_name(index, ".arrow"), packed=True)
+    write_counts(merged, folder / part_name(index, ".arrow"), packed)
 
 
 def _write_cells(
