@@ -7,6 +7,7 @@ from scipy import stats
 
 import varqtl
 from tests.stats.regression.test_factors import explained
+from varqtl.reporting.page import methods
 from varqtl.simulation.files import as_anndata, write_vcf
 from verification import factor_cohorts as made
 from verification.shared_variant import EFFECT, NEIGHBOURS, neighbours
@@ -49,7 +50,7 @@ def test_factors_are_found_and_lower_the_standard_errors(study, tmp_path):
     *_, files, results = study
     common = results.record["map"]["groups"][0]
     assert common["factors"]["mean"] >= 2 > common["pcs"]["mean"]
-    assert "random effects" in results.methods()
+    assert "random effects" in methods({"map": results.record["map"]})
     errors = {
         pcs: varqtl.map(results, **files, pcs=pcs, traits="mean", out=tmp_path / str(pcs))
         .nominal(group="common")["se"]

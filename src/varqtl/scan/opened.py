@@ -21,10 +21,12 @@ from varqtl.stats.kinship.families import Families
 from varqtl.stats.regression.covariance import DonorCovariance
 from varqtl.stats.regression.prepared import Adjustment
 from varqtl.stats.traits.expression import Expression
+from varqtl.stats.traits.kinds import KINDS
 from varqtl.stats.traits.records import Records
 
 TRAIT_SUFFIX = ".npy"
 LOCI = "abundance"  # The step, and its directory, whose windows are not those of genes.
+DECAYS = "decays.npy"
 _STORED = ("basis", "without_components", "components")
 
 
@@ -196,7 +198,7 @@ class Scan(FolderView):
 
     @cached_property
     def groups(self) -> list[ScanGroup]:
-        groups = []
+        groups, decays = [], self.path / DECAYS
         for index, entry in enumerate(self.plan["groups"]):
             with np.load(self.path / f"group-{index:03d}.npz") as file:
                 arrays = dict(file)
@@ -209,6 +211,8 @@ class Scan(FolderView):
                     kept["by_fold"] = np.load(
                         self.path / _factors_file(index, trait), mmap_mode="r"
                     )
+                if not KINDS[trait].of_spread and decays.exists():
+                    kept["decays"] = np.load(decays)
                 covariance = DonorCovariance(**own, families=families)
                 adjustments[trait] = Adjustment(covariance=covariance, **kept)
             donors = arrays["units"], arrays["columns"]

@@ -34,10 +34,8 @@ def test_relatives_give_false_hits_only_without_kinship(design, components, dens
     rng = np.random.default_rng(0)
     genomes = bred(design, 160, rng, loci=400)
     values = heritable(genomes, np.full(60, 0.8), rng)
-    found, plain = (
-        bulk_scan(genomes, values, tmp_path, str(kinship), kinship=kinship)
-        for kinship in (None, "none")
-    )
+    found = bulk_scan(genomes, values, tmp_path)
+    plain = bulk_scan(genomes, values, tmp_path, "plain", kinship="none", pcs=0)
     squares = [((n["beta"] / n["se"]) ** 2).mean() for n in (found.nominal(), plain.nominal())]
     assert squares[0] == pytest.approx(1, abs=0.15)
     assert squares[1] > 1.4
@@ -152,7 +150,8 @@ def test_swaps_are_named_with_the_map_that_mends_them(mislabelled, tmp_path):
         "donor00040": "donor00003",
     }
     assert donors["doubt"].dropna().to_dict() == {"donor00020": "sex differs from the column sex"}
-    assert donors.loc[~donors["used"], "reason"].to_dict() == {"donor00009": "too few cells"}
+    assert donors["used"].all()
+    assert list(donors["left_out_of"].dropna().index) == ["donor00009"]
     assert list(donors["sample"]) == list(donors.index)
     assert "donor00003 matches donor00040" in results.summary()
 

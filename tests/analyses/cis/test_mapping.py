@@ -128,7 +128,8 @@ def test_a_few_genes_get_the_statistics_of_the_whole_scan(scanned, map_arguments
     for name, choice in choices.items():
         qtls = varqtl.map(scanned, **map_arguments, out=tmp_path / name, **{name: choice}).qtls
         pd.testing.assert_frame_equal(qtls.query("status != 'not_selected'")[columns], expected)
-        assert not (tmp_path / name / "scan" / "traits").exists()
+        (traits,) = (tmp_path / name / "scan" / "traits").glob("part-00000*")
+        assert traits.samefile(scanned.scan.traits / traits.name)
 
 
 def test_principal_components_absorb_a_hidden_factor(tmp_path):

@@ -22,7 +22,7 @@ from varqtl.stats.regression.variants import Panel, centre, tally
 KINDS = "bulk", "weighted", "foreign", "batches", "relatives", "context", "context in relatives"
 KINDS += "context in bulk", "bulk with more covariates", "mean", "leaks", "leaks into the mean"
 KINDS += "factors", "factors in bulk", "factors in context", "factors in relatives"
-UNMIXED = [kind for kind in KINDS if kind != "batches" and "relatives" not in kind]
+UNMIXED = [k for k in KINDS if k not in ("batches", "factors in context") and "relatives" not in k]
 
 
 def trait_of(kind, basis, used, rng):

@@ -107,3 +107,14 @@ def test_no_gene_takes_factors_from_a_gene_near_it(seed):
     assert near[same & (close | small) & (chromosomes >= 0)].all()
     assert not folds.near[:, chromosomes < 0].any()
     assert len(folds.near) <= 18
+
+
+def test_genes_that_follow_the_factors_closely_count_most():
+    rng = np.random.default_rng(0)
+    hidden, values = rng.normal(size=(1, 100)), rng.normal(size=(300, 100))
+    values[::15] += 3 * hidden
+    values[1::2] += 0.5 * hidden
+    standard = values / values.std(axis=1, keepdims=True)
+    plain = np.linalg.svd(standard - standard.mean(axis=1, keepdims=True))[2][:1].T
+    left = [1 - explained(hidden, each) for each in (found_in(values).by_fold[0, :, :1], plain)]
+    assert left[0] < 0.8 * left[1]

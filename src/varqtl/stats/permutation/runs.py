@@ -1,7 +1,7 @@
 """Many tests of one panel's windows, laid out as arrays for the kernel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +13,15 @@ from varqtl.stats.regression.null_model import clip
 from varqtl.stats.regression.prepared import PreparedTrait
 from varqtl.stats.regression.variants import Panel, centre
 
-# A test's rows are these, then those of its interval and of its basis, a spare one, and dampers.
+# A test's rows are these, then those of its interval and of its basis, and a spare one.
+# With factors, those from `PERMUTED` up to the basis follow again, damped once more.
 ROOTS, MODIFIER, PERMUTED, RESIDUALS, INTERVAL = range(5)
 
 _WHOLE = (
     "n",  # the donors used
     "dof",
     "rank",  # of the basis
-    "n_dampers",
+    "damped",
     "n_interval",
     "n_leaks",  # among those
     "is_open",  # of the interval
@@ -36,6 +37,7 @@ _WHOLE = (
     "window",  # the same number for neighbours that share theirs
     "first_row",
     "first_basis",
+    "first_scored",  # the row that stands for `PERMUTED` in products with the variants
     "first_variant",
     "power",
     # The kernel's progress: variants, whether it has steps, and permutations.
@@ -81,8 +83,7 @@ class SharedWork:
         if not equal or null.modifier is not None:
             return False
         if self.basis is None:
-            plain = replace(null, whitening=null.whitening.undamped)
-            free = plain.regressors(centre(self.panel.dosages, trait.used))
+            free = null.undamped.regressors(centre(self.panel.dosages, trait.used))
             self.basis, self.rows = null.basis, free.units
             self.rows *= np.where(free.testable, free.lengths, 0)[:, None]
         return self.basis.shape == null.basis.shape and np.allclose(
@@ -104,9 +105,10 @@ class Run(NamedTuple):
     held: IntArray  # each distinct variant's row of the pool
     whitened: FloatArray  # the dosages of the tests that mix or share them
     sources: IntArray  # each distinct variant's first row of those
+    damped: FloatArray  # the squares that the factors take off its regressor
     patterns: IntArray  # each variant of the windows, among the distinct ones
     twins: IntArray  # how many of the former each distinct one stands for
-    nearness: FloatArray  # and their sum of 1 / (distance + `NEAR_TSS`)
+    nearness: FloatArray  # and their sum of (distance + `NEAR_TSS`) ** −decay
 
 
 def lay_out(
@@ -128,7 +130,10 @@ def lay_out(
         whitened, sources = _mixed(traits, windows, tests)
     patterns = np.concatenate([window.patterns for window in windows])
     patterns += tests["first_variant"].repeat([len(window.rows) for window in windows])
-    distances = np.concatenate([w.distances if summed else w.rows for w in windows])
+    nearness = [
+        ((window.distances if summed else window.rows) + NEAR_TSS) ** -trait.decay
+        for trait, window in zip(traits, windows, strict=True)
+    ]
     return Run(
         tests,
         rows,
@@ -141,9 +146,10 @@ def lay_out(
         held,
         whitened,
         sources,
+        _damped(traits, windows),
         patterns,
         np.bincount(patterns),
-        np.bincount(patterns, 1 / (distances + NEAR_TSS)).astype(float, copy=False),
+        np.bincount(patterns, np.concatenate(nearness)).astype(float, copy=False),
     )
 
 
@@ -156,13 +162,13 @@ def _tests(
             len(null.residuals),
             null.dof,
             null.basis.shape[1],
-            0 if null.whitening.dampers is None else len(null.whitening.dampers),
+            null.damps_last,
             len(null.interval.rows) if null.interval else 0,
             null.interval.n_leaks if null.interval else 0,
             null.interval is not None and null.interval.is_open,
             null.tailed,
             null.guarded,
-            null.whitening.mixes,
+            null.mixes,
             null.modifier is not None,
             summed and null.unweighted,
             len(window.held),
@@ -172,8 +178,11 @@ def _tests(
     ]
     tests["scale"] = [null.scale for null in nulls]
     tests["window"] = np.cumsum([own is not windows[i - 1] for i, own in enumerate(windows)])
-    n_rows = INTERVAL + tests["n_interval"] + tests["rank"] + 1 + tests["n_dampers"]
+    n_scored = INTERVAL + tests["n_interval"] - PERMUTED
+    n_plain = PERMUTED + n_scored + tests["rank"] + 1
+    n_rows = n_plain + n_scored * tests["damped"]
     tests["first_row"] = n_rows.cumsum() - n_rows
+    tests["first_scored"] = tests["first_row"] + np.where(tests["damped"], n_plain, PERMUTED)
     tests["first_basis"] = tests["first_row"] + INTERVAL + tests["n_interval"]
     tests["first_variant"] = tests["n_variants"].cumsum() - tests["n_variants"]
     if summed:
@@ -182,7 +191,7 @@ def _tests(
 
 
 def _rows(traits: Sequence[PreparedTrait], tests: Any) -> FloatArray:
-    n_rows = tests["first_basis"][-1] + tests["rank"][-1] + 1 + tests["n_dampers"][-1]
+    n_rows = 2 * tests["first_basis"][-1] - tests["first_row"][-1] + tests["rank"][-1] + 1
     rows = matrix(n_rows, padded(len(traits[0].used)), np.float64)
     rows.fill(0)
     places = tests[["first_row", "first_basis", "clipped"]].tolist()
@@ -191,15 +200,32 @@ def _rows(traits: Sequence[PreparedTrait], tests: Any) -> FloatArray:
         own = rows[first : basis + rank, :n]
         own[ROOTS], own[PERMUTED:INTERVAL] = null.whitening.roots, null.residuals
         own[basis - first :] = null.basis.T
-        if (dampers := null.whitening.dampers) is not None:
-            rows[basis + rank + 1 :][: len(dampers), :n] = dampers
         if null.modifier is not None:
             own[MODIFIER] = null.modifier * null.whitening.roots
         if null.interval:
             own[INTERVAL : basis - first] = null.interval.rows
         if clipped:
             own[PERMUTED] = clip(null.residuals, null.basis, n)
+        if null.damps_last:
+            scored = null.whitening.damp(own[PERMUTED : basis - first])
+            rows[basis + rank + 1 :][: len(scored), :n] = scored
     return rows
+
+
+def _damped(traits: Sequence[PreparedTrait], windows: Sequence[Panel]) -> FloatArray:
+    """Return the squares that each regressor loses to the factors: one matrix product a test."""
+    found, known = [], None
+    for trait, window in zip(traits, windows, strict=True):
+        whitening = trait.null.whitening
+        if whitening.dampers is None or not trait.null.damps_last:
+            found.append(np.zeros(len(window.held)))
+            continue
+        if known is not window:
+            known, dosages = window, window.pool[window.held].astype(float)
+        own = dosages if trait.used.all() else dosages.compress(trait.used, axis=1)
+        along = own @ whitening.undamped.transposed(whitening.dampers).T
+        found.append(along**2 @ (2 - np.vecdot(whitening.dampers, whitening.dampers)))
+    return np.concatenate(found)
 
 
 def _mixed(
@@ -209,11 +235,11 @@ def _mixed(
     counts = (tests["mixes"] * (1 + tests["modified"])).repeat(tests["n_variants"])
     rows, firsts = np.empty((counts.sum(), len(traits[0].used))), counts.cumsum() - counts
     for index in np.flatnonzero(tests["mixes"]).tolist():
-        null, test = traits[index].null, tests[index]
+        null, test = traits[index].null.undamped, tests[index]
         centred = centre(windows[index].dosages, traits[index].used)
         first, step = firsts[test["first_variant"]], 1 + test["modified"]
         own = rows[first : first + step * len(centred), : test["n"]]
-        own[::step] = null.whitening.undamped(centred)
+        own[::step] = null.whitening(centred)
         if null.modifier is not None:
-            own[1::step] = null.whitening.undamped(centred * null.modifier)
+            own[1::step] = null.whitening(centred * null.modifier)
     return rows, firsts

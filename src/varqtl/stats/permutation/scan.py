@@ -77,7 +77,7 @@ class WindowTest:
         for index, (trait, window, seed) in enumerate(jobs):
             if len(window.rows) and not isinstance(trait, str):
                 run.append((index, trait, window, seed))
-                per_variant = len(trait.used) if trait.null.whitening.mixes else 10
+                per_variant = len(trait.used) if trait.null.mixes else 10
                 size += per_variant * len(window.held) + self.permutations
             if run and (size >= _NUMBERS_AT_ONCE or index == len(jobs) - 1):
                 indices, traits, windows, seeds = zip(*run, strict=True)

@@ -25,7 +25,7 @@ class Scores(NamedTuple):
     high: FloatArray
     r2: FloatArray
     # These hold only the test in hand, and so stay in the processor's cache.
-    # Permutations need only the linkage among the regressors, so they take them undamped.
+    # The guard and the permutations take the regressors undamped.
     units: FloatArray  # (variants, donors) the regressors at unit length, or 0
     undamped: FloatArray  # their lengths
     judged: FloatArray  # the r² that counts as evidence
@@ -60,8 +60,6 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
             for block in range(blocks):
                 roots = load(rows, test.first_row + ROOTS + turn, block * WIDTH)
                 store(own, 1, block * WIDTH, (load(own, 0, block * WIDTH) - mean) * roots)
-        if test.modified and test.n_dampers:
-            _damp(own, 1, rows, spare + 1, test.n_dampers, blocks)
         # Each pass takes out one direction, and meanwhile finds the share of the next.
         first, removed, share = spare if test.shared else test.first_basis, 0.0, 0.0
         following = _product(own, 1, rows, first, blocks)
@@ -76,23 +74,19 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
         least = larger(
             COLLINEAR * (left + removed), turn * LEFT_BY_VARIANT * (left + share * share)
         )
-        scores.lengths[variant] = length = np.sqrt(left) if left > least else np.inf
+        scores.undamped[place] = length = np.sqrt(left) if left > least else np.inf
         for block in range(blocks):
             unit = load(own, 1, block * WIDTH) * (1 / length)
             store(rows, spare, block * WIDTH, unit)
             store(scores.units, place, block * WIDTH, unit)
-    scores.undamped[place] = length
-    if test.n_dampers and not test.modified and length < np.inf:
-        _damp(own, 1, rows, spare + 1, test.n_dampers, blocks)
-        scores.lengths[variant] = length = np.sqrt(_product(own, 1, own, 1, blocks))
-        for block in range(blocks):
-            store(rows, spare, block * WIDTH, load(own, 1, block * WIDTH) * (1 / length))
+    kept = np.sqrt(larger(1 - run.damped[variant] / (length * length), COLLINEAR))
+    scores.lengths[variant] = length = length * kept
 
     # The rows come last to first: leaks, foreign curves, their gate, and then the residuals.
     low = high = lowest = highest = 0.0
     first_leak = INTERVAL + test.n_interval - test.n_leaks
     for kind in range(INTERVAL + test.n_interval - 1, RESIDUALS - test.clipped - 1, -1):
-        score = _product(rows, spare, rows, test.first_row + kind, blocks)
+        score = _product(rows, spare, rows, test.first_scored + kind - PERMUTED, blocks) / kept
         squared = run.squares[test.first_row + kind]
         if kind >= first_leak:
             harmless = HARMLESS * run.squares[test.first_row + RESIDUALS]
@@ -121,29 +115,6 @@ def score_variant(run: Run, index: int, place: int, scores: Scores) -> None:
                 scores.low[variant], scores.high[variant] = low * size, high * size
                 plain = smaller(score * score / (guard * squared), LARGEST_R2)
                 scores.se[variant] = size * np.sqrt(guard * (1 - plain) * squared / test.dof)
-
-
-@subroutine
-def _damp(own: FloatArray, i: int, rows: FloatArray, first: int, count: int, blocks: int) -> None:
-    """Do to `own[i]` as `Whitening.damp` does, with some `rows`, three at a time."""
-    last = first + count - 1
-    for group in range((count + 2) // 3):
-        j = first + 3 * group
-        k, m = smaller(j + 1, last), smaller(j + 2, last)
-        a = b = c = zeros(own)
-        for block in range(blocks):
-            at = block * WIDTH
-            x = load(own, i, at)
-            a, b, c = (
-                a + x * load(rows, j, at),
-                b + x * load(rows, k, at),
-                c + x * load(rows, m, at),
-            )
-        p, q, r = total(a), total(b) * (k > j), total(c) * (m > k)
-        for block in range(blocks):
-            at = block * WIDTH
-            part = p * load(rows, j, at) + q * load(rows, k, at) + r * load(rows, m, at)
-            store(own, i, at, load(own, i, at) - part)
 
 
 @subroutine

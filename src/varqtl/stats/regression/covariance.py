@@ -78,8 +78,9 @@ class Whitening:
     def transposed(self, rows: FloatArray) -> FloatArray:
         """The adjoint: `self(x) @ e` equals `x @ self.transposed(e)`."""
         rows = self.damp(rows)
-        rows = rows - (rows @ self.directions * self.shrinkage) @ self.directions.T
-        return (self.relatives.transposed(rows) if self.relatives else rows) * self.roots
+        if self.shrinkage.size:
+            rows = rows - (rows @ self.directions * self.shrinkage) @ self.directions.T
+        return (self.relatives.transposed(rows.copy()) if self.relatives else rows) * self.roots
 
     def undo(self, residuals: FloatArray) -> FloatArray:
         """Return whitened residuals in the trait's units, less what the factors predict."""

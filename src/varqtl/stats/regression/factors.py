@@ -1,6 +1,6 @@
 """Factors of expression: what many genes share, for each gene as distant genes show it.
 
-The formulas are the equations "Factors" in docs/model.md.
+The method is in docs/methods/factors.md.
 """
 
 from collections.abc import Callable, Iterable
@@ -30,8 +30,10 @@ _FOLDS = 16
 _SPACE = 400
 # There are up to this many factors, or one per 10 donors if that is more.
 _FACTORS = 40
+_SPARE = 6  # at most, beyond those that stand above the noise
 _LARGEST_SHARE = 0.4  # of the dimensions that donors and genes have
 _LEAST_RELIABILITY = 0.01
+_LEAST_SHARE = 0.05  # of a gene's variance that counts as the factors', and as its own
 _GENES_PER_COMPONENT = 50
 _GENES_AT_ONCE = 256
 
@@ -98,18 +100,21 @@ def find_factors(
     worth = reliabilities.sum() ** 2 / (reliabilities @ reliabilities)
     found = spectrum(matrix, min(_SPACE, rank, n_genes), worth, rank)
     count = counted(found) if counted and found.above_noise else found.above_noise
-    if not (k := min(2 * count, most_factors(basis), int(_LARGEST_SHARE * n_genes))):
+    k = min(count + min(count, _SPARE), most_factors(basis), int(_LARGEST_SHARE * n_genes))
+    if not k:
         return Factors.none(n)
 
-    weights = found.vectors / found.scales[:, None]
-    loadings = np.vstack([matrix[some] @ weights for some in _slices(len(matrix))])
+    turn = found.vectors / found.scales[:, None]
+    loadings = np.vstack([matrix[some] @ turn for some in _slices(len(matrix))])
+    leading, local = loadings[:, :count] ** 2, np.zeros(count, bool)
+    totals = np.einsum("gi,gi,i->g", matrix, matrix, found.scales**-2)
+    loadings *= np.sqrt(_signal_to_noise(leading, totals, rank))[:, None]
     products, by_fold = loadings.T @ loadings, np.zeros((len(near), n, k), np.float32)
-    local = np.zeros(count, bool)
     for fold, own in enumerate(near):
         interrupts.check()
         rest = products - loadings[own].T @ loadings[own]
         share = 1 - reliabilities[own].sum() / reliabilities.sum()
-        local |= (rest.diagonal() < share / 2 * products.diagonal())[:count]
+        local |= ~own @ leading < share / 2 * leading.sum(axis=0)
         if 2 * (distant := np.count_nonzero(reliabilities[~own])) >= MIN_GENES:
             values, turns = largest(rest, max(distant, k))
             strengths = np.sqrt(np.maximum(values[:k] - np.median(values), 0))
@@ -117,6 +122,16 @@ def find_factors(
     # As a covariate, a component of a few genes could absorb their QTL.
     fixed = min(n // DONORS_PER_COMPONENT, room(basis) // 2, n_genes // _GENES_PER_COMPONENT)
     return Factors(by_fold, found.components(count)[:, ~local][:, :fixed])
+
+
+def _signal_to_noise(leading: FloatArray, totals: FloatArray, rank: int) -> FloatArray:
+    """Return what the factors explain of each gene over what they leave, given its squares.
+
+    The genes that follow the factors most closely are their best measure.
+    """
+    left = (1 - leading.sum(axis=1) / np.maximum(totals, 1e-300)) * rank
+    left = np.clip((left + 4) / (rank - leading.shape[1] + 4), _LEAST_SHARE, 1 - _LEAST_SHARE)
+    return (1 - left) / left
 
 
 def most_factors(basis: FloatArray) -> int:

@@ -52,6 +52,20 @@ class NullModel:
         """The degrees of freedom that are left once a variant joins the model."""
         return self.basis.shape[0] - self.basis.shape[1] - 1 - (self.modifier is not None)
 
+    @property
+    def damps_last(self) -> bool:
+        """Whether the factors only shorten each regressor: guard and permutations ignore them."""
+        return self.whitening.dampers is not None and self.modifier is None
+
+    @property
+    def undamped(self) -> "NullModel":
+        return replace(self, whitening=self.whitening.undamped) if self.damps_last else self
+
+    @property
+    def mixes(self) -> bool:
+        """Whether the `undamped` whitening does more than weight each donor."""
+        return self.whitening.mixes or (self.whitening.dampers is not None and not self.damps_last)
+
     def regressors(self, dosages: FloatArray) -> Regressors:
         """Prepare centred dosages (variants, donors). Collinear ones become rows of zeros."""
         own = self._freed(dosages)
@@ -200,7 +214,8 @@ def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
     scores: FloatArray = units @ residuals
     squared, guard = float(residuals @ residuals), np.ones(len(units))
     if null.guarded:
-        overlaps = np.einsum("vi,vi,i->v", units, units, residuals**2)
+        own = null.undamped.regressors(regressors.dosages).units if null.damps_last else units
+        overlaps = np.einsum("vi,vi,i->v", own, own, residuals**2)
         guard = np.maximum(len(residuals) * overlaps / squared, 1)
     span = interval.span(units, squared, null.dof) if interval else np.zeros((2, len(units)))
     plain, r2 = (

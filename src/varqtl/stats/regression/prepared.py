@@ -27,6 +27,9 @@ class Adjustment:
     without_components: FloatArray | None = None  # `basis`, but for the trait's own components
     by_fold: FloatArray | None = None  # (folds, donors, k) the factors of expression
     components: FloatArray | None = None  # (donors, few) of all genes, which can stand in for them
+    # How steeply the variants' prior weights fall with the distance to the TSS; also by fold.
+    decay: float = 1.0
+    decays: FloatArray | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -42,16 +45,18 @@ class Adjustment:
 
     def in_fold(self, fold: int) -> "Adjustment":
         """Return the adjustment of one fold's genes, with their factors in its covariance."""
+        own = self if self.decays is None else dataclasses.replace(self, decay=self.decays[fold])
         if self.by_fold is None or not self.by_fold.size:
-            return self
+            return own
         factors = np.array(self.by_fold[fold], float)
         covariance = dataclasses.replace(self.covariance, factors=factors)
-        return dataclasses.replace(self, covariance=covariance, by_fold=None)
+        return dataclasses.replace(own, covariance=covariance, by_fold=None)
 
     def given(self, dosages: FloatArray) -> "Adjustment":
         """Return the adjustment with some variants (variants, donors) as further covariates."""
         centred = dosages.T - dosages.mean(axis=1, dtype=float)
-        return dataclasses.replace(self, basis=np.column_stack([self.basis, centred]))
+        decay = 1.0 if len(dosages) else self.decay  # It was learned from first signals.
+        return dataclasses.replace(self, basis=np.column_stack([self.basis, centred]), decay=decay)
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ class PreparedTrait:
     values: FloatArray
     # The records and covariates of all donors, if large effects are to be refitted.
     flattened: tuple[Records, FloatArray] | None = None
+    decay: float = 1.0
 
     @property
     def sd(self) -> float:
@@ -151,7 +157,8 @@ def regress_traits(
             found[gene] = "constant_trait" if null is None else "too_few_donors"
         else:
             flattened = (records[gene], adjustment.basis) if flattens else None
-            found[gene] = PreparedTrait(null, used[gene], its_values[used[gene]], flattened)
+            tested = used[gene], its_values[used[gene]]
+            found[gene] = PreparedTrait(null, *tested, flattened, adjustment.decay)
     return [found[gene] for gene in range(len(records))]
 
 

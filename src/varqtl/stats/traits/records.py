@@ -49,6 +49,7 @@ def levelled(
     noise, slopes = field(records, f"{name}_noise"), field(records, f"{name}_slope")
     if noise is None or slopes is None or (levels := field(records, f"{name}_level")) is None:
         return values, noise, slopes
+    levels[np.isnan(values)] = np.nan
     weights = np.nan_to_num(1 / noise)
     weights /= np.maximum(weights.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
     typical = np.vecdot(np.nan_to_num(slopes), weights)[..., None]
