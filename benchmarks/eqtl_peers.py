@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -16,13 +17,21 @@ from varqtl.simulation.files import write_cohort
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from verification import factor_cohorts as made
 
-FDR, COMPONENTS = 0.05, (3, 10, 20, 30)
+FDR = 0.05
+COMPONENTS = {"simulated": (10, 20, 30), "Kang": (5, 10, 20), "OneK1K": (3, 5, 10)}
 TENSORQTL = """
-import sys, pandas as pd, torch
-from tensorqtl import cis
+import glob, sys, pandas as pd, torch
+from tensorqtl import cis, read_phenotype_bed
 torch.set_num_threads(1)
 def read(name): return pd.read_csv(f"{sys.argv[1]}/{name}.tsv", sep="\\t", index_col=0)
-tables = map(read, ["dosages", "variants", "scores", "sites", f"pcs{sys.argv[2]}"])
+tables = list(map(read, ["dosages", "variants", "scores", "sites"]))
+if sys.argv[2] == "exported":
+    bed, covariates = (glob.glob(f"{sys.argv[1]}/export/*.mean.{k}*[zv]")[0] for k in "tc")
+    tested = tables[3].index
+    tables[2:] = [table[table.index.isin(tested)] for table in read_phenotype_bed(bed)]
+    tables.append(pd.read_csv(covariates, sep="\\t", index_col=0).T)
+else:
+    tables.append(read(f"pcs{sys.argv[2]}"))
 genes = cis.map_cis(*tables, nperm=1000, window=100_000, maf_threshold=0.05, seed=0, verbose=False)
 genes["pval_beta"].to_csv(sys.argv[3])
 """
@@ -30,15 +39,16 @@ genes["pval_beta"].to_csv(sys.argv[3])
 
 def cohorts(tiny):
     rng = np.random.default_rng(1)
-    genetics = made.Genetics.draw(100, *((30, 12) if tiny else (5000, 1000)), 0.2, rng)
+    genetics = made.Genetics.draw(100, *((30, 12, 0.6) if tiny else (5000, 1000, 0.2)), rng)
     n_cells = np.rint(np.exp(rng.uniform(*np.log([10, 200]), 100))).astype(int)
     yield "simulated", made.simulated(genetics, n_cells, rng)
     data = Path(os.environ.get("VARQTL_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if data.is_dir() and not tiny:
         yield "Kang", made.thinned(*made.real_cells(data, "Kang", rng), 0.11, rng)
+        yield "OneK1K", made.thinned(*made.real_cells(data, "OneK1K", rng), 0.4, rng)
 
 
-def write_pseudobulk(cohort, work):
+def write_pseudobulk(cohort, components, work):
     """Write summed counts, their normal scores and those scores' principal components."""
     donors, tested = cohort.covariates.index, cohort.truth["gene_id"]
     members = pd.get_dummies(cohort.cells["donor"])[donors].to_numpy(float)
@@ -56,7 +66,7 @@ def write_pseudobulk(cohort, work):
         "variants": variants,
         "dosages": pd.DataFrame(cohort.dosages, variants.index, donors),
     }
-    for k in COMPONENTS:
+    for k in components:
         tables[f"pcs{k}"] = pd.DataFrame(pcs[:, :k] * 10, donors.rename("iid")).add_prefix("pc")
     for name, table in tables.items():
         table.to_csv(work / f"{name}.tsv", sep="\t")
@@ -70,6 +80,9 @@ def ours(work):
     words = ["run", work / "counts.h5ad", "--donor", "donor", "--size-factor", "total_molecules"]
     words += ["--genotypes", work / "genotypes.vcf.gz", "--genes", work / "genes.tsv"]
     measure(*VARQTL, *words, "--traits", "mean", "--no-report", "--threads", 1, "--out", out)
+    shutil.rmtree(work / "export", ignore_errors=True)
+    (work / "tensorqtlexported.csv").unlink(missing_ok=True)
+    measure(*VARQTL, "export", out, "--format", "tensorqtl", "--out", work / "export")
     return pd.read_csv(out / "qtls.tsv", sep="\t", index_col="gene_id")["p_beta"]
 
 
@@ -113,15 +126,17 @@ def main():
         for name, cohort in cohorts(options.tiny):
             (work := (options.keep or Path(temporary)) / name).mkdir(parents=True, exist_ok=True)
             write_cohort(cohort, work)
-            write_pseudobulk(cohort, work)
+            write_pseudobulk(cohort, COMPONENTS[name], work)
             planted = cohort.truth.set_index("gene_id")["effect"] != 0
             rows = {"varqtl": judged(ours(work), planted)}
             for peer, (run, path) in peers.items():
-                tries = {k: judged(run(path, k, work), planted) for k in COMPONENTS if path}
-                for k in sorted(tries, key=tries.get)[-1:]:
-                    rows[f"{peer}, {k} components"] = tries[k]
+                for k in COMPONENTS[name] if path else ():
+                    rows[f"{peer}, {k} components"] = judged(run(path, k, work), planted)
+            if options.tensorqtl:
+                exported = tensorqtl(options.tensorqtl, "exported", work)
+                rows["tensorQTL, on varqtl's export"] = judged(exported, planted)
             for tool, counts in rows.items():
-                print(f"| {name} | {tool} | {' | '.join(map(str, counts))} |")
+                print(f"| {name} | {tool} | {' | '.join(map(str, counts))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ _SPARE = 6  # at most, beyond those that stand above the noise
 _LARGEST_SHARE = 0.4  # of the dimensions that donors and genes have
 _LEAST_RELIABILITY = 0.01
 _LEAST_SHARE = 0.05  # of a gene's variance that counts as the factors', and as its own
-_GENES_PER_COMPONENT = 50
+_GENES_PER_COMPONENT, _DONORS_PER_FIXED = 50, 5
 _GENES_AT_ONCE = 256
 
 
@@ -120,7 +120,7 @@ def find_factors(
             strengths = np.sqrt(np.maximum(values[:k] - np.median(values), 0))
             by_fold[fold] = found.scales[:, None] * (found.vectors @ turns[:, :k]) * strengths
     # As a covariate, a component of a few genes could absorb their QTL.
-    fixed = min(n // DONORS_PER_COMPONENT, room(basis) // 2, n_genes // _GENES_PER_COMPONENT)
+    fixed = min(n // _DONORS_PER_FIXED, room(basis) // 2, n_genes // _GENES_PER_COMPONENT)
     return Factors(by_fold, found.components(count)[:, ~local][:, :fixed])
 
 
