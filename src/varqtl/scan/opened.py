@@ -211,7 +211,7 @@ class Scan(FolderView):
                     kept["by_fold"] = np.load(
                         self.path / _factors_file(index, trait), mmap_mode="r"
                     )
-                if not KINDS[trait].of_spread and decays.exists():
+                if decays.exists() and not KINDS[trait].of_spread:
                     kept["decays"] = np.load(decays)
                 covariance = DonorCovariance(**own, families=families)
                 adjustments[trait] = Adjustment(covariance=covariance, **kept)
