@@ -23,7 +23,7 @@ def test_no_option_of_any_command_loses_a_repeat():
         words = [word for value in values for word in (option.opts[0], *value)]
         if option.multiple:
             found = command.make_context("", words, resilient_parsing=True).params[option.name]
-            assert found in ("1,2", ("1", "2"))
+            assert found in ("1,2", ("1", "2"), (1, 2))
         else:
             with pytest.raises(click.UsageError, match=f"{option.opts[0]} is given more than once"):
                 command.make_context("", words)

@@ -27,10 +27,10 @@ def study(seed, effects, change=0.02):
     return cohort, z
 
 
-def locus(cohort, z, sizes=1.0, lacking=NONE, alike=True):
+def locus(cohort, z, sizes=1.0, lacking=NONE, fst=None):
     se = 0.01 / np.sqrt(sizes * np.ones(P))
     gwas = Associations(z * se, se, sizes * np.ones(P), np.full(P, np.nan))
-    return Locus.of(standardised(cohort), gwas, lacking, 0.2, alike)
+    return Locus.of(standardised(cohort), gwas, lacking, 0.2, fst)
 
 
 def qtl(cohort, causal):
@@ -100,7 +100,7 @@ def test_one_flipped_allele_is_no_signal():
 @pytest.mark.parametrize("seed", SEEDS)
 def test_other_linkage_leaves_only_the_verdicts_that_need_none(seed):
     cohort, z = study(seed, {20: 25, 26: 9}, change=0.3)
-    for found in (locus(cohort, z), locus(cohort, z, alike=False)):
+    for found in (locus(cohort, z), locus(cohort, z, fst=0.1)):
         assert found.judge(qtl(cohort, 20), PRIOR_BOTH).hypotheses[4] > 0.9
         assert found.judge(qtl(cohort, 26), PRIOR_BOTH).status == "ld_mismatch"
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from varqtl.analyses.coloc import sets, studies
 from varqtl.analyses.coloc.spec import COLOC, COLOCALISE, JOINT_COLOC, ColocOptions, GwasFiles
-from varqtl.analyses.coloc.stats import MOST_DIVERGENCE, TESTED
+from varqtl.analyses.coloc.stats import TESTED
 from varqtl.analyses.coloc.studies import Given
 from varqtl.analyses.coloc.verdicts import Gwas, PartJudge, mapped_windows
 from varqtl.analyses.finemap.spec import FINEMAP, FINEMAPPED, PIPS, FinemapOptions
@@ -155,7 +155,7 @@ def _as_gwas(gwas: dict[str, Any], files: list[Given], directory: Path) -> Gwas:
         [directory / each["file"] for each in own if each["matched"]],
         [directory / each["others"] for each in own if each["others"]],
         gwas["prior_sd"],
-        (gwas["fst"] or 0) <= MOST_DIVERGENCE,
+        gwas["fst"],
     )
 
 

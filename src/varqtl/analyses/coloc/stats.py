@@ -101,17 +101,17 @@ class Locus:
         gwas: Associations,
         lacking: Lacking,
         prior_sd: float,
-        alike: bool = True,
+        fst: float | None = None,
     ) -> "Locus":
-        """`alike` says that the two may have one ancestry."""
+        """`fst` is that between the two, if the GWAS gives frequencies."""
         (frequencies, units), z = cohort, gwas.beta / gwas.se
         log_bfs = approximate_log_bfs(gwas.beta, gwas.se, prior_sd)
         plain = Signal(int(np.abs(np.nan_to_num(z)).argmax()), gwas.beta, log_bfs)
-        if not alike or np.isnan(z).all():
+        if (fst or 0) > MOST_DIVERGENCE or np.isnan(z).all():
             signals = Signals([plain], None, not abs(z[plain.lead]) >= LEAD_Z)
         else:
             scores = complete(units, frequencies, gwas.beta, gwas.se, gwas.samples())
-            signals = find_signals(scores, prior_sd)
+            signals = find_signals(scores, prior_sd, fst is not None)
             z = np.fmax(np.abs(z), np.abs(scores.z)) if signals.agrees else z
         return cls(plain, signals, z, frequencies, lacking)
 
@@ -139,8 +139,9 @@ class Locus:
             for rank, each in enumerate(candidates)
         ]
         odds = np.array([h[4] / max(h[1] + h[3], 1e-200) for h in pairs])
-        odds[1:] *= odds[1:] > 1  # A weaker signal counts if it is more likely shared than not.
-        found, index = pairs[0].copy(), int(odds.argmax())
+        if len(odds) > 1:  # What the signals leave counts only beyond the odds that chance gives.
+            odds[-1] *= np.interp(odds[-1], (0.5, 1), (0, 1))
+        found, index = pairs[0].copy(), int(np.where(odds > 1, odds, 0).argmax())
         found[4] += odds[1:].sum() * max(found[1] + found[3], 1e-200)
         found /= found.sum()
         signal = candidates[index]

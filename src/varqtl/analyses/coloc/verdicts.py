@@ -41,7 +41,7 @@ class Gwas:
     files: list[Path]
     others: list[Path]
     prior_sd: float
-    alike: bool  # whether it may be of the cohort's ancestry
+    fst: float | None
 
     def near(self, variants: pd.DataFrame) -> tuple[Columns, Columns]:
         """Return it at some variants of a chromosome, and all its rows around them with their z."""
@@ -111,7 +111,7 @@ class PartJudge:
                 interrupts.check()
                 gwas = Associations(*(at[name][rows] for name in _OF_A_GWAS))
                 lacking = _lacking(around, stretch, rows, cohort, bounds)
-                locus = Locus.of(cohort, gwas, lacking, study.prior_sd, study.alike)
+                locus = Locus.of(cohort, gwas, lacking, study.prior_sd, study.fst)
                 for labels, hit, log_bfs in sets:
                     inside = rows.searchsorted(places[hit])
                     found = locus.judge(_spread(log_bfs, inside, len(rows)), self.p12)
