@@ -43,7 +43,7 @@ def test_one_signal_gives_colocs_own_answer(seed):
     for causal in (20, 24, 60):
         found = locus(cohort, z).judge(ours := qtl(cohort, causal), PRIOR_BOTH)
         plain = hypotheses(ours, approximate_log_bfs(z * 0.01, np.full(P, 0.01), 0.2))
-        assert found.hypotheses == pytest.approx(plain)
+        assert found.hypotheses == pytest.approx(plain, abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -84,7 +84,7 @@ FORMS = {
     "fastgwa": (
         {"CHR": CHROM, "SNP": RSID, "POS": POS, "A1": REF, "A2": ALT, "N": N, "AF1": 1 - AF}
         | {"T": 70, "SE_T": 9, "P_noSPA": 0.5, "BETA": -BETA, "SE": SE, "P": P},
-        False,
+        True,
     ),
     "gemma": (
         {"chr": CHROM, "rs": RSID, "ps": POS, "n_miss": 3, "allele1": A1, "allele0": A2, "af": F1}
@@ -119,6 +119,54 @@ FORMS = {
         | {"BETA": B1, "SE": SE, "Tstat": B1 / SE**2, "p.value": P, "N_case": 400},
         True,
     ),
+    "saige in the catalog": (FULL | {"AF_Allele2": F1, "Is.SPA": "true"}, True),
+    "saige without frequencies": (
+        {
+            "CHR": CHROM,
+            "POS": POS,
+            "Allele1": A2,
+            "Allele2": A1,
+            "BETA": B1,
+            "SE": SE,
+            "p.value.NA": P,
+        },
+        False,
+    ),
+    "catalog without positions": (
+        {"variant_id": RSID} | FULL | {"chromosome": "NA", "base_pair_location": "NA"},
+        False,
+    ),
+    "neale's first round": (
+        {"variant": PLACE + ":" + REF + ":" + ALT, "rsid": "rs1", "beta": BETA, "se": SE},
+        False,
+    ),
+    "diagram": (
+        {"Chr:Position": PLACE, "Allele1": A1, "Allele2": A2, "Effect": B1, "StdErr": SE},
+        False,
+    ),
+    "gwama": (
+        {
+            "rs_number": RSID,
+            "reference_allele": A1,
+            "other_allele": A2,
+            "eaf": F1,
+            "beta": B1,
+            "se": SE,
+        },
+        False,
+    ),
+    "named for its build and trait": (
+        {"chr": CHROM, "Position(hg19)": POS, "A1": A1, "A2": A2, "EAF_UKB": F1}
+        | {"BETA_INSOMNIA": B1, "SE_INSOMNIA": SE, "P_INSOMNIA": P},
+        False,
+    ),
+    "finngen's meta-analysis": (
+        OF_ALT
+        | {"UKBB_beta": 1, "UKBB_sebeta": 1, "all_inv_var_meta_beta": BETA}
+        | {"all_inv_var_meta_sebeta": SE, "all_inv_var_meta_mlogp": LOG_P},
+        False,
+    ),
+    "z with its error": (SSF | {"z": B1 / SE, "se": SE}, False),
     "from R": (PLAIN | {"base_pair_location": [f"{p:.6e}" for p in POS]}, False),
 }
 
@@ -170,7 +218,7 @@ def test_a_gwas_vcf_is_read(tmp_path):
     )  # fmt: skip
     rows.loc[0, ["ALT", "FORMAT", "trait"]] = ["C,G", "SE:ES", f"1,{SE[0]}:0,{BETA[0]}"]
     above = "##fileformat=VCFv4.2\n##SAMPLE=<ID=trait,StudyType=CaseControl>\n"
-    above += "##contig=<ID=1,assembly=HG19/GRCh37>\n" * 300
+    above += "##command=--ref hg38.fa\n" + "##contig=<ID=1,length=249250621>\n" * 300
     (path := tmp_path / "a.vcf").write_text(above + lines(rows))
     assert_right(found := open_gwas(path).match(SITES))
     assert (found.binary, found.effect_allele, open_gwas(path).build) == (True, "ALT", "GRCh37")
@@ -216,6 +264,9 @@ def test_rows_are_found_in_any_block_of_a_long_file(separator, tmp_path, monkeyp
         (PLAIN | {"beta": ["high", *B1[1:]]}, r"'high' \(row 1, column 'beta'\)"),
         (pd.DataFrame(PLAIN)[:0], "no rows|cannot be read"),
         (FORMS["metal"][0] | {"MarkerName": RSID + "000"}, "by MarkerName alone"),
+        (PLAIN | {"effect_allele": "1", "other_allele": "2"}, "effect alleles are '1'"),
+        (FORMS["plink"][0] | {"TEST": "DOM"}, "TEST is 'DOM'"),
+        ({"SNP": RSID, "AssessedAllele": A1, "Zscore": Z, "Gene": CHROM}, "replicate"),
         (PLAIN | {"gene_id": CHROM}, "several genes.*replicate"),
         (pd.concat(pd.DataFrame(PLAIN | {"beta": b}) for b in (B1, -B1)), "genes or traits"),
     ],
@@ -225,10 +276,14 @@ def test_a_useless_file_is_refused(columns, message, tmp_path):
         matched(tmp_path, columns)
 
 
-def test_a_study_of_many_genes_is_matched_gene_by_gene():
-    rows = pd.concat(pd.DataFrame(PLAIN | {"beta": k * B1, "gene_id": f"g{k}"}) for k in (1, 2))
-    found = open_gwas(rows).match(SITES, genes=True).sites
-    assert found.query("gene == 'g2'")["beta"].to_numpy() == pytest.approx(2 * BETA)
+def test_a_few_rows_of_another_width_are_left_out(tmp_path):
+    (path := tmp_path / "a.tsv").write_text(lines(FULL) + "Y\t5\tA\tG\n")
+    assert_right(found := open_gwas(path).match(SITES))
+    assert found.notes == ["Left out: 1 row with 4 fields where the header has 8."]
+    for more, message in (("Y\t5\tA\tG\n" * 9, "9 rows with 4 fields"), ("Y\t5", "truncated")):
+        path.write_text(lines(FULL) + more)
+        with pytest.raises(InputError, match=message):
+            open_gwas(path).match(SITES)
 
 
 def test_chromosomes_are_numbered_as_in_the_scan():

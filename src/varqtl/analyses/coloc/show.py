@@ -8,7 +8,7 @@ from typing import Any
 from varqtl.analyses.coloc.signals import LEAD_Z
 from varqtl.analyses.coloc.stats import FURTHER, LD_MISMATCH, LOW_OVERLAP, MOST_DIVERGENCE, UNTESTED
 from varqtl.stats.colocalisation import LIKELY, PRIOR_ONE
-from varqtl.wording import Record, counted, joined, notes, tally
+from varqtl.wording import Record, counted, joined, notes, paragraph, tally
 
 REASONS = {
     LOW_OVERLAP: "the GWAS neither has nor tags the set's variants",
@@ -17,16 +17,19 @@ REASONS = {
 }
 
 
+def account(step: Record) -> Iterator[str]:
+    for gwas in step["gwas"]:
+        yield " ".join([f"GWAS {gwas['name']}:", *reading(step, gwas)])
+    yield from notes(step)
+
+
 def summary(step: Record) -> Iterator[str]:
     assumed = "" if step["edition"] > 1 else ", assuming at most one GWAS signal in a window"
     n, joint = step["gwas"][0]["sets"], step["gwas"][0].get("joint")
     whose = f", {joint:,} of them from all groups together (joint_coloc.tsv)" if joint else ""
     yield f"Colocalised {counted(n, 'credible set')}{whose}{assumed}."
     for gwas in step["gwas"]:
-        first, *more = findings(gwas)
-        yield f"  {first}"
-        yield from (f"    {line}" for line in (*more, *reading(step, gwas)))
-    yield from notes(step)
+        yield from paragraph(findings(gwas))
 
 
 def findings(gwas: Record) -> Iterator[str]:
@@ -67,8 +70,8 @@ def reading(step: Record, gwas: Record) -> Iterator[str]:
     yield from dict.fromkeys(note for each in used for note in each["notes"])
     if (gwas["fst"] or 0) > MOST_DIVERGENCE:
         yield (
-            f"Its allele frequencies are those of another ancestry (Fst {gwas['fst']:.3f}). So the "
-            "cohort's LD is not used, and only its strongest signal in each window is tested."
+            f"Its variants' frequencies are those of another ancestry (Fst {gwas['fst']:.3f}). So "
+            "the cohort's LD is not used, and only its strongest signal in each window is tested."
         )
     if matched:
         yield f"The prior SD of an effect is {gwas['prior_sd']:.3g}, {gwas['prior']}."

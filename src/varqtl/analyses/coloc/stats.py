@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+from scipy.stats import median_abs_deviation
 
 from varqtl.analyses.coloc.imputation import complete
 from varqtl.analyses.coloc.signals import LEAD_Z, Signal, Signals, find_signals
@@ -103,7 +104,7 @@ class Locus:
         prior_sd: float,
         fst: float | None = None,
     ) -> "Locus":
-        """`fst` is that between the two, if the GWAS gives frequencies."""
+        """`fst` is that between the two, if it is known."""
         (frequencies, units), z = cohort, gwas.beta / gwas.se
         log_bfs = approximate_log_bfs(gwas.beta, gwas.se, prior_sd)
         plain = Signal(int(np.abs(np.nan_to_num(z)).argmax()), gwas.beta, log_bfs)
@@ -196,3 +197,19 @@ def divergence(ours: FloatArray, theirs: FloatArray, n_donors: int) -> float | N
     a, b = ours[known], theirs[known]
     chance = a * (1 - a) / (2 * n_donors - 1)
     return max(float(((a - b) ** 2 - chance).sum() / (a * (1 - b) + b * (1 - a)).sum()), 0.0)
+
+
+def divergence_by_errors(ours: FloatArray, precisions: FloatArray, n_donors: int) -> float | None:
+    """Return the Fst that a GWAS's precisions per person imply, as they follow f (1 − f).
+
+    That hardly moves with f near a half, so those variants show what else makes them vary.
+    """
+    spread = ours * (1 - ours)
+    logs, slopes = np.log(precisions / spread), (1 - 2 * ours) ** 2 / spread
+    rare, common = spread < 0.16, spread > 0.23
+    if min(rare.sum(), common.sum()) < _FEWEST_FREQUENCIES or logs.std() < 1e-3:
+        return None
+    if np.median(precisions[rare]) > 0.8 * np.median(precisions[common]):
+        return None  # Its effects are standardised.
+    wide, usual = (median_abs_deviation(logs[own], scale="normal") ** 2 for own in (rare, common))
+    return max(float((wide - usual) / np.median(slopes[rare]) - 1 / (2 * n_donors)) / 2, 0.0)

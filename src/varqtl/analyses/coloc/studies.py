@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from varqtl.analyses.coloc.stats import divergence
+from varqtl.analyses.coloc.stats import divergence, divergence_by_errors
 from varqtl.errors import InputError
 from varqtl.folder.atomic import atomic
 from varqtl.folder.fingerprints import describe_files, describe_table
@@ -179,14 +179,17 @@ def read(
         "notes": matches.notes,
         "prior_sd": prior_sd,
         "prior": prior,
-        "fst": _fst(found.dropna(subset="frequency"), genotypes),
+        "fst": _fst(found, genotypes, bool({"beta", "ratio"} & set(file.columns))),
     }
 
 
-def _fst(found: pd.DataFrame, genotypes: GenotypeCopy) -> float | None:
+def _fst(found: pd.DataFrame, genotypes: GenotypeCopy, has_errors: bool) -> float | None:
     if found.empty:
         return None
     some = found[np.arange(len(found)) % max(len(found) // _RUNS, _RUN) < _RUN]
     dosages = genotypes.dosages_at(some[SITE])
-    ours = np.nanmean(dosages, axis=1, dtype=float) / 2
-    return divergence(ours, some["frequency"].to_numpy(), dosages.shape[1])
+    ours, n = np.nanmean(dosages, axis=1, dtype=float) / 2, dosages.shape[1]
+    if some["frequency"].notna().mean() > 0.5:
+        return divergence(ours, some["frequency"].to_numpy(), n)
+    precisions = 1 / (some["se"] ** 2 * some["n"].fillna(some["n"].median()).fillna(1))
+    return divergence_by_errors(ours, precisions.to_numpy(), n) if has_errors else None

@@ -1,269 +1,31 @@
 """Summary statistics, read in a stream, of which only the rows at some variants are kept.
 
 `names` declares the columns, `sources` streams them, and `places` finds the rows. Whatever the
-format, `effects` then checks the file against itself, and `alleles` against the cohort.
+format, `matching` has `effects` check the file against itself, and `alleles` against the cohort.
 """
 
-import copy
 import re
-from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from varqtl import interrupts
-from varqtl.arrays import FloatArray, IntArray
-from varqtl.errors import InputError
-from varqtl.readers.files import examples, open_text
-from varqtl.readers.genome import HUMAN, Numbering, build_of_file, declared_build
-from varqtl.readers.gwas.alleles import align
-from varqtl.readers.gwas.effects import read_effects
-from varqtl.readers.gwas.names import VCF_KEYS, Columns
-from varqtl.readers.gwas.places import REACH, Chain, Places
-from varqtl.readers.gwas.sources import (
-    Batch,
-    FrameSource,
-    TextSource,
-    as_text,
-    log_pvalues,
-    numbers,
-    unpack_vcf,
+from varqtl.readers.files import open_text
+from varqtl.readers.genome import (
+    HUMAN,
+    Numbering,
+    build_from_lengths,
+    build_of_file,
+    declared_build,
 )
+from varqtl.readers.gwas.matching import PLACE_IN_ID, SITE, GwasFile, Matches
+from varqtl.readers.gwas.names import NAMES, VCF_KEYS, Columns
+from varqtl.readers.gwas.places import Chain
+from varqtl.readers.gwas.sources import FrameSource, Source, TextSource, first_texts
 
 __all__ = ["SITE", "Chain", "GwasFile", "Matches", "open_gwas"]
 
-SITE = ["chromosome", "position", "ref", "alt"]
-_TEXTS = ("effect_allele", "other_allele", "ref", "alt", "minor_allele", "gene")
-_COUNTS = ("n", "cases", "controls")
-_NUMBERS = ("beta", "ratio", "se", "lower", "upper", "z", "p", "log_p", "frequency", *_COUNTS)
-# In another build about 1% of variants match by chance. Two different arrays share more than this.
-_FEWEST_MATCHED = 0.1
-_NEAR = 10_000
-_STRONG_Z, _STRONG_LN_P = 4.5, -11.0
-_ALLELES_IN_ID = r"\d[:_](?P<ref>[ACGT]+)[:_](?P<alt>[ACGT]+)"
-
-
-@dataclass(frozen=True)
-class Matches:
-    # The sites that the study has: `beta` per ALT allele, `se`, `n`, and ALT's `frequency`.
-    sites: pd.DataFrame
-    # Its strong variants near them that are none of them: `z`, with no sign, and `frequency`.
-    others: pd.DataFrame
-    binary: bool
-    n_rows: int
-    left_out: dict[str, int]  # of the rows at the sites' positions, by reason
-    effect_allele: str  # the column that was taken for it
-    notes: list[str]
-
-
-@dataclass(frozen=True)
-class GwasFile:
-    name: str  # for messages
-    source: TextSource | FrameSource
-    columns: Columns
-    numbering: Numbering
-    chain: Chain | None
-    build: str | None = None
-    of_cases: bool = False
-
-    @property
-    def path(self) -> Path:
-        return Path(self.name)
-
-    def check_build(self, build: str | None) -> None:
-        by_id = "position" not in self.columns and not self.first_chromosome()
-        if self.build and build and self.build != build and not (self.chain or by_id):
-            raise InputError(
-                f"{self.name}: its name or metadata says genome build {self.build}, but the scan "
-                f"is on {build}. Give --chain with a liftOver chain from {self.build} to {build}."
-            )
-
-    def first_chromosome(self) -> str | None:
-        """Return the chromosome of the first row, if it names one."""
-        fields = {f: self.columns[f] for f in ("chromosome", "position", "id") if f in self.columns}
-        batch = next(self.source.batches(fields), {})
-        for text in as_text(batch.get("chromosome", batch.get("id", pa.array([]))))[:1].to_pylist():
-            if "chromosome" in fields or re.match(r"(?!rs)\w+?[:_]\d", text):
-                return self.numbering(re.split("[:_]", text)[0], plink=True)
-        return None
-
-    def match(self, sites: pd.DataFrame, *, in_part: bool = False, genes: bool = False) -> Matches:
-        """Find distinct `sites`, which may have ids in `variant` and frequencies in `af`.
-
-        A file that holds a study `in_part` may lie far from them all. With `genes`, a study of
-        many genes is welcome, and `gene` says which one each match is of.
-        """
-        places, columns = Places(sites, self.numbering, self.chain), copy.copy(self.columns)
-        rows, n_rows, n_near = self._rows(places)
-        sites = sites.assign(key=places.keys, af=sites.get("af", np.nan))
-        found = align(rows, sites, columns, self.name)
-        counts = Counter({"other alleles": int(rows["at_site"].sum()) - len(set(found.rows))})
-        if len(sites) and (n_near or not in_part):
-            self._check_cover(len(set(found.rows)), n_rows, len(sites), n_near, sites)
-        frequencies = rows["frequency"].to_numpy(copy=True)
-        usable, ours = found.problems == "", sites["af"].to_numpy()[found.sites]
-        frequencies[found.rows] = np.where(np.isnan(found.frequencies), ours, found.frequencies)
-        sizes = _sizes(rows)
-        effects = read_effects(rows, frequencies, sizes, columns, self.name)
-        for problem, bad in (
-            ("marked as of low confidence", rows["doubtful"].to_numpy()),
-            ("no effect or standard error", ~(np.isfinite(effects.beta) & (effects.se > 0))),
-            ("effect and p-value disagree", effects.contradicted),
-        ):
-            found.problems[usable & bad[found.rows]] = problem
-            usable = found.problems == ""
-        if len(found.rows) and not usable.any():
-            raise InputError(
-                f"{self.name}: no variant around the hits has an effect with a standard error or "
-                "a p-value. Give a GWAS that has them."
-            )
-        unused = ~usable & ~np.isin(found.rows, found.rows[usable])
-        counts.update(dict(zip(found.rows[unused], found.problems[unused], strict=True)).values())
-        at = found.rows[usable]
-        kept = pd.DataFrame({"row": at, "site": found.sites[usable], "se": effects.se[at]}).assign(
-            beta=effects.beta[at] * found.signs[usable],
-            n=sizes[at],
-            frequency=found.frequencies[usable],
-            gene=rows["gene"].to_numpy()[at] if "gene" in rows else "",
-        )
-        key = ["site", "gene"] if genes else ["site"]
-        distinct = kept.drop_duplicates([*key, "beta"])
-        if not genes:
-            self._refuse_many_genes(distinct)
-        distinct = distinct.drop_duplicates(key, keep=False)
-        counts["repeated"] = len(kept) - len(distinct)
-        strong = (np.abs(effects.z) > _STRONG_Z) & ~rows["doubtful"]
-        strong &= ~np.isin(rows.index, kept["row"][kept["site"].isin(distinct["site"])])
-        others = pd.DataFrame(places.describe(rows["key"][strong].to_numpy()))
-        matched = sites[SITE].iloc[distinct["site"]].reset_index(drop=True)
-        shown = ["beta", "se", "n", "frequency", *["gene"] * genes]
-        return Matches(
-            matched.join(distinct[shown].reset_index(drop=True)).sort_values(
-                SITE, ignore_index=True
-            ),
-            others.assign(z=np.abs(effects.z)[strong], frequency=frequencies[strong]),
-            ("beta" in columns or "ratio" in columns)
-            and (self.of_cases or effects.are_ratios or bool((rows["controls"] > 0).any())),
-            n_rows,
-            {why: int(n) for why, n in counts.items() if n},
-            columns.get("effect_allele", f"the last allele in {columns.get('id')}"),
-            found.notes + effects.notes,
-        )
-
-    def _check_cover(
-        self, n_matched: int, n_rows: int, n_sites: int, n_near: int, sites: pd.DataFrame
-    ) -> None:
-        if n_matched >= max(_FEWEST_MATCHED * min(n_sites, n_near), 1):
-            return
-        if "position" not in self.columns and not self.first_chromosome():
-            raise InputError(
-                f"{self.name}: it names its variants by {self.columns['id']} alone, and only "
-                f"{n_matched:,} match the ids and alleles of the genotypes around the hits "
-                f"({examples(sites.get('variant', []))}). Add its chromosomes and positions."
-            )
-        remedy = "give --chain with a liftOver chain from its build to that of the genotypes"
-        if self.chain:
-            remedy = f"check that {self.chain.path.name} leads from its build to the genotypes'"
-        raise InputError(
-            f"{self.name}: only {n_matched:,} of its {n_rows:,} rows match one of the "
-            f"{n_sites:,} variants around the hits by position and alleles, where {n_near:,} lie "
-            "near them. It is on another genome build, or does not cover the hits. Give the GWAS "
-            f"of all variants, and {remedy}."
-        )
-
-    def _refuse_many_genes(self, kept: pd.DataFrame) -> None:
-        """A column named `gene` may only give each variant's nearest one."""
-        repeats = kept["site"].duplicated(keep=False)
-        genes = kept["gene"].unique()
-        annotates = self.columns.named("gene", "gene") and repeats.mean() < 0.1
-        if (len(genes) > 1 and not annotates) or (repeats.sum() > 20 and repeats.mean() > 0.5):
-            what = f"genes ({examples(genes)})" if len(genes) > 1 else "genes or traits"
-            raise InputError(
-                f"{self.name}: holds the effects on several {what}, and coloc takes one trait. "
-                "Give one trait's rows, or look your hits up in it with `varqtl replicate`."
-            )
-
-    def _rows(self, places: Places) -> tuple[pd.DataFrame, int, int]:
-        """Return the rows at the sites and the strong ones around, and count all and those near."""
-        used = {field: name for field, name in self.columns.items() if name in self.source.header}
-        if {"chromosome", "position", "effect_allele"} <= set(used):
-            used.pop("id", None)
-        kept, n_rows, n_near = list[pa.Table](), 0, 0
-        for batch in self.source.batches(used):
-            interrupts.check()
-            lines = np.arange(len(next(iter(batch.values())))) + n_rows + 1
-            if {"chromosome", "position"} <= set(batch):
-                given = self._numbers(batch, "position", lines)
-                positions = np.nan_to_num(given).clip(0, 1e12).astype(np.int64)
-                keys, turned = places.locate(as_text(batch["chromosome"]), positions)
-            else:
-                keys, turned = places.locate_ids(batch["id"])
-            distances = places.distances(keys)
-            near = np.flatnonzero(distances <= REACH)
-            if "test" in batch:  # Covariates and other models have rows of their own.
-                tests = as_text(batch["test"].take(near))
-                near = near[
-                    np.asarray(pc.match_substring_regex(tests, r"(?i)^\s*add(-[^i].*)?\s*$"))
-                ]
-            n_rows, n_near = n_rows + len(lines), n_near + int((distances[near] <= _NEAR).sum())
-            if len(near) or not kept:
-                batch = {field: values.take(near) for field, values in batch.items()}
-                if "format" in batch:
-                    batch, origins = unpack_vcf(batch)
-                    near = near[origins]
-                own = {"key": keys[near], "turned": turned[near], "at_site": distances[near] == 0}
-                kept.append(self._parsed(batch, lines[near], own))
-        if not n_rows:
-            raise InputError(f"{self.name}: has a header but no rows. Download it again.")
-        rows = pa.concat_tables(kept).to_pandas()
-        return (
-            rows.assign(**{f: np.nan for f in ("frequency", *_COUNTS) if f not in rows}),
-            n_rows,
-            n_near,
-        )
-
-    def _numbers(self, batch: Batch, field: str, lines: IntArray) -> FloatArray:
-        whole = field in ("position", *_COUNTS)
-        return numbers(batch[field], self.name, self.columns[field], lines, whole)
-
-    def _parsed(self, batch: Batch, lines: IntArray, own: dict[str, np.ndarray]) -> pa.Table:
-        """Return a batch's rows that are at a site, or may be strong, with numbers as numbers."""
-        if "p" in batch and pa.types.is_string(batch["p"].type):
-            batch["p"] = pc.ascii_ltrim(batch["p"], "< ")
-        found = {f: self._numbers(batch, f, lines) for f in _NUMBERS if f in batch}
-        if "p" in found:
-            found["ln_p"] = log_pvalues(batch["p"], found["p"])
-        if "frequency" in found:
-            known = (found["frequency"] >= 0) & (found["frequency"] <= 1)
-            found["frequency"] = np.where(known, found["frequency"], np.nan)
-        if "effect_allele" not in batch:
-            alleles = pc.extract_regex(as_text(batch["id"]), _ALLELES_IN_ID).flatten()
-            batch |= {"ref": alleles[0], "effect_allele": alleles[1]}
-        flags = as_text(batch["doubtful"]) if "doubtful" in batch else pa.repeat("", len(lines))
-        found["doubtful"] = np.asarray(pc.equal(pc.utf8_lower(flags), "true"))
-        texts = {field: as_text(batch[field]) for field in _TEXTS if field in batch}
-        return pa.table(found | texts | own).filter(own["at_site"] | ~_surely_weak(found))
-
-
-def _surely_weak(found: dict[str, np.ndarray]) -> np.ndarray:
-    def get(field: str) -> np.ndarray:
-        return found.get(field, np.full(len(found["doubtful"]), np.nan))
-
-    with np.errstate(all="ignore"):
-        effect = np.fmax(np.abs(get("beta")), np.abs(np.log(get("ratio"))))
-        weak = np.fmax(effect / get("se"), np.abs(get("z"))) < _STRONG_Z
-        weak |= (get("ln_p") > _STRONG_LN_P) & (get("p") <= 1)
-        return weak | (np.abs(get("log_p")) * np.log(10) < -_STRONG_LN_P)
-
-
-def _sizes(rows: pd.DataFrame) -> FloatArray:
-    """Return the sample sizes; with cases and controls, that of a balanced study as powerful."""
-    n, cases, controls = (rows[field].where(rows[field] > 0) for field in _COUNTS)
-    return (4 / (1 / cases + 1 / controls)).fillna(n).fillna(cases).to_numpy(float)
+_POSITION = r"^\s*[1-9][^:_]*$"
 
 
 def open_gwas(
@@ -275,9 +37,11 @@ def open_gwas(
     """Recognise the columns, without reading the rows."""
     if isinstance(given, pd.DataFrame):
         frame = FrameSource(given.reset_index() if any(given.index.names) else given)
-        columns = Columns(frame.header)
+        lacks_places = _choose_ids(frame, columns := Columns(frame.header))
         columns.check(name, frame.header)
-        return GwasFile(name, frame, columns, numbering, chain, None, columns.of_cases)
+        return GwasFile(
+            name, frame, columns, numbering, chain, None, columns.of_cases, lacks_places
+        )
     source = TextSource.open(given)
     table, header = source.table, source.header
     if header[8:9] == ["FORMAT"] and len(header) == 10:
@@ -285,10 +49,32 @@ def open_gwas(
         columns |= VCF_KEYS | {"format": "FORMAT", "values": header[9]}
     else:
         columns = Columns(header)
+    lacks_places = _choose_ids(source, columns)
     columns.check(str(table.path), header)
     of_cases = columns.of_cases or "StudyType=CaseControl" in table.preamble
-    build = _stated_build(table.path, table.preamble)
-    return GwasFile(str(table.path), source, columns, numbering, chain, build, of_cases)
+    build = declared_build(columns.get("position", "")) or _stated_build(table.path, table.preamble)
+    return GwasFile(
+        str(table.path), source, columns, numbering, chain, build, of_cases, lacks_places
+    )
+
+
+def _choose_ids(source: Source, columns: Columns) -> bool:
+    """Tell whether the first rows lack positions. Ids that hold them are then the best."""
+
+    def mostly(pattern: str, name: str) -> bool:
+        texts = first_texts(source, name)
+        return bool(pc.match_substring_regex(texts, pattern).true_count > len(texts) / 2)
+
+    placed = {"chromosome", "position"} <= set(columns)
+    if "id" not in columns or (placed and mostly(_POSITION, columns["position"])):
+        return False
+    names = list(dict.fromkeys(columns.every(NAMES["id"])))
+    fits = (name for pattern in (PLACE_IN_ID, "^rs") for name in names if mostly(pattern, name))
+    columns["id"] = next(fits, columns["id"])
+    if not placed:
+        columns.pop("chromosome", None)
+        columns.pop("position", None)
+    return True
 
 
 def _stated_build(path: Path, preamble: str) -> str | None:
@@ -297,5 +83,9 @@ def _stated_build(path: Path, preamble: str) -> str | None:
         with open_text(beside, "metadata") as text:
             if line := re.search(r"^genome_assembly:.*", text.read(), re.MULTILINE):
                 return declared_build(line[0])
+    # OpenGWAS's comments can name the build that it was lifted from.
+    contigs = re.findall(r"##contig=<ID=(?:chr)?(\w+),length=(\d+)", preamble)
+    if build := build_from_lengths({name: int(length) for name, length in contigs}):
+        return build
     # A harmonised file keeps the name of the one that it was lifted from.
     return None if ".h.tsv" in path.name else build_of_file(path, preamble)

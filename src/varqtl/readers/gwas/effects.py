@@ -73,6 +73,7 @@ class _Checker:
     def effects(self, frequencies: FloatArray, sizes: FloatArray) -> Effects:
         beta, on_ratios = self._beta()
         se, z, lower, upper = (self.get(name) for name in ("se", "z", "lower", "upper"))
+        beta = z * se if np.isnan(beta).all() else beta
         se = self._checked_se(beta, np.where(se > 0, se, np.nan), on_ratios)
         floored = self._floored(beta)
         by_p = np.where(floored, np.nan, self.by_p)
@@ -142,7 +143,7 @@ class _Checker:
             self.notes.append(f"{self.columns['se']} is that of the ratio, not of its logarithm.")
             se, misfit = of_ratios, self.misfit(beta / of_ratios)
         if misfit > _MOST_MISFIT:
-            effect = self.columns.get("beta") or self.columns["ratio"]
+            effect = self.columns.get("beta") or self.columns.get("ratio", "z")
             self._refuse(f"{effect} over {self.columns['se']} does not give its p-values")
         return se
 

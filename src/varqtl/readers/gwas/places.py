@@ -94,7 +94,7 @@ class Places:
     def locate_ids(self, ids: pa.Array) -> tuple[IntArray, BoolArray]:
         """Take ids that begin with a chromosome and a position, or that the genotypes have too."""
         ids = as_text(ids)
-        parted = pc.replace_substring(ids, "_", ":")
+        parted = pc.replace_substring(pc.replace_substring(ids, "_", ":"), "-", ":")
         digits = piece(parted, ":", 1)
         placed = pc.and_(pc.ascii_is_decimal(digits), pc.less(pc.binary_length(digits), 11))
         placed = pc.and_not(placed, pc.starts_with(ids, "rs"))

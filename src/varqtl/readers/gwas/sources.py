@@ -1,8 +1,10 @@
 """Summary statistics as a stream of columns, from a text file, a GWAS-VCF or a data frame."""
 
 import io
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -30,6 +32,8 @@ _SPACE, _NEWLINE = b" \n"
 @dataclass(frozen=True)
 class TextSource:
     table: Table
+    # If given, this counts the rows of another width than the header's, which are then no error.
+    uneven: Counter[int] | None = None
 
     @classmethod
     def open(cls, source: str | Path) -> "TextSource":
@@ -59,9 +63,6 @@ class TextSource:
         table, skipped = self.table, self.table.lines_above_rows
         used = {field: str(self.header.index(name)) for field, name in columns.items()}
         names = [str(number) for number in range(self._width())]
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=table.delimiter, invalid_row_handler=_skip_comment
-        )
         texts = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
             include_columns=sorted(set(used.values())),
@@ -69,6 +70,9 @@ class TextSource:
         with reading(table.path, "a table"), io.BufferedReader(open_bytes(table.path)) as stream:
             while block := stream.read(_BLOCK_BYTES) + stream.readline():
                 block = _unpadded(block) if table.delimiter == " " else block
+                parsing = pyarrow.csv.ParseOptions(
+                    delimiter=table.delimiter, invalid_row_handler=partial(self._skip, block)
+                )
                 options = pyarrow.csv.ReadOptions(
                     use_threads=False,
                     block_size=len(block) + 2,
@@ -79,6 +83,14 @@ class TextSource:
                 skipped = 0
                 batch = {field: rows[column].combine_chunks() for field, column in used.items()}
                 yield self._without_headers(batch, columns)
+
+    def _skip(self, block: bytes, row: pyarrow.csv.InvalidRow) -> str:
+        if row.text.startswith("#") or not row.text.strip():
+            return "skip"
+        if self.uneven is None or block.endswith(row.text.encode()):  # The file is cut short.
+            return "error"
+        self.uneven[row.actual_columns] += 1
+        return "skip"
 
     def _width(self) -> int:
         """Rows may end in empty fields that the header lacks."""
@@ -118,14 +130,24 @@ class FrameSource:
             yield {f: _array(rows.iloc[:, self.header.index(name)]) for f, name in columns.items()}
 
 
+Source = TextSource | FrameSource
+
+
+def first_texts(source: Source, name: str) -> pa.Array:
+    return as_text(next(tolerant(source).batches({"id": name}), {}).get("id", pa.array([])))
+
+
+def tolerant(source: Source, uneven: Counter[int] | None = None) -> Source:
+    """Return the source, set to pass over rows of another width."""
+    if isinstance(source, FrameSource):
+        return source
+    return replace(source, uneven=Counter() if uneven is None else uneven)
+
+
 def _array(values: pd.Series) -> pa.Array:
     if pd.api.types.is_numeric_dtype(values):
         return pa.array(values, from_pandas=True)
     return pa.array(values.astype(str).mask(values.isna(), "").to_numpy(object), pa.string())
-
-
-def _skip_comment(row: pyarrow.csv.InvalidRow) -> str:
-    return "skip" if row.text.startswith("#") or not row.text.strip() else "error"
 
 
 def _unpadded(block: bytes) -> bytes:
