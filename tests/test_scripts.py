@@ -45,6 +45,10 @@ CHECKED = {
     "context_power": {"beta / truth": (0.3, 1.7), "95% intervals that cover": (66, 100)},
     "context_real_cells": {"eQTL: mean": NULL, "found": (50, 100)},
     "cell_states": {"of them, not `state`": (0, 0)},
+    "colocalisation": {
+        ("one signal", "shared: found"): (66, 100),
+        ("two signals, z 8 and 14", "shared: found"): (33, 100),
+    },
     "fine_mapping": {"unrelated": (75, 100)},
     "coexpression_nulls": {"gene's eQTL": (0, 20), "partner's eQTL": NULL, "dispersion": (0, 20)},
     "coexpression_power": {"beta / effect": (0.7, 1.3), "varqtl": (25, 100)},
@@ -73,6 +77,7 @@ MEASURED = {
     "fit_growth": {"donors": (20, 20), "× the first": (1, 1)},
     "fit_peers": {"of 3 fits, at the optimum": (100, 100), "failed": (0, 0)},
     "fit_speed": {"zeros": (5, 30), ("droplet, 50 donors × 200 cells", "zeros"): (85, 97)},
+    "gwas_speed": {"rows": (20_000, 20_000), "peak MiB": (50, 500)},
     "relatives": {"memory": (0.05, 1)},
     "report_size": {"rows of the tables": (900, 2000), "MB": (0.3, 2)},
     "scale": {"peak GiB": (0.05, 1)},

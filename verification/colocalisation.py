@@ -20,13 +20,15 @@ from verification.geuvadis import Genomes, haplotypes
 WINDOW, SPACING, SPLITS = 100_000, 210_000, 3
 # Two signals are apart below the first r². Above the second, two variants pass for one.
 APART, ALIKE = 0.3, 0.9
+_ERRORS = ("effect_allele_frequency", "odds_ratio", "standard_error")
+JOINT = "one signal, and weak QTLs in four groups"
 
 
 class Design(NamedTuple):
     scores: tuple[float, ...]  # of the causal variants, the shared one first
     stronger: str = "apart"  # how the stronger signal's variant is chosen
     founders: int = 0  # if any, the GWAS's people are mosaics of so many haplotypes
-    frequencies: bool = True
+    lacks: tuple[str, ...] = ()
     kept: float = 1
     partial: float = 0  # the share of variants that have 40% of the sample
 
@@ -39,9 +41,11 @@ DESIGNS = {
     "z 8 and 14, at any r²": Design((8, 14), "any"),
     "one signal, a fifth of the variants": Design((9,), kept=0.2),
     "one signal, a third in 40% of the sample": Design((9,), partial=1 / 3),
+    "two signals, a fifth of the variants": Design((8, 14), kept=0.2),
     "another population, one signal": Design((9,), founders=20),
     "another population, two signals": Design((8, 14), founders=20),
-    "the same, without frequencies": Design((8, 14), founders=20, frequencies=False),
+    "the same, without frequencies": Design((8, 14), founders=20, lacks=_ERRORS[:1]),
+    "the same, with z and n alone": Design((8, 14), founders=20, lacks=_ERRORS),
 }
 
 
@@ -58,9 +62,9 @@ def _mosaics(people, positions, founders, rng):
     return pool[sources, np.arange(len(positions))].reshape(2, 300, -1).sum(axis=0).T
 
 
-def _scan(genomes, folder, settings, rng):
-    """Return the results, and each window's rows and causal variants."""
-    positions, windows, genes = genomes.variants["position"].to_numpy(), {}, []
+def _windows(genomes, rng):
+    """Return each window's rows and causal variants."""
+    positions, windows = genomes.variants["position"].to_numpy(), {}
     for tss in range(positions[0] + WINDOW, positions[-1], SPACING):
         rows = np.flatnonzero((np.abs(positions - tss) <= WINDOW) & genomes.common)
         if len(rows) < 50:
@@ -69,14 +73,24 @@ def _scan(genomes, folder, settings, rng):
         causal = {"shared": order[0], "distinct": order[1], "any": order[2]}
         causal["apart"] = order[2:][np.argmax((units[order[2:]] @ units[order[0]]) ** 2 < APART)]
         windows[tss] = rows, causal
-        for kind in ("shared", "distinct"):
-            values = rng.uniform(6, 12) * units[causal[kind]] + rng.standard_normal(units.shape[1])
-            genes.append(["22", tss - 1, tss, f"{kind}_{tss}", *values])
-    table = pd.DataFrame(genes, columns=["#chr", "start", "end", "id", *genomes.donors])
-    table.to_csv(folder / "p.bed", sep="\t", index=False)
-    inputs = {"phenotypes": folder / "p.bed", "genotypes": genomes.write(folder / "g.vcf.gz")}
-    options = {"window": WINDOW, "permutations": 100, "finemap": True, "no_report": True}
-    return varqtl.map(**inputs, **options, out=folder / "out", threads=settings.threads), windows
+    return windows
+
+
+def _scan(genomes, windows, groups, scores, folder, settings, rng):
+    """Give each window two genes, whose z in each group lies within `scores`."""
+    for group in groups:
+        genes = [
+            ["22", tss - 1, tss, f"{kind}_{tss}", *(rng.uniform(*scores) * unit + noise)]
+            for tss, (rows, causal) in windows.items()
+            for kind in ("shared", "distinct")
+            for unit in _units(genomes.dosages[rows[[causal[kind]]]])
+            for noise in [rng.standard_normal(len(unit))]
+        ]
+        table = pd.DataFrame(genes, columns=["#chr", "start", "end", "id", *genomes.donors])
+        table.to_csv(folder / f"{group}.bed", sep="\t", index=False)
+    inputs = {"phenotypes": [folder / f"{g}.bed" for g in groups], "genotypes": folder / "g.vcf.gz"}
+    options = {"window": WINDOW, "permutations": 100, "finemap": True, "no_report": True, "pcs": 0}
+    return varqtl.map(**inputs, **options, out=folder / groups, threads=settings.threads)
 
 
 def _gwas(design, genomes, others, windows, rng):
@@ -103,7 +117,8 @@ def _gwas(design, genomes, others, windows, rng):
         own = _units(genomes.dosages[rows[[causal["distinct"], *causes]]])
         linkage[f"distinct_{tss}"] = ((own[1:] @ own[0]) ** 2).max()
     table = pd.concat(frames)
-    return table if design.frequencies else table.drop(columns="effect_allele_frequency"), linkage
+    table["z"] = np.log(table["odds_ratio"]) / table["standard_error"]
+    return table.drop(columns=list(design.lacks)), linkage
 
 
 def _plain(rows):
@@ -120,16 +135,26 @@ def _split(settings, number, folder):
     positions, people = haplotypes(settings.data, 900 if settings.tiny else None)
     ours, others = np.array_split(people[rng.permutation(len(people))], 2)
     genomes = Genomes.of(np.full(len(positions), "22"), positions, ours, 1, rng)
-    results, windows = _scan(genomes, folder, settings, rng)
+    genomes.write(folder / "g.vcf.gz")
+    windows = _windows(genomes, rng)
+    results = _scan(genomes, windows, "a", (6, 12), folder, settings, rng)
     drawn = {name: _gwas(own, genomes, others, windows, rng) for name, own in DESIGNS.items()}
     varqtl.coloc(results, gwas={n: own[0] for n, own in drawn.items()}, threads=settings.threads)
     pairs = results.coloc.query("credible_set == 1")
-    pips = results.pips().query("gene_id in @pairs.gene_id")
+    pips = results.pips().query("gene_id in @pairs.gene_id")[["gene_id", "position", "log_bfs"]]
     for name, (_, linkage) in drawn.items():
         both = pips.merge(results.gwas(name), how="left")
         plain = {gene: _plain(own) for gene, own in both.groupby("gene_id")}
         own = pairs[pairs["gwas"] == name]
         yield own.assign(plain=own["gene_id"].map(plain), r2=own["gene_id"].map(linkage))
+    if number == 0:
+        table, linkage = drawn["one signal"]
+        results = _scan(genomes, windows, "bcde", (3, 6), folder, settings, rng)
+        varqtl.coloc(results, gwas=table, threads=settings.threads)
+        own = results.joint_coloc.query("signal == 1").set_index("gene_id")
+        own = own.reindex(results.scan.genes["gene_id"]).assign(gwas=JOINT)
+        plain = results.coloc.groupby("gene_id")["pp_h4"].max()
+        yield own.assign(plain=plain, r2=own.index.map(linkage)).reset_index()
 
 
 def check(settings):
@@ -159,7 +184,7 @@ def check(settings):
                 "all distinct": shown["all"],
             }
         )
-    one, two, *_, fifth, _, foreign_one, foreign_two, unmarked = rates.values()
+    one, two, _, _, _, fifth, _, _, foreign_one, *foreign_two, joint = rates.values()
     holds = [
         two["found"][0] >= 0.75,
         one["found"][0] >= one["found"][1] - 0.01,
@@ -167,7 +192,8 @@ def check(settings):
         fifth["verdict"][0] >= 0.7,
         fifth["false"][0] <= one["false"][1] + 0.01,
         foreign_one["false"][0] <= foreign_one["false"][1] + 0.01,
-        max(foreign_two["false"][0], unmarked["false"][0]) <= two["false"][0] + 0.01,
-        all(each["false"][0] <= 0.08 for each in rates.values()),
+        all(each["false"][0] <= two["false"][0] + 0.01 for each in foreign_two),
+        joint["found"][0] >= joint["found"][1],
+        all(each["all"][0] <= 0.08 for each in rates.values()),
     ]
     return Finding(rows, all(holds))

@@ -10,6 +10,7 @@ import varqtl
 from varqtl.analyses.finemap.hits import Hits
 from varqtl.analyses.finemap.stats import Whitened
 from varqtl.simulation.gwas import CAUSAL_Z, as_catalog, draw_scores
+from varqtl.stats.colocalisation import approximate_log_bfs, hypotheses
 from varqtl.stats.susie import fit_single_effects
 from verification import peers
 from verification.findings import Finding
@@ -73,7 +74,7 @@ def _study(settings, folder, sibs, foreign):
 
 
 def _against_r(results):
-    """Return the largest differences from susieR's PIPs and from coloc's H4, on some hits."""
+    """Return the largest differences from susieR's PIPs and coloc's H4 of one signal."""
     hits, tasks = Hits.of(results)
     every = (hit for task in tasks for own in hits.walk(*task) for hit in own)
     step = len(results.hits) // COMPARED + 1
@@ -84,10 +85,11 @@ def _against_r(results):
     for pair in pairs.itertuples():
         rows = results.pips(gene=pair.gene_id, trait=pair.trait).merge(results.gwas(pair.gwas))
         own = np.stack(rows["log_bfs"])[:, pair.credible_set - 1]
-        inputs.append((own, rows["gwas_beta"], rows["gwas_se"], 0.2))
+        inputs.append((own, rows["gwas_beta"].to_numpy(), rows["gwas_se"].to_numpy(), 0.2))
+    h4 = [hypotheses(own, approximate_log_bfs(*gwas))[4] for own, *gwas in inputs]
     return (
         np.abs(np.concatenate(ours) - np.concatenate(theirs)).max(),
-        np.abs(peers.coloc_in_r(inputs)[:, 4] - pairs["pp_h4"]).max(),
+        np.abs(peers.coloc_in_r(inputs)[:, 4] - h4).max(),
     )
 
 

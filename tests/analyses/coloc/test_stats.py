@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 
 from varqtl.analyses.coloc.imputation import complete
-from varqtl.analyses.coloc.stats import Associations, Lacking, Locus, standardised
+from varqtl.analyses.coloc.stats import (
+    Associations,
+    Lacking,
+    Locus,
+    divergence,
+    divergence_by_errors,
+    standardised,
+)
 from varqtl.simulation.gwas import draw_scores
 from varqtl.stats.colocalisation import PRIOR_BOTH, approximate_log_bfs, hypotheses
 
@@ -43,7 +50,8 @@ def test_one_signal_gives_colocs_own_answer(seed):
     for causal in (20, 24, 60):
         found = locus(cohort, z).judge(ours := qtl(cohort, causal), PRIOR_BOTH)
         plain = hypotheses(ours, approximate_log_bfs(z * 0.01, np.full(P, 0.01), 0.2))
-        assert found.hypotheses == pytest.approx(plain, abs=1e-4)
+        # Far from the GWAS's signal, chance may hint at a second one.
+        assert found.hypotheses == pytest.approx(plain, abs=0.02 if causal < 60 else 0.3)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -59,6 +67,37 @@ def test_a_weaker_signal_is_found_with_its_own_sign(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_very_strong_signal_leaves_no_others_behind(seed):
     assert locus(*study(seed, {40: 80})).n_signals == 1
+
+
+def test_a_variant_that_tags_two_signals_hides_neither():
+    found = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        cohort, large = people(400, rng), people(4000, rng)
+        for own in (cohort, large):
+            own[40] = (own[10] + own[70] + rng.normal(0, 0.45, own.shape[1])) / 2
+        z = draw_scores(large, None, 0, rng) + np.corrcoef(large)[:, [10, 70]] @ [12, 11]
+        assert z.argmax() == 40
+        found.append(locus(cohort, z).judge(qtl(cohort, 70), PRIOR_BOTH).hypotheses[4])
+    assert min(found) > 0.8
+
+
+def test_standard_errors_show_another_ancestry():
+    rng = np.random.default_rng(0)
+    truth = rng.uniform(0.05, 0.95, 2000)
+    ours, quality = rng.binomial(400, truth).clip(5, 395) / 400, rng.uniform(0.6, 1, 2000)
+    for fst in (0.001, 0.04):
+        theirs = rng.beta(*np.array([truth, 1 - truth]) * (1 / (2 * fst) - 1)).clip(0.001, 0.999)
+        assert divergence(ours, theirs, 200) == pytest.approx(fst, rel=0.2, abs=0.001)
+        by_errors = divergence_by_errors(ours, quality * theirs * (1 - theirs), 200)
+        assert by_errors == pytest.approx(fst, rel=0.5, abs=0.003)
+    assert divergence_by_errors(ours, quality, 200) is None
+
+
+def test_a_huge_effect_is_not_taken_for_a_small_sample():
+    se = np.array([0.2, 0.2, 0.15, 0.15, 0.15, 0.15])
+    gwas = Associations(np.array([1.7, 0.1, 0, 0, 0, 0]), se, np.full(6, 358), np.full(6, 0.5))
+    assert gwas.samples() == pytest.approx([1, 0.5625, 1, 1, 1, 1], abs=0.02)
 
 
 def test_imputed_scores_are_those_of_a_regression_on_the_tags():

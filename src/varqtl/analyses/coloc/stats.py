@@ -58,6 +58,8 @@ class Associations(NamedTuple):
         """Return the sample sizes. If the file gives one for all, errors show who falls short."""
         with np.errstate(all="ignore"):
             implied = 1 / (self.se**2 * self.frequencies * (1 - self.frequencies))
+            # A huge odds ratio widens its own error.
+            implied *= 1 + 4 * np.nan_to_num((self.beta / self.se) ** 2 / self.sizes)
         known = np.isfinite(implied)
         if len(np.unique(self.sizes[self.sizes > 0])) > 1 or not known.any():
             return self.sizes

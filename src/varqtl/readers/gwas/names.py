@@ -144,6 +144,5 @@ class Columns(dict[str, str]):
                 other = " If these are many genes' eQTLs, give them to `varqtl replicate`."
                 raise InputError(
                     f"{source}: has no column {wanted}; its columns are {examples(header, 20)}. "
-                    "Give the summary statistics as they were written, or add or rename the "
-                    f"column.{other * ('gene' in self)}"
+                    f"Add that column, or rename the one that holds it.{other * ('gene' in self)}"
                 )
