@@ -115,7 +115,7 @@ def _marker(number: Any) -> str:
 def _draw(ax: Axes, rows: pd.DataFrame, heights: pd.Series, gid: str) -> None:
     x, rest = rows["position"] / 1e6, rows["credible_set"].isna()
     ax.scatter(x[rest], heights[rest], 12, rows["r2"][rest], lw=0, gid=gid, **_BY_LINKAGE)
-    edge = _BY_LINKAGE | {"lw": 0.6, "edgecolors": style.INK, "gid": f"{gid}-set"}
+    edge: dict[str, Any] = _BY_LINKAGE | {"lw": 0.6, "edgecolors": style.INK, "gid": f"{gid}-set"}
     for number, own in rows.groupby("credible_set"):
         sizes = 22 + 50 * own["pip"]
         ax.scatter(
@@ -146,7 +146,7 @@ def _draw_genes(ax: Axes, genes: pd.DataFrame, rows: pd.DataFrame) -> float:
             ax.plot(
                 x, y, {"+": ">", "-": "<"}.get(gene.strand, "|"), ms=5, color=colour, gid="gene"
             )
-            where = {
+            where: dict[str, Any] = {
                 "ha": "left" if way > 0 else "right",
                 "va": "center",
                 "fontsize": style.SMALL - 1,

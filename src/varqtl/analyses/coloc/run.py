@@ -29,7 +29,7 @@ from varqtl.readers.gwas import SITE, Chain
 from varqtl.results import Results
 from varqtl.scan.opened import Scan
 from varqtl.stats.colocalisation import LIKELY
-from varqtl.stats.traits.kinds import MEAN, VARIANCE
+from varqtl.stats.traits.kinds import VARIANCE
 from varqtl.wording import counted
 
 _LOCUS = 500_000  # Shared variants that are closer than this are one locus.
@@ -176,9 +176,9 @@ def _tally(rows: pd.DataFrame) -> dict[str, Any]:
         seen |= new
     shared = rows[kinds["share_a_variant"]].sort_values("pp_h4", ascending=False, kind="stable")
     steps = shared.sort_values("position").groupby("chromosome")["position"].diff()
-    # Any eQTL moves the variance too.
-    eqtls = shared["gene_id"][shared["trait"] == MEAN.name]
-    own = shared[(shared["trait"] != VARIANCE.name) | ~shared["gene_id"].isin(eqtls)]
+    # A QTL of the mean or the dispersion moves the variance too.
+    other = shared["trait"] != VARIANCE.name
+    own = shared[other | ~shared["gene_id"].isin(shared["gene_id"][other])]
     first = shared.drop_duplicates("gene_id")
     statuses = rows["status"][kinds["with_no_verdict"]]
     return {

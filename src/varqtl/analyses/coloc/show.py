@@ -41,10 +41,10 @@ def findings(gwas: Record) -> Iterator[str]:
     where = f", at {loci:,} {'locus' if loci == 1 else 'loci'}: {', '.join(gwas['first'])}"
     yield (
         f"{gwas['name']} shares a variant with {n:,} of {counted(total, 'gene')} (pp_h4 over "
-        f"{LIKELY}){where * (n > 0)}{', ...' if n > len(gwas['first']) else '.'}"
+        f"{LIKELY}){where * (n > 0)}{' and others' * (n > len(gwas['first']))}."
     )
     if len(gwas["by_trait"]) > 1 or "variance" in gwas["by_trait"]:
-        yield f"By trait, without the variance of an eQTL: {tally(gwas['by_trait'])}."
+        yield f"By trait, with variance only where it is alone: {tally(gwas['by_trait'])}."
     if gwas["weaker"]:
         yield f"For {gwas['weaker']:,}, it is not the GWAS's strongest signal in the window."
     if others := tally(genes):

@@ -104,8 +104,8 @@ def _signal(
 
 def _given(scores: Scores, leads: list[int], with_rivals: bool = False) -> _Given:
     n, z = scores.units.shape[1], scores.z
-    left = error = np.ones(len(z))
-    misfit = np.nan
+    left: FloatArray = np.ones(len(z))
+    error, misfit = left, np.nan
     if leads:
         residuals, left, _, inverse = _residuals(scores, leads)
         explained = z[leads] @ inverse @ z[leads]

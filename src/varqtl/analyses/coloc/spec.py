@@ -127,5 +127,5 @@ COLOCALISE = Analysis(
     (COLOC, JOINT_COLOC),
     command="coloc",
     needs=(FINEMAP,),
-    edition=2,
+    edition=3,
 )

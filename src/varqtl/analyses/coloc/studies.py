@@ -47,7 +47,7 @@ def add(
     opened = {}
     for name, source, prior_sd in _named(sources, paths_of(prior_sds)):
         file = open_gwas(source, numbering, chain, f"The data frame {name!r}")
-        new = {"path": None, "given_sd": prior_sd, "chain": None, "series": None}
+        new: Given = {"path": None, "given_sd": prior_sd, "chain": None, "series": None}
         if isinstance(source, pd.DataFrame):
             labels = (
                 [name]

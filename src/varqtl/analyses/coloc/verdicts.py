@@ -131,7 +131,7 @@ def _sets(
 ) -> Iterator[tuple[dict[str, Any], IntArray, FloatArray]]:
     """Yield the labels, rows and ln BF of each set of a hit. A joint one has no group."""
     labels = {name: columns[name][hit[0]] for name in _OF_A_HIT}
-    for number, log_bfs in enumerate(np.stack(columns["log_bfs"][hit]).T, 1):
+    for number, log_bfs in enumerate(np.stack(list(columns["log_bfs"][hit])).T, 1):
         if pd.notna(labels["group"]):
             yield labels | {"credible_set": number}, hit, log_bfs
         elif signal := signals.get((labels["gene_id"], labels["trait"], number)):
