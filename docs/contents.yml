@@ -12,7 +12,10 @@ subtrees:
       - file: docs/joint
       - file: docs/contexts
       - file: docs/fine-mapping
+      - file: docs/colocalisation
       - file: docs/trans
+      - file: docs/co-expression
+      - file: docs/abundance
       - file: docs/compare
       - file: docs/power
   - caption: Results
