@@ -12,7 +12,7 @@ from varqtl.simulation.expression import draw_counts
 from verification.cohorts import PLAIN, cohorts, fitted
 from verification.findings import Finding, is_calibrated, rates
 
-NEIGHBOURS, INDUCED, CELLS, REPEATS = 60, 30, 20, 2
+INDUCED, CELLS, REPEATS = 30, 20, 4
 # The first gene's share of the library, its eQTL in each condition, and the other genes' response.
 CASES = {
     "an eQTL in 10% of the library": (0.1, (0.5, 0.5), False),
@@ -26,7 +26,8 @@ def shifted(cohort, share, effects, responds, rng):
     """Give the first gene's neighbours its variant, and all donors cells in two conditions."""
     genes, donors = cohort.dosages.shape
     dosages = cohort.dosages.copy()
-    dosages[: NEIGHBOURS + 1] = dosages[0]
+    neighbours = genes // 2
+    dosages[: neighbours + 1] = dosages[0]
     unit = np.repeat(np.arange(2 * donors), CELLS)
     donor, treated = np.divmod(np.arange(2 * donors), 2)
     dosage = (dosages[0] - dosages[0].mean())[donor]
@@ -35,7 +36,7 @@ def shifted(cohort, share, effects, responds, rng):
     means[0] *= np.exp(np.take(effects, treated) * dosage)
     if responds:
         means[-INDUCED:] *= (0.15 / 0.85 * (genes / INDUCED - 1)) ** treated
-        means[1 : NEIGHBOURS + 1] *= np.exp(np.outer(rng.choice([-0.5, 0.5], NEIGHBOURS), dosage))
+        means[1 : neighbours + 1] *= np.exp(np.outer(rng.choice([-0.5, 0.5], neighbours), dosage))
     sizes, spread = rng.lognormal(0, 0.4, len(unit)), np.full(2 * donors, 0.4)
     counts = np.array([draw_counts(sizes, unit, each, spread, "gamma", rng) for each in means]).T
     obs = pd.DataFrame(
@@ -59,8 +60,10 @@ def check(settings):
         for _ in range(1 if settings.tiny else REPEATS):
             cohort, cells = shifted(next(source), *CASES[name], rng)
             with fitted(cohort, settings, cells, model="nb") as study:
-                results = study.scan(traits="mean", context="condition", fdr=0)
-                near = list(cohort.genes["gene_id"][1 : NEIGHBOURS + 1])
+                # So many copies of one variant would pass for ancestry, and be adjusted away.
+                options = {"kinship": "none", "fdr": 0, "permutations": 10}
+                results = study.scan(traits="mean", context="condition", **options)
+                near = list(cohort.genes["gene_id"][1 : len(cohort.genes) // 2 + 1])
                 for found, table in ((main, results.qtls), (interactions, results.interactions)):
                     found += list(table.set_index("gene_id")["pvalue"][near])
         nulls = {"interaction": interactions} | ({} if CASES[name][2] else {"eQTL": main})

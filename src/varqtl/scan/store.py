@@ -7,6 +7,7 @@ nothing downstream depends on the order of the input.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from varqtl.sparse import GeneCounts
 from varqtl.stats.model import Confounder, Design, build_design
 from varqtl.stats.traits.expression import Expression
 from varqtl.stats.traits.foreign import Foreign
+from varqtl.stats.traits.library import Library
 
 CONFOUNDER_PREFIX = "confounder:"
 EFFECTS = "confounders.parquet"
@@ -142,6 +144,18 @@ class Store(FolderView):
         """Whether each size factor counts its cell's molecules, those of the stored genes too."""
         return bool(self.table("cells", ["is_total"])["is_total"].all())
 
+    @property
+    def library_file(self) -> Path:
+        return self.path / "store" / "library.parquet"
+
+    @cached_property
+    def libraries(self) -> dict[str, Library]:
+        """Each group's totals with its most abundant genes capped, if any group has such genes."""
+        if not self.library_file.exists():
+            return {}
+        columns = pq.read_table(self.library_file, columns=list(Library._fields)).columns
+        return {g.name: Library(*(c.to_numpy()[g.cells] for c in columns)) for g in self.groups}
+
     def expression(
         self,
         partition: int,
@@ -159,7 +173,7 @@ class Store(FolderView):
             in_totals = own if self.sizes_are_totals else None
             design, model = self.designs[group.name], self.options["model"]
             foreign = pool.within(group.cells)._replace(doublets=doublets) if pool else None
-            known = effects, model, in_totals, foreign
+            known = effects, model, in_totals, foreign, self.libraries.get(group.name)
             yield Expression(own, design, group.usable, *known, every_donor=self.every_donor)
 
     def group(self, name: str) -> Group:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import varqtl
-from varqtl.reporting.page import methods
+from varqtl.analyses.compare.show import methods
 from verification.composition import responding
 from verification.conditions import compared, simulated
 
@@ -23,7 +23,7 @@ def test_induced_genes_do_not_make_the_others_fall(tmp_path):
         np.exp(shift), 0.04
     )
     assert "scaled" in results.summary()
-    assert "biweight" in methods({"compare": results.record["compare"]})
+    assert "biweight" in " ".join(methods(results.record["compare"]))
 
     plain = compared(cells, traits="mean", no_scaling=True).query("kind == 'same'")
     assert plain["beta"].mean() == pytest.approx(shift, abs=0.04)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import varqtl
-from varqtl.reporting.page import methods
+from varqtl.analyses.compare.show import methods
 from verification.conditions import compared
 from verification.own_pools import pooled
 
@@ -21,7 +21,7 @@ def test_pools_are_the_replicates_whether_found_or_named(design, tmp_path):
     cells = study(design)
     found = varqtl.compare(cells, out=tmp_path, **STUDY)
     assert "levels of pool" in found.summary()
-    assert "levels of pool" in methods({"compare": found.record["compare"]})
+    assert "levels of pool" in " ".join(methods(found.record["compare"]))
     assert (found.comparison["pvalue"] <= 0.05).mean() < 0.09
     cells.obs = cells.obs.rename(columns={"pool": "tube"})
     named = compared(cells, traits="mean", confounders="tube")

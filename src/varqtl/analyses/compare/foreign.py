@@ -1,12 +1,14 @@
-"""What it can do to a gene that one condition's droplets hold more foreign RNA than the other's.
+"""What foreign RNA can do to a gene, where it differs between the conditions in amount or in kind.
 
-It moves all genes at once, each by an amount that is known but for one factor. So the genes
-together show that factor, and conditions with equal shares lose nothing by the allowance.
+A larger share moves all genes at once, each by an amount that is known but for one factor. So the
+genes together show that factor, and conditions with equal shares lose nothing by the allowance.
 
 More ambient RNA lowers every gene's variance and dispersion, and raises the mean of other cell
 types' markers. More doublets raise the dispersion. The factor is estimated by least absolute
 deviations and raised by a quarter, to at most twice the share of foreign RNA. With under 20 tested
 genes, the whole share is allowed for in both directions.
+
+A gene that responds in other groups also brings that response along, by any share up to the whole.
 """
 
 import numpy as np
@@ -15,6 +17,7 @@ from varqtl.arrays import FloatArray
 from varqtl.stats.regression.interval import opened
 from varqtl.stats.traits.foreign import Foreign
 from varqtl.stats.traits.kinds import DISPERSION, MEAN, Trait
+from varqtl.stats.traits.leakage import MISLABELLED, leak_fields
 
 FEWEST_GENES = 20
 # The share is an average over the conditions, so one of them may hold twice as much.
@@ -34,6 +37,29 @@ def foreign_parts(foreign: Foreign, molecules: FloatArray, sizes: FloatArray) ->
     f = foreign.moments[0] / rate
     second = np.maximum(foreign.moments[1] / rate**2, f * f) - 2 * f + 1
     return np.column_stack([np.full(len(f), share), np.minimum(share * f, 1), share * second])
+
+
+def leaks_by_condition(
+    molecules: FloatArray, exposures: FloatArray, share: float, group: int
+) -> FloatArray:
+    """Return (genes, sources, 2): what other groups could add to a group's mean in each condition.
+
+    The `molecules` are (genes, groups, 2), and the `exposures` their sums of size factors.
+    """
+    groups, sides = np.indices(exposures.shape).reshape(2, -1)
+    by_unit = molecules.reshape(len(molecules), -1)
+    ambient, *cells = leak_fields(by_unit, exposures.ravel(), sides, groups, share).values()
+    return np.stack([ambient, *(MISLABELLED * each for each in cells)], axis=1)[
+        ..., groups == group
+    ]
+
+
+def leaked_differences(leaks: FloatArray) -> FloatArray:
+    """Return (sources, genes): the differences in ln mean that the whole `leaks` would make."""
+    # A leak cannot have brought more than there is.
+    leaks = leaks / np.maximum(leaks.mean(axis=2, keepdims=True), 1)
+    logs = np.log(np.maximum(1 + leaks - leaks.mean(axis=2, keepdims=True), 1e-6))
+    return (logs[..., 1] - logs[..., 0]).T
 
 
 def unequal_shares(

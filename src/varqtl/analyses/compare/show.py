@@ -18,7 +18,13 @@ def account(step: Record) -> Iterator[str]:
     yield from notes(step)
     yield from dropped_donors(step["dropped"]["donors"])
     yield from untested(step, COMPARISON.file)
-    yield from paragraph(foreign_summary(step))
+    yield from paragraph([*foreign_summary(step), *_leaks(step)])
+
+
+def _leaks(step: Record) -> Iterator[str]:
+    allowed = step["contamination"] if step["edition"] > 2 else {"share": 0}
+    if allowed["share"] and not allowed["one_group"] and "mean" in step["options"]["traits"]:
+        yield "Differences in mean were counted only beyond what other groups' RNA could bring."
 
 
 def summary(step: Record) -> Iterator[str]:
@@ -55,6 +61,7 @@ def methods(step: Record) -> Iterator[str]:
     yield from foreign_methods(step)
     if step["edition"] > 2 and step["contamination"]["share"]:
         yield "The conditions were allowed to differ in their shares of ambient RNA and doublets."
+    yield from _leaks(step)
     if any(each["paired_donors"] for each in step["comparisons"]):
         yield "Donors seen in both conditions were paired."
     yield "Residual variances were moderated across genes, where enough genes were tested."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from varqtl.analyses.compare.foreign import unequal_shares
+from varqtl.analyses.compare.foreign import leaked_differences, unequal_shares
 from varqtl.analyses.compare.moderation import moderate
 from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.stats.regression.contrasts import Contrast, estimate_differences
@@ -56,11 +56,13 @@ def compare_genes(
     n_cells: IntArray,
     shared_errors: FloatArray,
     foreign_parts: FloatArray | None = None,
+    leaks: FloatArray | None = None,
 ) -> tuple[np.ndarray, IntArray, Tests]:
     """Return each gene's status, and the genes that could be tested with their tests.
 
     `shared_errors` is the L of `DonorCovariance`, for the units of `records` (genes, units).
-    With `foreign_parts`, the conditions may differ in their shares of foreign RNA.
+    With `foreign_parts`, the conditions may differ in their shares of foreign RNA. With `leaks`,
+    a difference in mean may be that of other groups.
     """
     treated, known = contrast.treated, np.isfinite(records[trait.name])
     status = np.where(records["molecules"].any(axis=1), "too_few_molecules", "not_expressed")
@@ -82,6 +84,8 @@ def compare_genes(
         rest = plain.beta - np.clip(plain.beta, *null)
         level = np.maximum(_level(values, noise), 0)
         null += span_of(unequal_shares(trait, foreign_parts[genes], level, rest, plain.se))
+    if leaks is not None and trait == MEAN:
+        null += span_of(leaked_differences(leaks[genes]))
     t = np.abs(plain.beta - np.clip(plain.beta, *null)) / plain.se
     pvalues = np.maximum(2 * special.stdtr(plain.dof, -t), SMALLEST)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from varqtl.analyses.compare.composition import unit_scales
-from varqtl.analyses.compare.foreign import foreign_parts
+from varqtl.analyses.compare.foreign import foreign_parts, leaks_by_condition
 from varqtl.analyses.compare.plan import Comparison
 from varqtl.analyses.compare.stats import compare_genes
 from varqtl.arrays import BoolArray, FloatArray, IntArray
@@ -38,7 +39,8 @@ def write_partition(
     arrays: dict[str, Any] = {}
     expression = store.expression(partition, contamination=share)
     foreign = cache(partial(_foreign_of, store, partition, share))
-    for group, cells in zip(store.groups, expression, strict=True):
+    sums = cache(partial(_sums_by_group, store, partition))
+    for number, (group, cells) in enumerate(zip(store.groups, expression, strict=True)):
         for index, each in enumerate(comparisons):
             if each.group != group.name or not each.contrast:
                 continue
@@ -50,6 +52,10 @@ def write_partition(
                 sizes = store.size_factors[group.cells][np.repeat(compared, np.diff(group.offsets))]
                 molecules = counts["molecules"].sum(axis=1, dtype=float)
                 arrays[f"{index}.foreign"] = foreign_parts(foreign(conditions), molecules, sizes)
+                if len(store.groups) > 1:
+                    (reference,) = conditions - {each.level}
+                    both = sums(reference, each.level)
+                    arrays[f"{index}.leaks"] = leaks_by_condition(*both, share, number)
     with atomic(parts.part(partition, SUFFIX)) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
 
@@ -60,6 +66,19 @@ def _foreign_of(store: Store, partition: int, share: float, conditions: frozense
     counts = store.counts(partition)
     counts = counts.with_counts(counts.counts * kept[counts.cells])
     return Foreign.of(share, counts, store.size_factors[kept])
+
+
+def _sums_by_group(store: Store, partition: int, *sides: str) -> tuple[FloatArray, FloatArray]:
+    """Return the molecules (genes, groups, conditions), and the sums of size factors."""
+    units, (indptr, cells, counts) = store.units, store.counts(partition)
+    side = pd.Index(sides).get_indexer(units["condition"])
+    n = 2 * len(store.groups)
+    codes = np.where(side < 0, n, 2 * pd.factorize(units["group"])[0] + side)
+    codes = np.repeat(codes, units["n_cells"])
+    genes = (slice(*bounds) for bounds in pairwise(indptr))
+    molecules = np.array([np.bincount(codes[cells[own]], counts[own], n)[:n] for own in genes])
+    sizes = np.bincount(codes, store.size_factors, n)[:n]
+    return molecules.reshape(len(molecules), -1, 2), sizes.reshape(-1, 2)
 
 
 def cells_for_spread(offsets: IntArray, comparison: Comparison) -> IntArray:
@@ -87,13 +106,15 @@ def comparison_rows(
     if scaling and _needs_scaling(store, counts, contrast.treated):
         found = unit_scales(contrast, counts)
     scales = np.ones(len(comparison.units)) if found is None else found
+    if (leaks := arrays.get("leaks")) is not None:
+        leaks = leaks / [scales[side].mean() for side in (~contrast.treated, contrast.treated)]
     tests = []
     for trait in (KINDS[name] for name in traits):
         if trait.of_spread:
             records = scaled_spreads(arrays["spread"], scales)
         else:
             records = scaled_means(counts, contrast.treated, scales)
-        own = _test(store, comparison, records, trait, arrays.get("foreign"))
+        own = _test(store, comparison, records, trait, arrays.get("foreign"), leaks)
         tests.append(rows.assign(trait=trait.name).join(own))
     units = {"unit": comparison.units, "scale": np.nan if found is None else found}
     return pd.concat(tests), pd.DataFrame(names | units | {"design": list(contrast.design)})
@@ -115,14 +136,18 @@ def _read(store: Store, parts: Parts, index: int) -> dict[str, Any]:
     blocks: dict[str, list[Any]] = {}
     for partition in range(store.n_partitions):
         with np.load(parts.part(partition, SUFFIX)) as file:
-            for name in ("counts", "spread", "foreign"):
+            for name in ("counts", "spread", "foreign", "leaks"):
                 if f"{index}.{name}" in file:
                     blocks.setdefault(name, []).append(file[f"{index}.{name}"])
     return {name: np.vstack(each) for name, each in blocks.items()}
 
 
 def _test(
-    store: Store, comparison: Comparison, records: Records, trait: Trait, foreign: FloatArray | None
+    store: Store,
+    comparison: Comparison,
+    records: Records,
+    trait: Trait,
+    *foreign: FloatArray | None,
 ) -> pd.DataFrame:
     assert comparison.contrast
     design, units = store.designs[comparison.group], comparison.units
@@ -131,7 +156,7 @@ def _test(
         n_cells = cells_for_spread(design.offsets, comparison)
     shared_errors = design.shared_errors()[units]
     status, genes, tests = compare_genes(
-        comparison.contrast, records, trait, n_cells, shared_errors, foreign
+        comparison.contrast, records, trait, n_cells, shared_errors, *foreign
     )
     found = pd.DataFrame(tests._asdict(), genes).dropna()
     found["qvalue"] = qvalues(found["pvalue"].to_numpy())

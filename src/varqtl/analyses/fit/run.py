@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from varqtl.analyses.fit.library import write_library
 from varqtl.analyses.fit.spec import CONFOUNDERS, FITS
 from varqtl.analyses.fit.store import write_store
 from varqtl.arrays import FloatArray
@@ -40,7 +41,7 @@ def run(options: FitOptions, work: Workspace) -> Facts:
     work.executor.complete(task, range(store.n_partitions), fits.part, label)
     tables.finish_parts(CONFOUNDERS, effects)
     fits.finish()
-    return _facts(cells, store, fits)
+    return _facts(cells, store, fits) | {"capped_genes": write_library(store, fits)}
 
 
 def fit_partition(store: Store, fits: Parts, effects: Parts, partition: int) -> None:

@@ -39,6 +39,11 @@ def methods(step: Record) -> Iterator[str]:
     yield f"The size factor was each cell's {'summed counts' if size in (None, 'sum') else size}."
     if step["sizes_are_totals"]:
         yield "Weighted moments left each gene out of its own size factor."
+    if capped := step.get("capped_genes"):
+        yield (
+            f"In their size factors, each of the {counted(capped, 'gene')} with over 0.5% of a "
+            "group's molecules was weighted down to that share."
+        )
     if step["estimated"] is None:
         names = [f"{name}, if it varied within donors," for name in options["confounders"]]
     else:

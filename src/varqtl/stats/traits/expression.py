@@ -11,6 +11,7 @@ from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.sparse import GeneCounts
 from varqtl.stats.model import Design
 from varqtl.stats.traits.foreign import Foreign
+from varqtl.stats.traits.library import Library, weights_in_totals
 from varqtl.stats.traits.thinning import thin
 
 _LEAST_EFFECT = 0.2
@@ -26,6 +27,7 @@ class Expression:
     # The molecules that the size factors count among a cell's total; None if they are no totals.
     in_totals: GeneCounts | None
     foreign: Foreign | None = None
+    library: Library | None = None
     factors: FloatArray | None = None  # by cell: what else is known to multiply every gene's mean
     every_donor: bool = False  # whether the units that are not `usable` get a mean too
 
@@ -48,6 +50,10 @@ class Expression:
             if self.in_totals is not None:
                 _, cells, molecules = self.in_totals.gene(row)
                 totals = self.design.size_factors[cells]
+                if self.library is not None:
+                    sizes *= self.library.factors
+                    weight = weights_in_totals(molecules.sum(), self.design.size_factors.sum())
+                    molecules = molecules * weight * totals / self.library.totals[cells]
                 sizes[cells] *= np.maximum(totals - molecules, 1) / totals
             yield sizes if self.factors is None else sizes * self.factors
 

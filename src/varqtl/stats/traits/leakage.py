@@ -33,10 +33,7 @@ def leak_fields(
     # A donor without cells of a group shows nothing of it, and is taken for an average one.
     rates = np.where(sizes > 0, counts / np.maximum(sizes, _TINY), averages[..., None])
     others = (counts.sum(axis=1)[:, donors] - molecules) / sizes.sum(axis=0)[donors]
-    fields, ranked = (
-        {_AMBIENT: share * others},
-        np.argsort(-averages, axis=1, kind="stable"),
-    )
+    fields, ranked = {_AMBIENT: share * others}, np.argsort(-averages, axis=1, kind="stable")
     own_rank = np.argsort(ranked, axis=1)[:, groups]
     for rank, name in enumerate(_CELLS[: shape[0] - 1]):
         fields[name] = rates[genes, ranked[genes, rank + (own_rank <= rank)], donors]
