@@ -30,7 +30,7 @@ def _scans(settings, real):
             cells.obs["total_molecules"] = np.ravel(dealt.sum(axis=1))
             cells.X = dealt[:, rng.choice(real.n_vars, cells.n_vars, replace=False)]
         cohort = dataclasses.replace(cohort, dosages=np.tile(dosage, (cells.n_vars, 1)))
-        with fitted(cohort, settings, cells) as study:
+        with fitted(cohort, settings, cells, model="nb") as study:
             yield study.scan(fdr=0).qtls.pivot(index="gene_id", columns="trait", values="p_beta")
 
 

@@ -11,7 +11,7 @@ import scipy.sparse
 
 import varqtl
 from varqtl.seeds import generator
-from varqtl.simulation.expression import draw_counts
+from varqtl.simulation.expression import draw_counts, sparse_column
 from verification.findings import Finding, share
 
 TRAITS = ["mean", "variance", "dispersion"]
@@ -70,8 +70,8 @@ def simulated(
             for bounds, fold in zip((molecules, (0.2, 1.5)), folds[kind], strict=True)
         )
         family = rng.choice(["gamma", "point-gamma", "lognormal"])
-        columns.append(draw_counts(sizes, unit, mean, dispersion, family, rng).astype(np.int32))
-    return _cells(np.column_stack(columns), donor[unit], treated[unit], 5000 * sizes, kinds)
+        columns.append(sparse_column(draw_counts(sizes, unit, mean, dispersion, family, rng)))
+    return _cells(scipy.sparse.hstack(columns), donor[unit], treated[unit], 5000 * sizes, kinds)
 
 
 def thinned(real, design, donors, kinds, rng, depth=1.0):
@@ -91,7 +91,7 @@ def thinned(real, design, donors, kinds, rng, depth=1.0):
 def _cells(counts, donors, treated, sizes, kinds):
     obs = {"donor": donors.astype(str), "condition": np.where(treated, "b", "a"), "total": sizes}
     return anndata.AnnData(
-        scipy.sparse.csr_array(counts),
+        scipy.sparse.csc_array(counts),
         obs=pd.DataFrame(obs, index=np.arange(len(sizes)).astype(str)),
         var=pd.DataFrame(index=[f"{kind}_{number}" for number, kind in enumerate(kinds)]),
     )

@@ -11,6 +11,7 @@ import scipy.sparse
 
 from varqtl.simulation.cohort import simulate_cohort
 from varqtl.simulation.droplets import Droplets
+from varqtl.simulation.expression import sparse_column
 from verification.cohorts import PLAIN, fitted
 
 NUMBER, CONDITION, SEX, AGE, CELL_TYPE = KINDS = ("state", "condition", "sex", "age", "cell_type")
@@ -87,7 +88,7 @@ def context_cohort(design, number=0):
         design.kind: column,
     }
     cells = anndata.AnnData(
-        scipy.sparse.csr_array(counts).T,
+        scipy.sparse.hstack(list(map(sparse_column, counts))),
         obs=pd.DataFrame(obs, index=np.arange(len(donors)).astype(str).astype(object)),
         var=pd.DataFrame(index=cohort.genes["gene_id"].to_numpy(object)),
     )

@@ -18,7 +18,11 @@ def _estimates(study, traits):
         "variance": relative**2 * cohort.dispersions,
         "dispersion": cohort.dispersions,
     }
-    rows = study.scan(traits=traits, fdr=0).nominal().merge(cohort.truth.drop(columns="trait"))
+    rows = (
+        study.scan(traits=traits, fdr=0, permutations=10)
+        .nominal()
+        .merge(cohort.truth.drop(columns="trait"))
+    )
     genes = pd.Index(cohort.genes["gene_id"]).get_indexer(rows["gene_id"])
     variants = pd.Index(cohort.variants["variant"]).get_indexer(rows["variant"])
     slopes = [
@@ -35,7 +39,7 @@ def check(settings):
             design = {f"{planted}_effect": 0.3, "molecules": (molecules,) * 2}
             found = []
             for cohort in enough_cohorts(settings, MODEST, f"{planted}_qtls", **design):
-                with fitted(cohort, settings) as study:
+                with fitted(cohort, settings, model="nb") as study:
                     found.append(_estimates(study, traits))
             for trait, own in pd.concat(found).groupby("trait"):
                 sign = np.sign(own["effect"])

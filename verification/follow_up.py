@@ -15,7 +15,7 @@ def check(settings):
         for cohort in enough_cohorts(
             settings, MODEST, planted, mean_effect=0.6, dispersion_effect=0.5
         ):
-            with fitted(cohort, settings) as study:
+            with fitted(cohort, settings, model="nb") as study:
                 found.append(study.scan(traits="variance,dispersion").hits)
         drivers = pd.concat(found).query("trait == 'variance'")["driver"]
         retests = pd.concat(found).query("trait == 'dispersion'")["p_mean_matched"]

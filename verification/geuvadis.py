@@ -12,7 +12,7 @@ import scipy.sparse
 
 import varqtl
 from varqtl.simulation.droplets import Droplets
-from varqtl.simulation.expression import draw_counts
+from varqtl.simulation.expression import draw_counts, sparse_column
 from varqtl.simulation.families import crossover_chances, dosages_of, sibships
 from varqtl.simulation.files import write_vcf
 
@@ -96,11 +96,11 @@ def fit_cells(genomes, shifts, folder, settings, rng, foreign=None, molecules=(1
         dispersions = rng.uniform(0.3, 0.8) * np.exp(logs["dispersion"])
         counts = draw_counts(depths, donors, means, dispersions, "gamma", rng)
         counts = droplets.fill(counts, rng) if foreign else counts
-        columns.append(scipy.sparse.csc_array(counts.astype(np.int32)[:, None]))
+        columns.append(sparse_column(counts))
     obs = {"donor": np.array(genomes.donors)[donors]}
     obs["total"] = droplets.fill(depths, rng) if foreign else depths
     cells = anndata.AnnData(
-        scipy.sparse.hstack(columns).tocsr(),
+        scipy.sparse.hstack(columns),
         pd.DataFrame(obs, index=pd.Index([f"c{i}" for i in range(len(donors))], dtype=object)),
         pd.DataFrame(index=pd.Index(list(shifts), dtype=object)),
     )

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse
 
 from varqtl.seeds import generator
-from varqtl.simulation.expression import draw_counts
+from varqtl.simulation.expression import draw_counts, sparse_column
 from verification.cohorts import PLAIN, cohorts, fitted
 from verification.findings import Finding, is_calibrated, share
 
@@ -43,10 +43,10 @@ def cells_of(case, cohort, rng):
         means = (MOLECULES * levels[:, None] * np.exp(logs)).ravel()
         y = draw_counts(sizes, types * n + donors, means, np.full(k * n, DISPERSION), "gamma", rng)
         y = y + rng.poisson(case.ambient * np.bincount(donors, y)[donors] / (k * CELLS))
-        columns.append(scipy.sparse.csc_array(y.astype(np.int32)[:, None]))
+        columns.append(sparse_column(y))
     obs = {"donor": cohort.covariates.index[donors], "cell_type": np.array([*"ABC"])[labels]}
     return anndata.AnnData(
-        scipy.sparse.hstack(columns).tocsr(),
+        scipy.sparse.hstack(columns),
         pd.DataFrame(obs | {"total_molecules": depths}, np.arange(len(labels)).astype(str)),
         pd.DataFrame(index=list(cohort.truth["gene_id"])),
     )

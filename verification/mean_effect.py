@@ -10,7 +10,7 @@ from verification.findings import Finding, is_calibrated, rates, save_qq
 def _batches(settings, **design):
     genes = min(500, settings.tests)
     for cohort in cohorts(PLAIN, "mean_qtls", genes, mean_effect=0.6, **design):
-        with fitted(cohort, settings) as study:
+        with fitted(cohort, settings, model="nb") as study:
             yield study.pvalues("dispersion")
 
 

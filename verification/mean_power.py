@@ -61,8 +61,8 @@ def check(settings):
         needed = settings.tests * (10 if least > 1 and not settings.tiny else 1)
         drawn = cohorts(PLAIN, "mean_qtls", genes, mean_effect=effect, **design)
         for cohort in itertools.islice(drawn, needed // genes):
-            with fitted(cohort, settings) as study:
-                ours.extend(study.scan(traits="mean").qtls["p_beta"])
+            with fitted(cohort, settings, model="nb") as study:
+                ours.extend(study.scan(traits="mean", fdr=0).qtls["p_beta"])
                 theirs.extend(_pseudobulk(study))
         ratio = np.divide(share(ours), share(theirs))
         verdicts.append(ratio >= least)

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse
 
 from varqtl.seeds import generator
-from varqtl.simulation.expression import draw_counts
+from varqtl.simulation.expression import draw_counts, sparse_column
 from varqtl.stats.permutation.runs import Job
 from varqtl.stats.permutation.scan import WindowTest
 from varqtl.stats.regression.prepared import prepare_trait
@@ -30,10 +30,10 @@ def _cells(cohort, outlying, molecules, rng):
         means = molecules * rng.lognormal(0, PLAIN.donor_sd, n)
         means[rng.choice(n, outlying, replace=False)] *= FOLD
         y = draw_counts(depths / depths.mean(), donors, means, np.full(n, 0.5), "gamma", rng)
-        columns.append(scipy.sparse.csc_array(y.astype(np.int32)[:, None]))
+        columns.append(sparse_column(y))
     obs = {"donor": cohort.covariates.index[donors], "total_molecules": depths}
     return anndata.AnnData(
-        scipy.sparse.hstack(columns).tocsr(),
+        scipy.sparse.hstack(columns),
         pd.DataFrame(obs, np.arange(len(donors)).astype(str)),
         pd.DataFrame(index=list(cohort.genes["gene_id"])),
     )

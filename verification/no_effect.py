@@ -15,7 +15,7 @@ TAILS = {
 def _batches(settings, **design):
     """Yield one row per gene: each trait's p_beta, and its nominal p-values under 0.001."""
     for cohort in cohorts(PLAIN, genes=min(500, settings.tests), molecules=(0.15, 5), **design):
-        with fitted(cohort, settings) as study:
+        with fitted(cohort, settings, model="nb") as study:
             results = study.scan(fdr=0)
             nominal = results.nominal()
             small = (nominal["pvalue"] < 1e-3).groupby([nominal["gene_id"], nominal["trait"]]).sum()

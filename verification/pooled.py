@@ -10,7 +10,7 @@ import scipy.sparse
 
 from varqtl.seeds import generator
 from varqtl.simulation.droplets import Droplets
-from varqtl.simulation.expression import draw_counts
+from varqtl.simulation.expression import draw_counts, sparse_column
 from verification.cohorts import PLAIN, cohorts, fitted
 
 POOL = 12
@@ -35,10 +35,7 @@ class Design:
 
 def mixed(counts, droplets, rng):
     """Return the droplets' counts, from each gene's counts in the cells."""
-    return scipy.sparse.hstack(
-        [scipy.sparse.csc_array(droplets.fill(y, rng).astype(np.int32)[:, None]) for y in counts],
-        format="csc",
-    ).tocsr()
+    return scipy.sparse.hstack([sparse_column(droplets.fill(y, rng)) for y in counts])
 
 
 def studies(design, genes, settings):
@@ -104,9 +101,9 @@ def _draw(design, cohort, rng):
 
 def both_tests(study, group="tested"):
     """Return each tested gene's `p_beta` by default and without the allowance, and the share."""
-    scans = [study.scan(traits="dispersion", fdr=0, contamination=each) for each in (None, 0)]
+    options = {"traits": "dispersion", "group": group, "fdr": 0}
+    scans = [study.scan(**options, contamination=each) for each in (None, 0)]
     found = [each.qtls.set_index(["group", "gene_id"])["p_beta"] for each in scans]
     tests = pd.DataFrame(dict(zip(("default", "plain"), found, strict=True))).dropna().reset_index()
-    tests = tests[tests["group"] == group] if group else tests
     allowed = scans[0].record["map"]["contamination"]
     return tests.assign(allowed=f"{100 * allowed['share']:g}%, {allowed['source']}")

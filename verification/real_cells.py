@@ -36,6 +36,7 @@ def _onek1k(settings, by):
             genotypes=folder / "genotypes.permuted.vcf.gz",
             genes=settings.data / "gene_coords" / "genes.GRCh37.tsv.gz",
             out=out,
+            no_report=True,
             threads=settings.threads,
         )
         for seed in itertools.count():

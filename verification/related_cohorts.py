@@ -10,7 +10,7 @@ from varqtl.readers.genotypes import open_genotypes
 from varqtl.readers.genotypes.blocks import EVERYWHERE
 from varqtl.simulation import families
 from varqtl.simulation.cohort import Cohort
-from varqtl.simulation.expression import draw_counts
+from varqtl.simulation.expression import draw_counts, sparse_column
 
 MEAN_SD, DISPERSION_SD = 0.3, 0.4  # between donors, on the log scale
 _CHROMOSOME_LENGTH = 150_000_000
@@ -128,7 +128,7 @@ def with_cells(genomes, heritabilities, rng, effects=(0, 0), cells=(20, 80), mol
     means = drawn(molecules, (n_genes, 1)) * np.exp(logs[0]) / depths.mean()
     dispersions = drawn((0.3, 0.8), (n_genes, 1)) * np.exp(logs[1])
     counts = [
-        scipy.sparse.csc_array(draw_counts(depths, donors, *own, "gamma", rng)[:, None], dtype="i4")
+        sparse_column(draw_counts(depths, donors, *own, "gamma", rng))
         for own in zip(means, dispersions, strict=True)
     ]
     table = pd.DataFrame(

@@ -12,10 +12,12 @@ from varqtl.seeds import generator
 from varqtl.simulation.cell_types import CellTypes
 from varqtl.simulation.contexts import CONTEXTS, Contexts
 from varqtl.simulation.droplets import Droplets
-from varqtl.simulation.expression import draw_counts, linked_factors
+from varqtl.simulation.expression import draw_counts, linked_factors, sparse_column
 from varqtl.simulation.linkage import linked_dosages
 from varqtl.simulation.recipe import Range, Recipe
 from varqtl.simulation.size import check_size
+
+_Site = tuple[str, str, int]  # a variant's id, chromosome and position
 
 MEDIAN_DEPTH = 5000
 _COVARIANCE_EFFECT, _ABUNDANCE_EFFECT = 0.15, 0.5  # per allele, on the log scale
@@ -118,11 +120,11 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
             exposures *= sides[pair.index(gene.gene_id)]
         counts = draw_counts(exposures, donors, means, dispersions, recipe.family, rng)
         counts = droplets.fill(counts, rng) if droplets else counts
-        columns.append(scipy.sparse.csc_array(counts.astype(np.int32)[:, None]))
-        variants.append(sites)
+        columns.append(sparse_column(counts))
+        variants += sites
         dosages.append(calls)
         traits.append((means, dispersions))
-        truth += [(gene.gene_id, t, sites["variant"][causal], e) for t, e in effects.items()]
+        truth += [(gene.gene_id, t, sites[causal][0], e) for t, e in effects.items()]
     planted = pd.DataFrame(truth, columns=["gene_id", "trait", "variant", "effect"])
     if types:
         own = {gene: type_ids[home] for gene, home in homes.items() if home is not None}
@@ -136,7 +138,7 @@ def simulate_cohort(recipe: Recipe) -> Cohort:
         scipy.sparse.hstack(columns, format="csc").tocsr(),
         cells,
         genes,
-        pd.concat(variants, ignore_index=True),
+        pd.DataFrame(variants, columns=["variant", "chromosome", "position"]),
         np.vstack(dosages),
         covariates,
         planted[~interacts].reset_index(drop=True),
@@ -210,7 +212,7 @@ def _plan_further(
 
 def _draw_window(
     recipe: Recipe, gene: Any, is_planted: bool
-) -> tuple[np.random.Generator, pd.DataFrame, IntArray, int, FloatArray]:
+) -> tuple[np.random.Generator, list[_Site], IntArray, int, FloatArray]:
     """Return a gene's generator, variants and calls, and its causal variant's row and dosages."""
     rng = generator(recipe.seed, gene.gene_id, "simulation")
     causal = int(rng.integers(recipe.variants))
@@ -220,15 +222,11 @@ def _draw_window(
 
 def _draw_variants(
     recipe: Recipe, gene: pd.Series, causal: int | None, rng: np.random.Generator
-) -> tuple[pd.DataFrame, IntArray]:
+) -> tuple[list[_Site], IntArray]:
     frequencies = _draw(recipe.maf, recipe.variants, rng)
     if causal is not None:
         frequencies[causal] = recipe.planted_maf
     offsets = np.sort(rng.choice(2 * _VARIANT_REACH, recipe.variants, replace=False))
     positions = gene.tss - _VARIANT_REACH + offsets
-    sites = {
-        "variant": [f"snp{gene.chromosome}_{position}" for position in positions],
-        "chromosome": gene.chromosome,
-        "position": positions,
-    }
-    return pd.DataFrame(sites), linked_dosages(frequencies, recipe.donors, rng)
+    sites = [(f"snp{gene.chromosome}_{at}", gene.chromosome, at) for at in positions.tolist()]
+    return sites, linked_dosages(frequencies, recipe.donors, rng)

@@ -1,6 +1,7 @@
 """Draw cells' true expression, and the molecules that sequencing sees of it."""
 
 import numpy as np
+import scipy.sparse
 
 from varqtl.arrays import FloatArray, IntArray
 
@@ -47,6 +48,13 @@ def linked_factors(covariances: FloatArray, rng: np.random.Generator) -> FloatAr
 def _gamma(variance: FloatArray, rng: np.random.Generator) -> FloatArray:
     variance = np.maximum(variance, 1e-12)
     return rng.gamma(1 / variance, variance)
+
+
+def sparse_column(counts: IntArray) -> scipy.sparse.csc_array:
+    """Return one gene's counts as a column. SciPy's own conversion takes longer than the draws."""
+    cells = np.flatnonzero(counts != 0)
+    entries = (np.asarray(each, np.int32) for each in (counts[cells], cells, [0, len(cells)]))
+    return scipy.sparse.csc_array(tuple(entries), shape=(len(counts), 1))
 
 
 def draw_counts(

@@ -68,7 +68,7 @@ def write_vcf(
             ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *samples]
         ),
     ]
-    with pysam.BGZFile(str(path), "wb", None) as file:
+    with pysam.BGZFile(str(path), "wb1", None) as file:
         file.write("\n".join([*header, ""]).encode())
         for variants, calls in blocks:
             for site, row in zip(variants.itertuples(), calls, strict=True):
