@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import anndata
 import numpy as np
@@ -68,7 +69,8 @@ def write_vcf(
             ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *samples]
         ),
     ]
-    with pysam.BGZFile(str(path), "wb1", None) as file:
+    fastest: Any = "wb1"  # htslib reads the digit as the level of compression.
+    with pysam.BGZFile(str(path), fastest, None) as file:
         file.write("\n".join([*header, ""]).encode())
         for variants, calls in blocks:
             for site, row in zip(variants.itertuples(), calls, strict=True):

@@ -77,8 +77,8 @@ def _sums_by_group(store: Store, partition: int, *sides: str) -> tuple[FloatArra
     codes = np.repeat(codes, units["n_cells"])
     genes = (slice(*bounds) for bounds in pairwise(indptr))
     molecules = np.array([np.bincount(codes[cells[own]], counts[own], n)[:n] for own in genes])
-    sizes = np.bincount(codes, store.size_factors, n)[:n]
-    return molecules.reshape(len(molecules), -1, 2), sizes.reshape(-1, 2)
+    sizes = np.bincount(codes, store.size_factors, n)[:n].astype(float)
+    return molecules.astype(float).reshape(len(molecules), -1, 2), sizes.reshape(-1, 2)
 
 
 def cells_for_spread(offsets: IntArray, comparison: Comparison) -> IntArray:

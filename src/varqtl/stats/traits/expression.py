@@ -49,12 +49,12 @@ class Expression:
                 sizes[few] = np.maximum(sizes[few], least * self.design.size_factors[few])
             if self.in_totals is not None:
                 _, cells, molecules = self.in_totals.gene(row)
-                totals = self.design.size_factors[cells]
+                totals, counted = self.design.size_factors[cells], molecules * 1.0
                 if self.library is not None:
                     sizes *= self.library.factors
                     weight = weights_in_totals(molecules.sum(), self.design.size_factors.sum())
-                    molecules = molecules * weight * totals / self.library.totals[cells]
-                sizes[cells] *= np.maximum(totals - molecules, 1) / totals
+                    counted *= weight * totals / self.library.totals[cells]
+                sizes[cells] *= np.maximum(totals - counted, 1) / totals
             yield sizes if self.factors is None else sizes * self.factors
 
     def exposures(self) -> FloatArray:
