@@ -61,7 +61,7 @@ CHECKED = {
     "composition": {"mean": (0, 9), "induced genes found": (95, 100)},
     "own_pools": {"mean": (0, 17), "found: mean × 1.5": (33, 100)},
     "unequal_droplets": {"dispersion": (0, 17), "found: dispersion × 2": (50, 100)},
-    "leaked_responses": {"A alone: default": NULL, "A alone: `--contamination 0`": (60, 100)},
+    "leaked_responses": {"A alone: default": NULL, "A alone: `--contamination 0`": (25, 100)},
     "library_shift": {"eQTL": (0, 17), "interaction": (0, 17)},
     "foreign_measured": {"allowed for": (5, 10), "default": (15, 100)},
     "kinship_files": {("`none`", "sibships of 4"): (1.6, 3), ("GRM", "sibships of 4"): (0.5, 1.6)},

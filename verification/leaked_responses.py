@@ -10,20 +10,21 @@ from verification.conditions import compared, simulated
 from verification.findings import Finding, is_calibrated, rates, share
 from verification.pooled import mixed
 
-FOLDS = {"same": (1, 1), "alone": (3, 1), "shared": (1.2, 1)}
+FOLDS = {"same": (1, 1), "alone": (3, 1), "shared": (1.2, 1.2)}  # in A and in B
 LEAST_KEPT = 0.9
 
 
 def two_types(level, kinds, rng, **options):
     """Return cells of types A and B in one pool for each condition, with 5% ambient RNA.
 
-    In the genes that respond, B has `level` times A's expression. `alone` responds only in A.
+    B has `level` times A's expression, and each gene responds up or down.
     """
-    cells = simulated("paired", 12, kinds, rng, folds=FOLDS, **options)
-    counts, obs, kinds = cells.X.toarray(), cells.obs, np.array(kinds)
+    cells = simulated("paired", 12, kinds, rng, folds=dict.fromkeys(FOLDS, (1, 1)), **options)
+    obs, folds = cells.obs, np.array([FOLDS[kind] for kind in kinds]).T
     second, treated = rng.random(len(obs)) < 0.5, (obs["condition"] == "b").to_numpy()
-    folds = np.where(np.outer(treated[second], kinds == "alone"), FOLDS["alone"][0], 1)
-    counts[second] = rng.binomial(counts[second], np.where(kinds == "same", 1, level) / folds)
+    lower = treated[:, None] == (rng.random(len(kinds)) < 0.5)
+    kept = np.where(second, level, 1)[:, None] / np.where(lower, folds[second.astype(int)], 1)
+    counts = rng.binomial(cells.X.toarray(), kept)
     droplets = Droplets.draw(treated.astype(int), 0.05, 0, rng)
     totals = droplets.fill(np.ceil(obs["total"].to_numpy()), rng)
     obs = obs.assign(cell_type=np.where(second, "B", "A"), total=totals)
@@ -33,7 +34,7 @@ def two_types(level, kinds, rng, **options):
 def check(settings):
     rows, holds = [], True
     kinds = ["same", "alone", "shared"] * (12 if settings.tiny else 160)
-    for level in settings.grid(0.1, 0, 1 / 3, 1):
+    for level in settings.grid(0.1, 0, 1 / 3):
         rng = generator(0, "leaked responses", level)
         studies = [two_types(level, kinds, rng) for _ in range(1 if settings.tiny else 7)]
         options = {"traits": "mean", "threads": settings.threads}

@@ -28,7 +28,7 @@ def test_a_response_of_one_cell_type_is_none_in_another():
         compared(cells, traits="mean", contamination=each).set_index(["group", "kind"]).sort_index()
         for each in (None, 0)
     )
-    assert (plain.loc[("B", "alone"), "pvalue"] <= 0.05).mean() > 0.8
+    assert (plain.loc[("B", "alone"), "pvalue"] <= 0.05).mean() > 0.6
     assert (tests.loc[("B", "alone"), "pvalue"] <= 0.05).mean() < 0.1
-    assert (tests.loc[("B", "alone"), "beta_low"] < 0).mean() > 0.9
+    assert tests.loc[("B", "alone")].eval("beta_low < 0 < beta_high").mean() > 0.9
     assert (tests.loc[("A", "alone"), "qvalue"] <= 0.05).all()

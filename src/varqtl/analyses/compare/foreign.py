@@ -12,9 +12,10 @@ A gene that responds in other groups also brings that response along, by any sha
 """
 
 import numpy as np
+from scipy import stats
 
 from varqtl.arrays import FloatArray
-from varqtl.stats.regression.interval import opened
+from varqtl.stats.regression.interval import HARMLESS, opened
 from varqtl.stats.traits.foreign import Foreign
 from varqtl.stats.traits.kinds import DISPERSION, MEAN, Trait
 from varqtl.stats.traits.leakage import MISLABELLED, leak_fields
@@ -54,12 +55,13 @@ def leaks_by_condition(
     ]
 
 
-def leaked_differences(leaks: FloatArray) -> FloatArray:
+def leaked_differences(leaks: FloatArray, se: FloatArray) -> FloatArray:
     """Return (sources, genes): the differences in ln mean that the whole `leaks` would make."""
     # A leak cannot have brought more than there is.
     leaks = leaks / np.maximum(leaks.mean(axis=2, keepdims=True), 1)
     logs = np.log(np.maximum(1 + leaks - leaks.mean(axis=2, keepdims=True), 1e-6))
-    return (logs[..., 1] - logs[..., 0]).T
+    made = (logs[..., 1] - logs[..., 0]).T
+    return made * (1 - HARMLESS / np.fmax((made / se) ** 2, HARMLESS))
 
 
 def unequal_shares(
@@ -89,5 +91,7 @@ def _factor(x: FloatArray, z: FloatArray) -> float:
         return 0.0
     middle = [np.quantile(s * z / x, 0.5, weights=abs(x), method="inverted_cdf") for s in (1, -1)]
     slope = (middle[0] - middle[1]) / 2
-    slope = _MARGIN * opened(slope, slope**2 * (x @ x) * 2 / np.pi)
+    # Genes that truly differ scatter the slope by more than their errors say.
+    spread = max(stats.median_abs_deviation(z - slope * x, scale="normal"), 1)
+    slope = _MARGIN * opened(slope, (slope / spread) ** 2 * (x @ x) * 2 / np.pi)
     return float(np.clip(slope, -_LARGEST_FACTOR, _LARGEST_FACTOR))

@@ -80,12 +80,12 @@ def compare_genes(
         means = _moderated(contrast, *_inputs(records, MEAN, n_cells), shared_errors)
         t2 = np.nan_to_num((means.beta / means.se) ** 2)
         null += span_of(opened((foreign[1:] * plain.coefficients).sum(axis=2), t2))
+    if leaks is not None and trait == MEAN:
+        null += span_of(leaked_differences(leaks[genes], plain.se))
     if foreign_parts is not None:
         rest = plain.beta - np.clip(plain.beta, *null)
         level = np.maximum(_level(values, noise), 0)
         null += span_of(unequal_shares(trait, foreign_parts[genes], level, rest, plain.se))
-    if leaks is not None and trait == MEAN:
-        null += span_of(leaked_differences(leaks[genes]))
     t = np.abs(plain.beta - np.clip(plain.beta, *null)) / plain.se
     pvalues = np.maximum(2 * special.stdtr(plain.dof, -t), SMALLEST)
 
