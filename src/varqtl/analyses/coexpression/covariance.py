@@ -15,6 +15,7 @@ from varqtl.analyses.coexpression.spec import PAIR
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.jit import borrowed, kernel
 from varqtl.stats.traits.expression import Expression
+from varqtl.stats.traits.library import weights_in_totals
 from varqtl.stats.traits.records import Records, pack
 
 # A partner's cells are weighted as if this were its dispersion times its mean count. That costs
@@ -64,7 +65,11 @@ class Profiles:
         seen, n_cells = (molecules > 0) & cells.usable[units], np.diff(cells.offsets)[units]
         inverse = np.where(seen, first / np.maximum(levels, _FEW), 0)
         depths = np.add.reduceat(cells.design.size_factors, starts)[units]
-        odds = molecules / np.maximum(depths - molecules, 1) * (cells.in_totals is not None)
+        shares = molecules / depths * (cells.in_totals is not None)
+        if cells.library is not None:
+            weights = weights_in_totals(molecules.sum(axis=1, keepdims=True), depths.sum())
+            shares *= weights * depths / np.add.reduceat(cells.library.totals, starts)[units]
+        odds = shares / np.maximum(1 - shares, 1 / depths)
         spread = (squares * inverse - 2 * linear) * inverse / second + 1
         precisions = seen * molecules / (dispersions[:, None] * molecules + n_cells)
         sources = None

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varqtl.arrays import FloatArray, IntArray
+from varqtl.arrays import FloatArray
 from varqtl.stats.model import Design, fit_genes
 
 LARGEST_SHARE = 0.005
 
 
-def weights_in_totals(molecules: IntArray | float, library: float) -> FloatArray:
+def weights_in_totals(molecules: np.ndarray | float, library: float) -> FloatArray:
     """Return what a molecule counts for, if its gene has so many of a group's `library`."""
     return np.minimum(LARGEST_SHARE * library / np.maximum(molecules, 1), 1)
 
