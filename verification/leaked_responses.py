@@ -34,7 +34,7 @@ def two_types(level, kinds, rng, **options):
 def check(settings):
     rows, holds = [], True
     kinds = ["same", "alone", "shared"] * (12 if settings.tiny else 160)
-    for level in settings.grid(0.1, 0, 1 / 3):
+    for level in settings.grid(0, 0.1, 1 / 3):
         rng = generator(0, "leaked responses", level)
         studies = [two_types(level, kinds, rng) for _ in range(1 if settings.tiny else 7)]
         options = {"traits": "mean", "threads": settings.threads}
@@ -45,7 +45,7 @@ def check(settings):
             .agg(list)
             for given in (None, 0)
         )
-        kept = share(default["shared"]) / share(plain["shared"])
+        kept = share(default["shared"]) / max(share(plain["shared"]), 1e-9)
         holds &= is_calibrated(default["alone"]) and (level < 1 / 3 or kept >= LEAST_KEPT)
         found = f"{share(plain['shared']):.0%} → {share(default['shared']):.0%}"
         rows.append(

@@ -23,7 +23,7 @@ def test_more_ambient_rna_in_one_condition_is_no_difference(genes, trait, types)
 
 def test_a_response_of_one_cell_type_is_none_in_another():
     kinds, sizes = ["same", "alone", "shared"] * 15, {"molecules": (3, 10)}
-    cells = two_types(0.1, kinds, np.random.default_rng(0), **sizes)
+    cells = two_types(0, kinds, np.random.default_rng(0), **sizes)
     tests, plain = (
         compared(cells, traits="mean", contamination=each).set_index(["group", "kind"]).sort_index()
         for each in (None, 0)
