@@ -26,8 +26,8 @@ MIN_GENES = 50
 # Genes on one chromosome are distant beyond this.
 DISTANCE = 5_000_000
 _FOLDS = 16
-# Each fold's factors are sought among so many components of all genes.
-_SPACE = 400
+# Each fold's factors are sought among components of all genes: at most, at least, and for each.
+_SPACE, _LEAST_SPACE, _SPACE_PER_FACTOR = 400, 100, 4
 # There are up to this many factors, or one per 10 donors if that is more.
 _FACTORS = 40
 _SPARE = 6  # at most, beyond those that stand above the noise
@@ -104,7 +104,8 @@ def find_factors(
     if not k:
         return Factors.none(n)
 
-    turn = found.vectors / found.scales[:, None]
+    space = found.vectors[:, : _LEAST_SPACE + _SPACE_PER_FACTOR * k]
+    turn = space / found.scales[:, None]
     loadings = np.vstack([matrix[some] @ turn for some in _slices(len(matrix))])
     leading, local = loadings[:, :count] ** 2, np.zeros(count, bool)
     totals = np.einsum("gi,gi,i->g", matrix, matrix, found.scales**-2)
@@ -118,7 +119,7 @@ def find_factors(
         if 2 * (distant := np.count_nonzero(reliabilities[~own])) >= MIN_GENES:
             values, turns = largest(rest, max(distant, k))
             strengths = np.sqrt(np.maximum(values[:k] - np.median(values), 0))
-            by_fold[fold] = found.scales[:, None] * (found.vectors @ turns[:, :k]) * strengths
+            by_fold[fold] = found.scales[:, None] * (space @ turns[:, :k]) * strengths
     # As a covariate, a component of a few genes could absorb their QTL.
     fixed = min(n // _DONORS_PER_FIXED, room(basis) // 2, n_genes // _GENES_PER_COMPONENT)
     return Factors(by_fold, found.components(count)[:, ~local][:, :fixed])
