@@ -17,7 +17,7 @@ from varqtl.simulation.files import write_cohort
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from verification import factor_cohorts as made
 
-FDR = 0.05
+FDR, TESTED = 0.05, 600
 COMPONENTS = {"simulated": (10, 20, 30), "Kang": (5, 10, 20), "OneK1K": (3, 5, 10)}
 TENSORQTL = """
 import glob, sys, pandas as pd, torch
@@ -32,6 +32,7 @@ if sys.argv[2] == "exported":
     tables.append(pd.read_csv(covariates, sep="\\t", index_col=0).T)
 else:
     tables.append(read(f"pcs{sys.argv[2]}"))
+tables[1], tables[3] = tables[1].astype({"chrom": str}), tables[3].astype({"chr": str})
 genes = cis.map_cis(*tables, nperm=1000, window=100_000, maf_threshold=0.05, seed=0, verbose=False)
 genes["pval_beta"].to_csv(sys.argv[3])
 """
@@ -39,13 +40,13 @@ genes["pval_beta"].to_csv(sys.argv[3])
 
 def cohorts(tiny):
     rng = np.random.default_rng(1)
-    genetics = made.Genetics.draw(100, *((30, 12, 0.6) if tiny else (5000, 1000, 0.2)), rng)
+    genetics = made.Genetics.draw(100, *((150, 12, 0.6) if tiny else (5000, TESTED, 0.2)), rng)
     n_cells = np.rint(np.exp(rng.uniform(*np.log([10, 200]), 100))).astype(int)
     yield "simulated", made.simulated(genetics, n_cells, rng)
     data = Path(os.environ.get("VARQTL_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if data.is_dir() and not tiny:
-        yield "Kang", made.thinned(*made.real_cells(data, "Kang", rng), 0.11, rng)
-        yield "OneK1K", made.thinned(*made.real_cells(data, "OneK1K", rng), 0.4, rng)
+        yield "Kang", made.thinned(*made.real_cells(data, "Kang", rng), 0.11, rng, 1, TESTED)
+        yield "OneK1K", made.thinned(*made.real_cells(data, "OneK1K", rng), 0.4, rng, 1, TESTED)
 
 
 def write_pseudobulk(cohort, components, work):

@@ -73,12 +73,18 @@ CHECKED = {
         "sound runs that name nobody": (1, 1),
         "swapped runs that name just the pair": (1, 1),
     },
+    "hidden_factors": {"ratio": (1.2, 3), "null mean": NULL},
+    "rare_types": {"`beta` over the truth": (0.5, 1.5), "abundance: simulated, 200 donors": NULL},
+    "shared_variant": {"default": (12, 12)},
+    "real_factors": {"shuffled": (0, 50)},
     "power_predictions": {"`map`": (0.3, 1), "`power`": (0.65, 0.8)},
 }
 # No test is timed. Where a table holds only times, the limits are of a ratio, and wide.
 MEASURED = {
     "context_cost": {"ratio": (0.01, 20)},
     "context_peers": {"genes": (1, 1), "mean z": (-3, 5)},
+    "eqtl_peers": {"at its own 5%": (5, 6), "false ones there": (0, 2)},
+    "factor_cost": {"peak GiB": (0.05, 1)},
     "finemap_speed": {"hits": (15, 30), "sets": (15, 40)},
     "first_run": {"× the second's CPU": (0.2, 5)},
     "fit_accuracy": {"within 0.01 nat": (100, 100), "median estimate / truth": (0.97, 1.03)},

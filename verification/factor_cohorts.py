@@ -111,10 +111,10 @@ def real_cells(data, source, rng):
     return scipy.sparse.coo_array(cells.X[:, rng.permutation(cells.n_vars)]), table
 
 
-def thinned(counts, cells, effect, rng, depth=1.0, variants=VARIANTS):
+def thinned(counts, cells, effect, rng, depth=1.0, tested=None):
     """Give real cells new genotypes, and plant eQTLs by keeping each molecule with some chance."""
     donors, n = cells["donor"].to_numpy(), counts.shape[1]
-    genetics = Genetics.draw(donors.max() + 1, n, n, effect, rng, variants)
+    genetics = Genetics.draw(donors.max() + 1, n, tested or n, effect, rng)
     chances = depth * np.exp(genetics.shifts - genetics.shifts.max(axis=1, keepdims=True))
     kept = rng.binomial(counts.data, chances[counts.col, donors[counts.row]])
     counts = scipy.sparse.csr_array((kept, (counts.row, counts.col)), counts.shape)
