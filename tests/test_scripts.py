@@ -49,6 +49,11 @@ CHECKED = {
         ("one signal", "shared: found"): (66, 100),
         ("two signals, z 8 and 14", "shared: found"): (33, 100),
     },
+    "meta_power": {"kept": (66, 134), "null genes, `meta`": NULL},
+    "meta_droplets": {"genes": NULL, "hits": (0, 0)},
+    "meta_real": {"eGenes, one scan": (3, 5), "`meta`": (3, 5)},
+    "meta_effects": {"`beta`, in errors": (0, 0.001), "`study_beta`, relative": (0, 0.001)},
+    "replication": {"r_b": (0.8, 1)},
     "fine_mapping": {"unrelated": (75, 100)},
     "coexpression_nulls": {"gene's eQTL": (0, 20), "partner's eQTL": NULL, "dispersion": (0, 20)},
     "coexpression_power": {"beta / effect": (0.7, 1.3), "varqtl": (25, 100)},
@@ -81,6 +86,7 @@ CHECKED = {
 }
 # No test is timed. Where a table holds only times, the limits are of a ratio, and wide.
 MEASURED = {
+    "meta_memory": {("`meta`", "found"): (7, 10), ("`replicate`", "found"): (6, 10)},
     "context_cost": {"ratio": (0.01, 20)},
     "context_peers": {"genes": (1, 1), "mean z": (-3, 5)},
     "eqtl_peers": {"at its own 5%": (5, 6), "false ones there": (0, 2)},

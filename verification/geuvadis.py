@@ -83,7 +83,11 @@ class Genomes:
 
 
 def fit_cells(genomes, shifts, folder, settings, rng, foreign=None, molecules=(1, 4)):
-    """Fit cells whose genes have `shifts`, {gene: {trait: by donor}}, on top of a background."""
+    return fit(draw_cells(genomes, shifts, rng, foreign, molecules), folder, settings)
+
+
+def draw_cells(genomes, shifts, rng, foreign=None, molecules=(1, 4)):
+    """Return cells whose genes have `shifts`, {gene: {trait: by donor}}, on top of a background."""
     n = len(genomes.families)
     donors = np.repeat(np.arange(n), np.rint(np.exp(rng.uniform(3.4, 4.6, n))).astype(int))
     depths = np.ceil(DEPTH * rng.lognormal(0, 0.4, len(donors))).astype(int)
@@ -99,11 +103,14 @@ def fit_cells(genomes, shifts, folder, settings, rng, foreign=None, molecules=(1
         columns.append(sparse_column(counts))
     obs = {"donor": np.array(genomes.donors)[donors]}
     obs["total"] = droplets.fill(depths, rng) if foreign else depths
-    cells = anndata.AnnData(
+    return anndata.AnnData(
         scipy.sparse.hstack(columns),
         pd.DataFrame(obs, index=pd.Index([f"c{i}" for i in range(len(donors))], dtype=object)),
         pd.DataFrame(index=pd.Index(list(shifts), dtype=object)),
     )
+
+
+def fit(cells, folder, settings):
     options = {"size_factor": "total", "model": "nb", "threads": settings.threads}
     return varqtl.fit(cells, donor="donor", out=folder, **options)
 

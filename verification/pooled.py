@@ -38,11 +38,14 @@ def mixed(counts, droplets, rng):
     return scipy.sparse.hstack([sparse_column(droplets.fill(y, rng)) for y in counts])
 
 
-def studies(design, genes, settings):
-    """Yield fitted studies without end. The cells to test are the group `tested`."""
+def drawn(design, genes):
+    """Yield cohorts and their cells without end. The cells to test are the group `tested`."""
     for number, cohort in enumerate(cohorts(PLAIN, "mean_qtls", genes, **_bare(design))):
-        rng = generator(number, repr(design))
-        cohort, cells = _draw(design, cohort, rng)
+        yield _draw(design, cohort, generator(number, repr(design)))
+
+
+def studies(design, genes, settings):
+    for cohort, cells in drawn(design, genes):
         with fitted(cohort, settings, cells, model="nb") as study:
             yield study
 

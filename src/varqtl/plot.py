@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from varqtl.analyses import ANALYSES
 from varqtl.analyses.contexts.plots import context_page
+from varqtl.analyses.meta.spec import META
 from varqtl.analyses.power.plots import power_curve, save_power_curve
 from varqtl.errors import InputError
 from varqtl.options import choose, flag
@@ -19,7 +20,7 @@ from varqtl.plotting.page import gene_page
 from varqtl.plotting.sources import Source
 from varqtl.plotting.style import default_name, picture_format, save
 
-_MODULES = [module for each in ANALYSES if (module := each.module("plots"))]
+_MODULES = [module for each in (*ANALYSES, META) if (module := each.module("plots"))]
 _PLOTS = {name: getattr(module, name) for module in _MODULES for name in module.__all__}
 globals().update(_PLOTS)
 __all__ = ["power_curve", "save_power_curve"]

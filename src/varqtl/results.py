@@ -14,13 +14,14 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from varqtl.analyses import ANALYSES, TABLES
+from varqtl.analyses import TABLES, analyses_of
 from varqtl.analyses.cis.spec import NOMINAL, QTLS
 from varqtl.analyses.coloc.spec import COLOCALISE
 from varqtl.analyses.contexts.spec import CONTEXTS, INTERACTION_NOMINAL
 from varqtl.analyses.control.spec import CONTROL_RATES
 from varqtl.analyses.finemap.spec import FINEMAPPED, PIPS, SHARED_WITH_MEAN
 from varqtl.analyses.fit.spec import CONFOUNDERS, FITS
+from varqtl.analyses.meta.spec import META
 from varqtl.errors import InputError
 from varqtl.folder import tables
 from varqtl.folder.atomic import part_name
@@ -103,8 +104,9 @@ class Results:
 
         It is of all finished steps, or of those named.
         """
-        entries = {each.name: e for each in ANALYSES if (e := self.folder.finished(each.name))}
-        chosen = [each for each in ANALYSES if each.name in entries.keys() & (steps or entries)]
+        analyses = analyses_of(self.folder.record())
+        entries = {each.name: e for each in analyses if (e := self.folder.finished(each.name))}
+        chosen = [each for each in analyses if each.name in entries.keys() & (steps or entries)]
         accounts, findings = (
             [
                 "\n".join(say(entries[each.name] | {"steps": entries}))
@@ -165,7 +167,12 @@ class Results:
     def table(self, table: Table, where: ds.Expression | None = None) -> pd.DataFrame:
         """Return a small table, or those of its rows that pass a filter."""
         rows = pq.read_table(self.file(table), filters=where)
-        return tables.to_frame(tables.declared(table, rows))
+        return tables.to_frame(tables.declared(self._own(table), rows))
+
+    def _own(self, table: Table) -> Table:
+        """A meta-analysis adds columns to the scan's tables."""
+        own = (each for each in META.tables if each.file == table.file and self.folder.is_pooled)
+        return next(own, table)
 
     def passing(self, table: Table) -> pd.DataFrame:
         """Return the rows of a table that pass the false discovery rate of its step."""
@@ -189,7 +196,7 @@ class Results:
             if table.file != table.twin and "donor" not in table.schema.names:
                 with suppress(InputError):
                     self.file(table)
-                    found.append(table)
+                    found.append(self._own(table))
         return found
 
     def gene_tables(self) -> list[Table]:
@@ -330,7 +337,7 @@ class Results:
             known = pd.concat([known, pd.DataFrame({"group": groups, "trait": LOCI})])
         self._check(known, **{name: filters.get(name) for name in ("group", "trait")})
         path, genes = self.file(table), self._find(self.scan.windows, gene)
-        return _read(path, table.schema, genes, "part", filters, where)
+        return _read(path, self._own(table).schema, genes, "part", filters, where)
 
     def _fitted(self, file: str, gene: Choice, **filters: Choice) -> pd.DataFrame:
         self._check(self.store.units, **filters)

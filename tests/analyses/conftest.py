@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +17,7 @@ class Halves:
     """One population of two cell types, scanned as two cohorts. Do not write into them."""
 
     cohort: Cohort
+    cells: anndata.AnnData
     genotypes: Path
     first: varqtl.Results
     second: varqtl.Results
@@ -49,4 +51,4 @@ def halves(tmp_path_factory):
         )
         for name, own in (("first", first), ("second", ~first))
     ]
-    return Halves(cohort, genotypes, *scans)
+    return Halves(cohort, cells, genotypes, *scans)

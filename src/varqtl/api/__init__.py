@@ -16,6 +16,7 @@ from varqtl.analyses.coloc.spec import ColocOptions, GwasFiles
 from varqtl.analyses.compare.spec import CompareOptions
 from varqtl.analyses.control.spec import CONTROL, ControlOptions
 from varqtl.analyses.fit.spec import FIT
+from varqtl.analyses.meta.spec import CohortFiles, MetaOptions
 from varqtl.analyses.power.spec import PowerOptions
 from varqtl.analyses.replicate.spec import StudyFiles
 from varqtl.api.keywords import with_keywords
@@ -187,6 +188,28 @@ def replicate(
 
 
 @with_keywords()
+def meta(
+    cohorts: Any,
+    *,
+    out: str | Path = _out(),
+    files: CohortFiles,
+    options: MetaOptions,
+    running: Running,
+) -> Results:
+    """Combine cohorts in a meta-analysis.
+
+    Each of COHORTS is a folder that holds a scan, or a file from `varqtl export --format meta`. The
+    first gives the genes, variants and groups their names.
+    """
+    from varqtl.analyses.meta.run import requests
+    from varqtl.api import steps
+    from varqtl.results import folder_of
+
+    asked = requests(cohorts, target := folder_of(out), files, options, running)
+    return steps.complete(target, asked, running, report=True)
+
+
+@with_keywords()
 def compare(
     cells: Any,
     *,
@@ -233,8 +256,8 @@ def export(folder: str | Path | Results, *, options: ExportOptions) -> pd.DataFr
 
     Fits go to AnnData (h5ad), traits to a phenotype BED file (tensorqtl, qtltools), nominal
     statistics to indexed text for coloc (sumstats), and effects by group to mashr. On request, each
-    hit's z scores go with their LD to susieR (ld), and the tables, figures and methods to a paper
-    (supplement).
+    hit's z scores go with their LD to susieR (ld), the tables, figures and methods to a paper
+    (supplement), and one file with nothing of any one donor to a meta-analysis (meta).
     """
     from varqtl.exports.export import write_exports
     from varqtl.results import Results

@@ -86,6 +86,7 @@ def of_folder(
 
 def _with_signals(options: MapOptions, target: Folder, running: Running) -> MapOptions:
     """Keep --conditional as any step is kept: until it is dropped."""
+    target.require_donors()
     named = dict.fromkeys(options.unset) | options.chosen
     if "conditional" in running.drop:
         running.drop = tuple(name for name in running.drop if name != "conditional")

@@ -87,6 +87,7 @@ COMMANDS = [
     command_of(varqtl.control, _summarise),
     command_of(varqtl.coloc, _summarise),
     command_of(varqtl.replicate, _summarise),
+    command_of(varqtl.meta, _summarise),
     command_of(varqtl.report, _report),
     _plot,
     command_of(varqtl.export, _export),

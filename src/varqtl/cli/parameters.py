@@ -53,7 +53,9 @@ def command_of(
 def _parameter(declared: inspect.Parameter, helps: dict[str, Help]) -> click.Parameter:
     name, default, required = declared.name, declared.default, declared.default is declared.empty
     if declared.kind != declared.KEYWORD_ONLY and name != "out":
-        return click.Argument([name], required=required, nargs=-1 if name == "cells" else 1)
+        return click.Argument(
+            [name], required=required, nargs=-1 if name in ("cells", "cohorts") else 1
+        )
     metavar, text, otherwise, repeated = helps[name]
     if shown := "" if required else _shown(default) or otherwise:
         text += f"  [default: {shown}]"

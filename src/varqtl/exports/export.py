@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from varqtl.analyses.meta.cohorts import ScannedCohort
+from varqtl.analyses.meta.spec import FEWEST_CARRIERS, SUFFIX
 from varqtl.errors import InputError
 from varqtl.exports.destination import Destination, file_stems, work_folder
 from varqtl.exports.fits import export_fits
@@ -22,7 +24,7 @@ def write_exports(results: Results, options: ExportOptions) -> pd.DataFrame:
     results.check_whole()
     group, out, genes, chr_prefix = options.group, options.out, options.genes, options.chr_prefix
     scan = results.folder.finished("map")
-    bulk = scan is not None and scan["method"] == "bulk"
+    bulk = scan is not None and scan["hits"][0]["trait"] == BULK.name
     formats = _formats(results, names_of(options.format), bulk, genes is not None)
     if options.gene and formats != ["ld"]:
         raise InputError("--gene chooses the hits of --format ld. Give that format alone.")
@@ -67,6 +69,12 @@ def write_exports(results: Results, options: ExportOptions) -> pd.DataFrame:
             from varqtl.exports.supplement import export_supplement  # matplotlib is slow to load.
 
             export_supplement(results, destination)
+        if "meta" in formats:
+            file = destination.new(
+                f"{file_stems([results.path.name])[results.path.name]}{SUFFIX}", "meta"
+            )
+            ScannedCohort(results.folder, groups, chosen).export(file)
+            destination.note(file, f"Variants with under {FEWEST_CARRIERS} carriers are left out.")
         if not destination.files:
             raise InputError(
                 f"{results.name}: no gene was tested for these groups and traits. Choose others."
@@ -77,10 +85,14 @@ def write_exports(results: Results, options: ExportOptions) -> pd.DataFrame:
 def _formats(results: Results, asked: tuple[str, ...], bulk: bool, has_genes: bool) -> list[str]:
     scanned = results.folder.finished("map") is not None
     lacking = {}
-    if bulk:
+    if results.folder.is_pooled:
+        lacking = dict.fromkeys(("h5ad", *LAYOUTS, "ld", "meta"), "needs one cohort's own folder")
+    elif bulk:
         lacking = dict.fromkeys(("h5ad", *LAYOUTS), "needs fits, and this is a bulk scan")
     elif not scanned:
-        lacking = dict.fromkeys(("sumstats", "mashr", "ld"), "needs a scan; run `varqtl map` first")
+        lacking = dict.fromkeys(
+            ("sumstats", "mashr", "ld", "meta"), "needs a scan; run `varqtl map` first"
+        )
         if not results.folder.finished("compare"):
             lacking["supplement"] = lacking["ld"]
         if results.store.options["condition"] is not None:
@@ -91,5 +103,5 @@ def _formats(results: Results, asked: tuple[str, ...], bulk: bool, has_genes: bo
         choose("format", name, FORMATS)
         if name in lacking:
             raise InputError(f"{results.name}: the format {name} {lacking[name]}.")
-    # A matrix for every hit is large, and figures take time, so those come only on request.
-    return list(asked) or [name for name in FORMATS if name not in (*lacking, "ld", "supplement")]
+    # These are large or take time, so they come only on request.
+    return list(asked) or [name for name in FORMATS[:-3] if name not in lacking]

@@ -25,7 +25,7 @@ def export_mashr(
     strongest = tested.sort_values("neg_log_pvalue", ascending=False, kind="stable")
     strongest = strongest.drop_duplicates(["trait", "gene_id"])[["trait", *_TEST]]
     per_gene = -(-RANDOM_TESTS // tested["gene_id"].nunique())
-    seed = results.folder.require("map")["seed"]
+    seed = results.folder.require("map")["seed"] or 0
     found: dict[str, list[pd.DataFrame]] = {"strong": [], "random": []}
     for index in range(len(results.scan.parts)):
         rows = nominal_part(results, index, groups, traits)[

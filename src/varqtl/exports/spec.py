@@ -6,13 +6,13 @@ from pathlib import Path
 
 from varqtl.options import Names, Options, TableSource, option, switch
 
-FORMATS = ("h5ad", "tensorqtl", "qtltools", "sumstats", "mashr", "ld", "supplement")
+FORMATS = ("h5ad", "tensorqtl", "qtltools", "sumstats", "mashr", "ld", "supplement", "meta")
 
 
 @dataclass
 class ExportOptions(Options):
     format: Names | None = option(
-        None, "A,B", f"Of {', '.join(FORMATS)}.", "all that FOLDER allows, but the last two"
+        None, "A,B", f"Of {', '.join(FORMATS)}.", "all that FOLDER allows, but the last three"
     )
     out: str | Path | None = option(None, "DIR", "The folder to write.", "FOLDER/export")
     group: str | Sequence[str] | None = option(

@@ -66,5 +66,7 @@ def _write_figures(results: Results, steps: dict, destination: Destination) -> N
     for hit in listings.top_hits(listings.find_hits(results, table)).itertuples():
         name = style.default_name(f"{KIND}.gene", hit.gene_id, hit.group, hit.trait, suffix="pdf")
         note = f"One of the strongest hits for {hit.trait}."
-        file = destination.new(name, KIND, hit.group, hit.trait, note, of_donors=True)
+        file = destination.new(
+            name, KIND, hit.group, hit.trait, note, of_donors=not results.folder.is_pooled
+        )
         style.save(gene_page(results, hit.gene_id, hit.group, hit.trait), file)

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from varqtl.folder.folder import Folder
 
 Own = TypeVar("Own", bound=Options)
+POOLED = "meta"  # the method of a scan that combines cohorts
+
+
+def is_pooled(steps: Mapping[str, Any]) -> bool:
+    return bool(steps.get("map", {}).get("method") == POOLED)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from typing import Any
 
 from varqtl.errors import InputError
 from varqtl.folder import commit
+from varqtl.folder.analysis import is_pooled
 from varqtl.folder.lock import holding
 from varqtl.folder.record import RECORD, Entry, read_record
 
@@ -83,8 +84,21 @@ class Folder:
             "command first, or name the folder that it wrote."
         )
 
+    @property
+    def is_pooled(self) -> bool:
+        """Whether it is a meta-analysis, and so has no donors."""
+        return is_pooled(self.record())
+
+    def require_donors(self) -> None:
+        if self.is_pooled:
+            raise InputError(
+                f"{self.name}: this needs donors' cells or genotypes, and a meta-analysis has "
+                "none. Do it in each cohort's own folder."
+            )
+
     def fits_folder(self) -> "Folder":
         """Return the folder that holds the fits: this one, or the one its scan was made from."""
+        self.require_donors()
         link = self._link()
         if link is None:
             self.require("fit")

@@ -12,7 +12,7 @@ from varqtl.options import choose
 from varqtl.wording import joined
 
 # Results from other data may be another study's, so they are replaced only with --overwrite.
-_DATA = ("cells", "genotypes", "phenotypes", "fits")
+_DATA = ("cells", "genotypes", "phenotypes", "fits", "cohorts")
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ def _check_source(
 ) -> None:
     """Hold that all results in a folder come from one set of fits, or from one bulk file."""
     sources = {
-        name: own.get("fits") or own.get("phenotypes")
+        name: own.get("fits") or own.get("phenotypes") or own.get("cohorts")
         for name, own in inputs.items()
         if own.keys() & _DATA
     }

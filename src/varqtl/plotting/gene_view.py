@@ -271,6 +271,7 @@ def view_of(
     if variant is None:
         return view
     results.folder.require("map")
+    results.folder.require_donors()
     if view.lead is None:
         raise InputError(
             f"{results.name}: {gene} was not tested in {view.group}, and its status in qtls.tsv "

@@ -68,7 +68,7 @@ def hit_listing(hits: pd.DataFrame, table: Table) -> Listing:
 
 def nearest_listing(results: Results, table: Table) -> Listing:
     """List the smallest p-values of a table without hits."""
-    strength = "p_beta" if table is QTLS else "pvalue"
+    strength = "p_beta" if table.name == QTLS.name else "pvalue"
     pvalues = read(results.file(table), [strength], ds.field(strength).is_valid())[strength]
     rows = results.table(table, ds.field(strength) <= float(pvalues.nsmallest(NEAREST).max()))
     names = _COLUMNS[table.name]

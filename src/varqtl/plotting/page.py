@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from varqtl.analyses.meta.spec import META
 from varqtl.plotting import style
 from varqtl.plotting.gene import by_genotype, latent_distributions, observed_counts
 from varqtl.plotting.gene_view import GeneView, view_of
@@ -25,6 +26,10 @@ def panels(
 ) -> list[partial[Axes]]:
     """Return the plots of a gene's page, each waiting for its `ax`."""
     view, cells = view_of(results, gene, group, lead, variant), has_fits(results)
+    if results.folder.is_pooled:
+        forest, traits = META.part("plots", "by_cohort"), results.scan.plan["traits"]
+        forests = [partial(forest, results, gene, t, view.group, view.lead.trait) for t in traits]
+        return [*forests, partial(locus, results, gene, group, lead)]
     found = [
         partial(by_genotype, results, gene, t, group, lead, variant=variant)
         for t in (TRAITS if cells else [None])
@@ -48,11 +53,16 @@ def gene_page(
     results = opened(results)
     view, cells = view_of(results, gene, group, lead, variant), has_fits(results)
     drawers = panels(results, gene, group, lead, variant)
-    height = 7.0 if cells else 4.2
+    pooled = results.folder.is_pooled
+    height = 7.0 if cells or pooled else 4.2
     figure = Figure((_WIDTH, height), facecolor="white")
     # Fixed margins take half the time of a layout engine, and a report holds many pages.
     margins = {"left": 0.065, "right": 0.985, "top": 1 - _HEADER / height, "bottom": 0.65 / height}
-    if cells:
+    if pooled:  # The cohorts' names need room.
+        figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - 0.7 * _HEADER / height))
+        grid = figure.add_gridspec(2, len(drawers) - 1)
+        axes = [figure.add_subplot(s) for s in (*list(grid)[: len(drawers) - 1], grid[1, :])]
+    elif cells:
         grid = figure.add_gridspec(2, 6, wspace=0.7, hspace=0.45, **margins)
         span = 6 // len(drawers[3:])
         spots = [grid[0, at : at + 2] for at in (0, 2, 4)]

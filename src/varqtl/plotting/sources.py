@@ -11,6 +11,7 @@ import pyarrow.dataset as ds
 from varqtl.analyses.cis.spec import QTLS
 from varqtl.analyses.compare.spec import COMPARISON
 from varqtl.analyses.fit.spec import CONFOUNDERS, FITS
+from varqtl.folder.analysis import POOLED
 from varqtl.folder.atomic import part_name
 from varqtl.plotting.style import TRAIT_COLOURS
 from varqtl.results import Results, while_current
@@ -48,7 +49,7 @@ def opened(source: Source) -> Results:
 def has_fits(results: Results) -> bool:
     """Tell whether counts stand behind the results, here or in another folder."""
     scan = results.folder.finished("map")
-    return scan is None or scan["method"] not in ("bulk", "meta")
+    return scan is None or scan["method"] not in ("bulk", POOLED)
 
 
 def scanned_traits(results: Results) -> list[str]:

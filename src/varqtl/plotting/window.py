@@ -40,14 +40,14 @@ def locus(
         return style.nothing(ax, title, "No variant was tested.")
     rows = view.nominal.assign(
         x=(view.nominal["position"] - view.gene.tss) / 1000,
-        r2=view.nominal["variant"].map(view.linkage()),
+        r2=view.nominal["variant"].map({} if results.folder.is_pooled else view.linkage()),
     )
     traits = sorted(rows["trait"].unique(), key=lambda trait: trait == view.lead.trait)
     area, keys = (36 if len(rows) < 300 else 20), []
     ax.axvline(0, ymax=0.88, color=style.PALE, lw=1, zorder=0)
     for trait in traits:
         own, colour = rows[rows["trait"] == trait], style.TRAIT_COLOURS[trait]
-        sizes, marker = area * (0.25 + own["r2"]), _MARKERS[trait]
+        sizes, marker = area * (0.25 + own["r2"].fillna(0.25)), _MARKERS[trait]
         x, y = own["x"], own["neg_log_pvalue"]
         ax.scatter(x, y, sizes, colour, marker=marker, lw=0, alpha=0.75, gid=trait)
         keys.append(Line2D([], [], marker=marker, ms=4, ls="", color=colour))

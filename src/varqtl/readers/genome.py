@@ -133,9 +133,14 @@ def find_numbering(genes: Extents, variants: Extents, build: str | None = None) 
     return Numbering(None) if autosomal and both.get("23", 0) <= _LONG_AS_X else HUMAN
 
 
+def recorded_genome(scan: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the record with the `build` and `x_number` of a scan, or of a meta-analysis."""
+    return dict(scan["inputs"].get("genotypes") or scan["inputs"]["cohorts"])
+
+
 def recorded_numbering(scan: Mapping[str, Any]) -> Numbering:
     """Return the numbering of a scan, from its record."""
-    return Numbering(scan["inputs"]["genotypes"]["x_number"])
+    return Numbering(recorded_genome(scan)["x_number"])
 
 
 def _numbers(names: Iterable[str]) -> set[int]:

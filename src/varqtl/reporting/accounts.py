@@ -54,7 +54,7 @@ def follow_ups(hits: pd.DataFrame) -> Iterator[str]:
     """Say what became of the dispersion and variance hits when they were looked into."""
     spread = hits[hits["trait"] == "dispersion"]
     rest = spread[spread["driver"] != "state"]
-    if len(spread):
+    if spread["p_mean_matched"].notna().any():
         states = f"cell states explain {len(spread) - len(rest):,} of"
         if spread["driver"].isna().all():
             states = "cell states were not looked into for the"

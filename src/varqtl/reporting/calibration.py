@@ -121,7 +121,7 @@ def judge(
             headline = "The negative control passed, but some p-values lean small"
             verdict = Verdict("caution", headline, verdict.reasons)
     else:
-        verdict = _by_upper_half(halves, None if method == "bulk" else command)
+        verdict = _by_upper_half(halves, None if method in ("bulk", "meta") else command)
     if method not in _WARNINGS:
         return verdict
     level = "caution" if method == "two-stage" and verdict.level != "bad" else "bad"

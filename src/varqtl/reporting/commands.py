@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from varqtl.analyses import ANALYSES
+from varqtl.analyses import ANALYSES, analyses_of
 from varqtl.folder.analysis import Analysis
 from varqtl.folder.folder import Folder
 from varqtl.options import STATED, flag, paths_of
@@ -22,7 +22,7 @@ class _Repeated(list[str]):
 
 def inputs_of(steps: Mapping[str, Record]) -> Iterator[tuple[str, Record]]:
     """Yield each input's kind and record, with the files that only a step's commands name."""
-    for each in (each for each in ANALYSES if each.name in steps):
+    for each in (each for each in analyses_of(steps) if each.name in steps):
         yield from steps[each.name]["inputs"].items()
         for line in each.part("show", "commands", lambda _: ())(steps[each.name]):
             yield from ((kind, value) for kind, value in line.items() if _names_files(value))
@@ -47,7 +47,7 @@ def file_names(kind: str, entry: Record) -> list[str]:
 def commands(folder: Folder, steps: Mapping[str, Record]) -> Iterator[str]:
     """Yield a line for each command behind the finished `steps`."""
     here, asked = folder_word(folder), dict[str, list[Keywords]]()
-    for each in (each for each in ANALYSES if each.name in steps):
+    for each in (each for each in analyses_of(steps) if each.name in steps):
         lines = _keywords(each, steps[each.name])
         if each.command in asked:
             lines = [_together(*asked[each.command], *lines)]
@@ -56,7 +56,10 @@ def commands(folder: Folder, steps: Mapping[str, Record]) -> Iterator[str]:
     (fit,), (scan,), (control,) = (asked.pop(name, [{}]) for name in ("fit", "map", "control"))
     cells, out = fit.pop("cells", []), {} if fits == here else {"out": here}
     changes = _changes(steps) if control and scan else None
-    if "compare" in asked:
+    if "meta" in asked:
+        (own,) = asked.pop("meta")
+        yield _line("meta", own.pop("cohorts"), own | {"out": here})
+    elif "compare" in asked:
         yield _line("compare", cells, _together(fit, *asked.pop("compare"), {"out": here}))
     elif scan and not out and fit.get("seed") == scan.get("seed") and (changes or not control):
         yield _line("run", cells, _together(fit, scan, {"out": here}))

@@ -11,7 +11,7 @@ import matplotlib.style
 import pandas as pd
 from jinja2.utils import htmlsafe_json_dumps
 
-from varqtl.analyses import ANALYSES, TABLES
+from varqtl.analyses import ANALYSES, TABLES, analyses_of
 from varqtl.analyses.cis import plots as of_scans
 from varqtl.analyses.cis.relatives import has_structure, relatedness_summary
 from varqtl.analyses.cis.spec import QTLS
@@ -106,16 +106,15 @@ def own_style() -> Iterator[None]:
 def methods(steps: dict[str, Any]) -> str:
     """Return a paragraph about the finished steps, which are given by name."""
     versions = joined(dict.fromkeys(step["varqtl_version"] for step in steps.values()))
-    seeds = joined(dict.fromkeys(str(s["seed"]) for s in steps.values() if s["seed"] is not None))
+    seeds = dict.fromkeys(str(s["seed"]) for s in steps.values() if s["seed"] is not None)
+    seeded = f" (random seed {joined(seeds)})" if seeds else ""
     sentences = [
         text
-        for each in ANALYSES
+        for each in analyses_of(steps)
         if each.name in steps
         for text in each.part("show", "methods")(steps[each.name])
     ]
-    return " ".join(
-        [f"Data were analysed with varqtl {versions} (random seed {seeds}).", *sentences]
-    )
+    return " ".join([f"Data were analysed with varqtl {versions}{seeded}.", *sentences])
 
 
 def finished_steps(results: Results) -> dict[str, dict[str, Any]]:
@@ -130,7 +129,7 @@ def finished_steps(results: Results) -> dict[str, dict[str, Any]]:
 def sections(results: Results, steps: dict[str, Any]) -> list[Section]:
     found = [
         section
-        for each in ANALYSES
+        for each in analyses_of(steps)
         if each.name in steps and (make := each.part("plots", "sections"))
         for section in make(results, steps[each.name])
     ]
@@ -143,7 +142,7 @@ def overviews(results: Results, step: dict[str, Any], table: Table) -> dict[str,
     return {
         trait: [
             draw(plot, size, results, trait=trait)
-            for plot, size in (plots if table is QTLS else [(volcano, PANEL)])
+            for plot, size in ([(volcano, PANEL)] if table is COMPARISON else plots)
         ]
         for trait, total in accounts.tally(step).totals.items()
         if total["tested"]
@@ -158,7 +157,7 @@ def _tests(results: Results, steps: dict[str, Any], table: Table) -> dict[str, A
         "step": step,
         "table": table,
         "tally": accounts.tally(step),
-        "follow_ups": list(accounts.follow_ups(hits)) if table is QTLS else [],
+        "follow_ups": [] if table is COMPARISON else list(accounts.follow_ups(hits)),
         "hits": listings.hit_listing(hits, table) if len(hits) else None,
         "nearest": listings.nearest_listing(results, table) if pictures and hits.empty else None,
         "pages": _pages(results, listings.top_hits(hits)),

@@ -159,6 +159,7 @@ class Scan(FolderView):
 
     @cached_property
     def genotypes(self) -> GenotypeCopy:
+        self.folder.require_donors()
         return GenotypeCopy(self.path / "genotypes", self.loci.genotypes if self.loci else None)
 
     @cached_property
@@ -198,6 +199,7 @@ class Scan(FolderView):
 
     @cached_property
     def groups(self) -> list[ScanGroup]:
+        self.folder.require_donors()
         groups, decays = [], self.path / DECAYS
         for index, entry in enumerate(self.plan["groups"]):
             with np.load(self.path / f"group-{index:03d}.npz") as file:

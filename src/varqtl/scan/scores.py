@@ -19,7 +19,8 @@ from varqtl.folder.columns import KEY
 from varqtl.scan.genotypes import Stretch
 from varqtl.scan.opened import Gene, Key, Phenotype, Scan
 from varqtl.scan.walk import MainTraits, Neighbours, Traits, walk
-from varqtl.stats.regression.null_model import estimate_effects
+from varqtl.stats.regression.effects import Effects
+from varqtl.stats.regression.null_model import Regressors, estimate_effects
 from varqtl.stats.regression.prepared import PreparedTrait
 from varqtl.stats.regression.variants import Panel, centre
 
@@ -155,12 +156,18 @@ def read_stored(path: Path, stretch: Stretch) -> Stored:
     return found
 
 
-def _statistics(trait: PreparedTrait, window: Panel) -> tuple[IntArray, FloatArray]:
+def window_effects(trait: PreparedTrait, window: Panel) -> tuple[Regressors, Effects, float]:
+    """Test a window's distinct variants as the scan does. Return also what resized the effects."""
     regressors = trait.null.regressors(centre(window.dosages, trait.used))
     effects = estimate_effects(trait.null, regressors)
     lead = int(effects.r2.argmax())
     factors = trait.factors(window.dosages[lead], effects.beta[lead], effects.plain_se[lead])
-    columns, testable = effects.resized(*factors).columns(), regressors.testable[window.patterns]
+    return regressors, effects.resized(*factors), factors[0]
+
+
+def _statistics(trait: PreparedTrait, window: Panel) -> tuple[IntArray, FloatArray]:
+    regressors, effects, _ = window_effects(trait, window)
+    columns, testable = effects.columns(), regressors.testable[window.patterns]
     statistics = np.array([columns[name] for name in _STATISTICS])
     return window.rows[testable], statistics[:, window.patterns[testable]]
 

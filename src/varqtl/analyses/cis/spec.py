@@ -46,6 +46,9 @@ SHARED_WITH_MEAN = Column(
     "On dispersion hits, the highest probability that one of their credible sets "
     "has the causal variant of one of the mean's; null unless both have a set.",
 )
+# A variance hit's driver, by whether its lead variant reaches this p for mean and for dispersion.
+DRIVER_LEVEL = 0.01
+DRIVERS = {(True, True): "both", (True, False): "mean", (False, True): "dispersion"}
 # What the follow-up adds to a hit.
 ANSWERS = (
     Column(

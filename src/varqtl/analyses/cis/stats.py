@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from varqtl.analyses.cis.spec import DRIVER_LEVEL, DRIVERS
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.stats.permutation.scan import (
     Lead,
@@ -32,11 +33,9 @@ from varqtl.stats.traits.methods import Method
 from varqtl.stats.traits.records import Records
 from varqtl.stats.traits.thinning import mean_matching
 
-DRIVER_LEVEL = 0.01
 THINNINGS = 10
 # A further signal must pass the gene-level cut-off that its trait's hits passed, and this too.
 SIGNAL_LEVEL = 0.01
-_DRIVERS = {(True, True): "both", (True, False): "mean", (False, True): "dispersion"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class Hit:
 
 def driver(hit: Hit) -> dict[str, Any]:
     mean, spread = (hit.pvalue(hit.given(each, [])) <= DRIVER_LEVEL for each in (MEAN, DISPERSION))
-    return {"driver": _DRIVERS.get((mean, spread), "unclear")}
+    return {"driver": DRIVERS.get((mean, spread), "unclear")}
 
 
 def mean_matched(hit: Hit) -> dict[str, Any]:

@@ -38,6 +38,7 @@ _GENES_NAMED = 8
 
 def requests(folder: Folder, given: GwasFiles, asked: ColocOptions, afresh: bool) -> list[Request]:
     """Add some GWAS to those of a folder, or with `afresh` put them in their place."""
+    folder.require_donors()
     numbering = recorded_numbering(scan := folder.require("map"))
     chain = None if given.chain is None else Chain(given.chain, numbering)
     held = {} if afresh else (folder.finished(COLOCALISE.name) or {}).get("options", {})

@@ -20,7 +20,7 @@ from varqtl.plotting import style
 from varqtl.plotting.listings import in_order
 from varqtl.plotting.pictures import draw
 from varqtl.plotting.sections import Section, short_listing
-from varqtl.plotting.sources import Source, opened
+from varqtl.plotting.sources import Source, has_fits, opened
 from varqtl.results import Results
 from varqtl.wording import Record, counted
 
@@ -142,8 +142,8 @@ def genes_against_cells(results: Source, trait: str | None = None, ax: Axes | No
     if not found:
         return style.nothing(ax, title, "No gene was tested.")
     rows, scan = pd.DataFrame(found).set_index("group"), results.scan
-    if bulk := scan.plan["method"] == "bulk":
-        x = [len(scan.group(name).units) for name in rows.index]
+    if bulk := not has_fits(results):
+        x = [each["donors"] for each in scan.plan["groups"] if each["name"] in rows.index]
     else:
         cells = scan.store.units["n_cells"].to_numpy()
         x = [cells[scan.group(name).units].sum() for name in rows.index]

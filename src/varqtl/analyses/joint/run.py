@@ -20,6 +20,7 @@ from varqtl.analyses.joint.stats.posterior import SHARING, Posterior, interpret
 from varqtl.analyses.joint.stats.prior import Prior, learn_prior, teaching_genes
 from varqtl.analyses.joint.stats.signals import Signal
 from varqtl.analyses.joint.windows import Scanned
+from varqtl.analyses.meta.spec import META
 from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
 from varqtl.folder.columns import VARIANT
@@ -48,7 +49,8 @@ class Source(Protocol):
 
 
 def run(options: JointOptions, work: Workspace) -> Facts:
-    return join(Scanned.of(work.folder), options.fdr, work)
+    source = META.part("signals", "Pooled") if work.folder.is_pooled else Scanned
+    return join(source.of(work.folder), options.fdr, work)
 
 
 def join(source: Source, fdr: float, work: Workspace) -> Facts:

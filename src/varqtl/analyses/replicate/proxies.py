@@ -9,6 +9,7 @@ from varqtl.analyses.replicate.spec import PROXY_R2
 from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
 from varqtl.readers.gwas import SITE
+from varqtl.results import Results
 from varqtl.scan.opened import Scan
 from varqtl.stats.regression.variants import cis_windows
 
@@ -49,3 +50,15 @@ class ProxyFinder:
         at = rows.pop("row").to_numpy()
         rows = rows.join(stretch.variants.take(at).to_pandas()).assign(af=means[at, 0] / 2)
         tables.write_frame(rows.astype({"r": float, "af": float}), self.parts.part(part))
+
+
+class LeadFinder(ProxyFinder):
+    """A meta-analysis has no genotypes, and so no proxies."""
+
+    def __call__(self, task: tuple[int, pd.DataFrame]) -> None:
+        part, hits = task
+        rows = Results(self.scan.folder).nominal(gene=list(hits["gene_id"].unique()))
+        rows = rows[["gene_id", *VARIANT]].drop_duplicates(["gene_id", "variant"])
+        leads = rows.merge(hits.drop_duplicates().assign(lead=hits["variant"], r=1.0))
+        windows = rows[rows["gene_id"].isin(self.probes)].assign(lead="", r=np.nan)
+        tables.write_frame(pd.concat([leads, windows]), self.parts.part(part))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from varqtl.analyses.replicate import studies, verdicts
-from varqtl.analyses.replicate.proxies import VARIANT, ProxyFinder
+from varqtl.analyses.replicate.proxies import VARIANT, LeadFinder, ProxyFinder
 from varqtl.analyses.replicate.spec import (
     REPLICATE,
     REPLICATION,
@@ -26,7 +26,7 @@ from varqtl.folder.columns import KEY
 from varqtl.folder.fingerprints import describe_files
 from varqtl.folder.folder import Folder
 from varqtl.folder.steps import Facts, Workspace
-from varqtl.readers.genome import recorded_numbering
+from varqtl.readers.genome import recorded_genome, recorded_numbering
 from varqtl.readers.gwas import SITE, Chain
 from varqtl.readers.gwas.qtl_files import QtlFile
 from varqtl.readers.gwas.qtl_rows import Wanted, look_up
@@ -57,6 +57,11 @@ def request(folder: Folder, files: StudyFiles, afresh: bool) -> Request:
     for names, given, frame in studies.describe(files.study):
         if given["digest"] == scan["id"]:
             raise InputError(f"{given['paths'][0]}: this is the scan itself. Give another study.")
+        if (other := studies.results_in(given["paths"])) and _scans(folder) & _scans(other):
+            raise InputError(
+                f"{other.name}: it has a cohort in common with {folder.name}, whose hits would "
+                "replicate in it by construction. Give a study of other donors."
+            )
         # It takes the place of one with the same content or files, or of one that is named alike.
         for name, each in list(held.items()):
             same = each["digest"] == given["digest"] or each["given"] == given["given"] != []
@@ -68,11 +73,16 @@ def request(folder: Folder, files: StudyFiles, afresh: bool) -> Request:
         held[name] = given | {"chain": chain, "groups": own, "table": table}
         opened[name] = studies.open_study(name, given, frame, results.hits[["gene_id", "symbol"]])
         for file in opened[name]:
-            _check(file, None if chain else scan["inputs"]["genotypes"].get("build"))
+            _check(file, None if chain else recorded_genome(scan).get("build"))
     if not opened:
         raise InputError("--study is missing. Give a results folder, or a file of statistics.")
     options = ReplicateOptions(scan["options"]["fdr"], held)
     return Request(REPLICATE, options, opened=opened, afresh=afresh)
+
+
+def _scans(folder: Folder) -> set[str]:
+    step = folder.require("map")
+    return {step["id"], *(each["scan"] for each in step.get("cohorts", ()))}
 
 
 def _check(file: QtlFile, build: str | None) -> None:
@@ -132,7 +142,8 @@ class _Search:
         """What `ProxyFinder` writes, with each `gene`'s row and each distinct `site`'s number."""
         scan, parts = self.results.scan, self.work.scratch("proxies")
         genes = self.hits["gene_id"].unique()
-        finder = ProxyFinder(scan, frozenset(genes[:: -(-len(genes) // _PROBES)]), parts)
+        kind = LeadFinder if self.work.folder.is_pooled else ProxyFinder
+        finder = kind(scan, frozenset(genes[:: -(-len(genes) // _PROBES)]), parts)
         tasks = scan.by_part(self.hits[["gene_id", "variant"]])
         self.work.executor.complete(finder, tasks, lambda t: parts.part(t[0]), "Finding proxies")
         rows = pd.concat([pd.read_parquet(parts.part(p)) for p, _ in tasks], ignore_index=True)

@@ -12,7 +12,7 @@ _REASONS = {
     "trait": "it lacks the trait",
     "group": "it has no such group",
     "gene": "it lacks the gene",
-    "variant": "it lacks the variant and its proxies",
+    "variant": "it lacks the variant, and there is no proxy",
     "alleles": "its alleles do not fit",
     "no_value": "its row has no value",
     "repeated": "it has several effects",

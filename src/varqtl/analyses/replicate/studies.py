@@ -16,6 +16,7 @@ from varqtl.folder.folder import Folder
 from varqtl.folder.record import RECORD
 from varqtl.options import paths_of
 from varqtl.readers.files import expand, local_path
+from varqtl.readers.genome import recorded_genome
 from varqtl.readers.gwas.qtl_files import QtlFile, open_files, open_frame, without_chromosome
 from varqtl.readers.gwas.sources import Batch, FrameSource
 from varqtl.readers.naming import GeneNames
@@ -135,6 +136,6 @@ def open_study(
     if frame is not None:
         return [open_frame(frame, f"The data frame {name!r}")]
     if folder := results_in(given["paths"]):
-        build = folder.require("map")["inputs"]["genotypes"].get("build")
+        build = recorded_genome(folder.require("map")).get("build")
         return [QtlFile(folder.name, FolderSource(folder, genes.drop_duplicates()), build=build)]
     return open_files(list(map(Path, given["paths"])))

@@ -97,7 +97,7 @@ class WindowTest:
         patterns, lost = run.patterns[testable], owners[run.patterns[~testable]]
         counts = np.bincount(owners[patterns], minlength=len(tests))
         (tested,), outcomes = counts.nonzero(), tests[["observed", "done"]].tolist()
-        leads = _leaders(effects.r2[patterns], counts[tested])
+        leads = leaders(effects.r2[patterns], counts[tested])
         factors, found = np.ones((2, len(tests))), np.empty((3, len(tested)))
         for place, (index, lead) in enumerate(zip(tested.tolist(), patterns[leads], strict=True)):
             trait, (observed, done) = traits[index], outcomes[index]
@@ -111,7 +111,7 @@ class WindowTest:
         statistics = {name: values[patterns] for name, values in distinct.items()}
         genes: dict[str, Any] = dict(zip(("p_perm", "p_beta", "sd_y"), found, strict=True))
         genes["p_beta"] = np.maximum(genes["p_beta"], statistics["pvalue"][leads])
-        strongest = patterns[_leaders(effects.plain_t2[patterns], counts[tested])]
+        strongest = patterns[leaders(effects.plain_t2[patterns], counts[tested])]
         only_leaks = tests["n_interval"][tested] == 1 + tests["n_leaks"][tested]
         genes["possible_artefact"] = _ARTEFACTS[effects.doubted[strongest] * (1 + only_leaks)]
         collinear = np.column_stack([jobs[lost], rows[~testable]])[counts[lost] > 0].tolist()
@@ -137,7 +137,7 @@ def _effects(run: Run, scores: Scores, owners: IntArray) -> Effects:
     return Effects(scores.beta, scores.se, scores.low, scores.high, r2, tests["dof"][owners])
 
 
-def _leaders(r2: FloatArray, counts: IntArray) -> IntArray:
+def leaders(r2: FloatArray, counts: IntArray) -> IntArray:
     """Return the place of the largest r² in each of some runs, which have these lengths."""
     starts = counts.cumsum() - counts
     # Among variants in perfect LD the first leads, whichever way rounding falls.
@@ -148,7 +148,7 @@ def _leaders(r2: FloatArray, counts: IntArray) -> IntArray:
 def lead_variant(null: NullModel, panel: Panel, used: BoolArray) -> int:
     """Return the row of the window's best variant."""
     effects = estimate_effects(null, null.regressors(centre(panel.dosages, used)))
-    return int(panel.rows[_leaders(effects.r2[panel.patterns], np.array([len(panel.rows)]))[0]])
+    return int(panel.rows[leaders(effects.r2[panel.patterns], np.array([len(panel.rows)]))[0]])
 
 
 def variant_t(null: NullModel, dosage: FloatArray, used: BoolArray) -> float:

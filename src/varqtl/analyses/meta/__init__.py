@@ -1,0 +1,1 @@
+"""Cohorts combined into one scan, from statistics that hold nothing of any one donor."""
