@@ -95,7 +95,7 @@ def _log_means(
     found["mean"], found["mean_slope"] = log_ratios(ratios, totals, offset)
     per_cell = np.median((noise * n_cells)[:, usable], axis=1, keepdims=True)
     tested[:, :, usable] = levels(ratios[:, usable], noise[:, usable], totals[:, usable], offset)
-    return found | {"mean_bias": np.log1p(per_cell / n_cells / (1 + offset) ** 2) / 2}
+    return found | {"mean_bias": np.log1p(per_cell / n_cells.clip(1) / (1 + offset) ** 2) / 2}
 
 
 @kernel
