@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import varqtl
-from varqtl.scan.scores import read_stored, scores_given, scores_of
+from varqtl.scan.scores import scores_given, scores_of, stored_scores
 from varqtl.scan.walk import MainTraits, walk
 from varqtl.stats.regression.prepared import Adjustment, prepare_traits
 from varqtl.stats.traits.kinds import BULK
@@ -61,8 +61,7 @@ def test_scores_come_as_groups_by_variants(fit_arguments, map_arguments, tmp_pat
 
     scan, stretch = results.scan, scores.stretch
     traits, genes = MainTraits(scan, ("mean",)), scan.parts[0]
-    stored = read_stored(tmp_path / "nominal.parquet" / "part-00000.parquet", stretch)
-    (read,) = scores_of(scan, traits, genes, stretch, stored)
+    (read,) = stored_scores(scan, 0, ["mean"], genes)
     np.testing.assert_allclose([read.z, read.beta], [scores.z, scores.beta], rtol=1e-3, atol=1e-4)
     for parts, beta in zip(scores.parts, scores.beta, strict=True):
         assert (np.sign(stretch.dosages[scores.rows] @ parts) == np.sign(beta)).all()
