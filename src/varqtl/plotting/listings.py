@@ -14,7 +14,7 @@ from varqtl.results import Results
 
 # Each trait has its own share, so that the many mean hits do not crowd out the few of dispersion.
 MAX_ROWS_PER_TRAIT = 2500
-NEAREST, PAGES = 10, 3
+NEAREST, PAGES = 10, 2
 
 # A narrow window shows the first four columns.
 LEAD = ["symbol", "variant", "beta", "pvalue"]

@@ -21,7 +21,7 @@ from varqtl.stats.model import check_fits, fit_genes
 Source = Results | str | Path
 
 MAX_GENES = 2000
-MAX_FITS = 4_000_000
+MAX_FITS = 1_000_000
 # Checking a fit takes its counts again, so far fewer are checked than are read.
 MAX_CHECKED_CELLS = 200_000
 MIN_CHECKS, MAX_CHECKS = 20, 100
