@@ -3,10 +3,11 @@
 from typing import Any
 
 import pandas as pd
+import pyarrow.dataset as ds
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from varqtl.analyses.finemap.spec import HIT_KEY
+from varqtl.analyses.finemap.spec import CREDIBLE_SETS, HIT_KEY
 from varqtl.errors import InputError
 from varqtl.plotting import style
 from varqtl.results import Results
@@ -37,9 +38,9 @@ def choose_hit(
 
 def variants_of(results: Results, hit: pd.DataFrame) -> pd.DataFrame:
     """Return a hit's variants with their sets."""
-    key = hit[HIT_KEY].astype(object)
-    sets = results.credible_sets.merge(key)[["variant", "credible_set"]]
-    return results.pips(gene=hit["gene_id"].iloc[0]).merge(key).merge(sets, how="left")
+    key, gene = hit[HIT_KEY].astype(object), hit["gene_id"].iloc[0]
+    sets = results.table(CREDIBLE_SETS, ds.field("gene_id") == gene).merge(key)
+    return results.pips(gene=gene).merge(key).merge(sets[["variant", "credible_set"]], how="left")
 
 
 def draw_sets(ax: Axes, rows: pd.DataFrame, heights: pd.Series, gid: str) -> list[Artist]:

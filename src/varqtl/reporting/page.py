@@ -104,17 +104,16 @@ def own_style() -> Iterator[None]:
 
 
 def methods(steps: dict[str, Any]) -> str:
-    """Return a paragraph about the finished steps, which are given by name."""
+    """Return a paragraph about each of the finished steps, which are given by name."""
     versions = joined(dict.fromkeys(step["varqtl_version"] for step in steps.values()))
     seeds = dict.fromkeys(str(s["seed"]) for s in steps.values() if s["seed"] is not None)
     seeded = f" (random seed {joined(seeds)})" if seeds else ""
-    sentences = [
-        text
+    paragraphs = (
+        " ".join(each.part("show", "methods")(steps[each.name]))
         for each in analyses_of(steps)
         if each.name in steps
-        for text in each.part("show", "methods")(steps[each.name])
-    ]
-    return " ".join([f"Data were analysed with varqtl {versions}{seeded}.", *sentences])
+    )
+    return f"Data were analysed with varqtl {versions}{seeded}. " + "\n\n".join(paragraphs)
 
 
 def finished_steps(results: Results) -> dict[str, dict[str, Any]]:
@@ -180,24 +179,21 @@ def _scan(results: Results, steps: dict[str, Any]) -> dict[str, Any]:
     return scan | {"kinship": kinship, "variants": accounts.variants(step)}
 
 
-def _pages(results: Results, top: pd.DataFrame) -> list[dict[str, Any]]:
-    pages = []
+def _pages(results: Results, top: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Yield each page only when it is drawn, since just one gene's view is kept."""
     for hit in top.itertuples():
         chosen = {"gene": hit.gene_id, "group": hit.group, "lead": hit.trait}
-        view = view_of(results, *chosen.values())
+        view = view_of(results, *chosen.values(), None)
         # Only matplotlib needs its dollar signs escaped.
         heading, facts = (text(view).replace(r"\$", "$") for text in (title, subtitle))
-        pages.append(
-            {
-                "gene": hit.gene_id,
-                "trait": hit.trait,
-                "title": heading,
-                "facts": facts,
-                "panels": [panel(each) for each in panels(results, **chosen)],
-                "command": saving_command(results, None, **chosen),
-            }
-        )
-    return pages
+        yield {
+            "gene": hit.gene_id,
+            "trait": hit.trait,
+            "title": heading,
+            "facts": facts,
+            "panels": [panel(each) for each in panels(results, **chosen)],
+            "command": saving_command(results, None, **chosen),
+        }
 
 
 def control_picture(results: Results) -> Picture:

@@ -109,7 +109,7 @@ function rowsTable(table, gene, rows) {
   const columns = table.columns.filter(tells(rows)).filter((column) => !dull(column));
   const { after, draw } = drawing(table, rows);
   const drawn = rows.length > 1 && columns.findIndex(({ name }) => name === after) + 1;
-  if (drawn) columns.splice(drawn, 0, { kind: "drawing", name: "", heading: "", meaning: "" });
+  if (drawn) columns.splice(drawn, 0, { kind: table.effect.length ? "drawing" : "drawing strength", name: "", heading: "", meaning: "" });
   const keys = columns.findIndex(({ name }) => !LABELS.includes(name));
   const line = (row) =>
     make(
@@ -121,7 +121,7 @@ function rowsTable(table, gene, rows) {
             make("td", { className: "reason", colSpan: columns.length - keys }, `not tested: ${row.status}`),
           ]
         : columns.map((column) =>
-            column.name ? cell(column, row[column.name]) : make("td", { className: "drawing" }, make("div", {}, draw(row))),
+            column.name ? cell(column, row[column.name]) : make("td", { className: column.kind }, make("div", {}, draw(row))),
           ),
     );
   const head = columns.map(({ kind, heading, meaning }) => make("th", { className: kind, title: meaning }, heading));
