@@ -72,7 +72,7 @@ def _columns(
     ids = (re.sub("(?<=_)symbol$", "id", "gene_id" if n == "symbol" else n) for n in names)
     last: list[Described] = []
     for name in dict.fromkeys(ids):
-        if name not in rows or (sited and name in _SITE):
+        if name not in rows or name not in declared or (sited and name in _SITE):
             continue
         column, values = declared[name], rows[name]
         described = {"name": name, "heading": _HEADINGS.get(name, name), "kind": "text"}

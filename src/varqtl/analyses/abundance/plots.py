@@ -84,14 +84,13 @@ def sections(results: Results, step: Record) -> Iterator[Section]:
     found = counted(len(rows), "abundance QTL")
     names = ["group", "variant", "beta", "pvalue", "qvalue", "marker_gene", "rival", "se", "af"]
     best = rows[["group", "variant"]].head(2).to_dict("records")
-    blank = dict.fromkeys(["trait", "symbol", "gene_id"])
     plots = (abundance_by_genotype, abundance_effects)
     yield Section(
         "abundance",
         "Abundance",
         "Abundance QTLs",
         [f"{found} among {counted(step['tests'], 'test')}.", *doubts(step)],
-        short_listing(rows.assign(**blank), [*names, "n", *SITE, "locus", *blank], LOCI),
+        short_listing(rows, [*names, "n", *SITE, "locus"], LOCI),
         [draw(plot, HALF, results, **each) for each in best for plot in plots],
         "A mark on the left is a donor. On the right, the groups in grey are the reference.",
         found,

@@ -144,7 +144,7 @@ def sections(results: Results, step: Record) -> Iterator[Section]:
         "Co-expression",
         "Co-expression QTLs",
         [found(step), *explained(step)],
-        short_listing(rows.assign(trait=None), [*names, "state_follows", "se", "gene_id"], PAIRS),
+        short_listing(rows, [*names, "state_follows", "se", "gene_id"], PAIRS),
         [draw(plot, PANEL, results, **chosen) for chosen in best for plot in plots],
         "From the left: cells in bins, each donor's covariance, and the gene's best partners.",
         f"{counted(step['gene_hits'], 'gene')} with a co-expression QTL",
