@@ -62,7 +62,7 @@ def _cohorts(settings):
         cells = anndata.read_h5ad(path)
         codes = cells.obs["donor"].cat.codes
         del cells.obs["cell_type"]
-        cohort = next(cohorts(PLAIN, genes=cells.n_vars, donors=codes.max() + 1, cells=(1, 1)))
+        cohort = next(cohorts(PLAIN, genes=cells.n_vars, donors=codes.nunique(), cells=(1, 1)))
         cells.obs["donor"], cells.var_names = (
             cohort.covariates.index[codes],
             cohort.genes["gene_id"],
