@@ -51,6 +51,7 @@ CHECKED = {
     },
     "meta_power": {"kept": (66, 134), "null genes, `meta`": NULL},
     "meta_droplets": {"genes": NULL, "hits": (0, 0)},
+    "meta_groups": {"true genes": (4, 15), "false pairs": (0, 25)},
     "meta_real": {"eGenes, one scan": (3, 5), "`meta`": (3, 5)},
     "meta_effects": {"`beta`, in errors": (0, 0.001), "`study_beta`, relative": (0, 0.001)},
     "replication": {"r_b": (0.8, 1)},

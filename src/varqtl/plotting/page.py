@@ -60,8 +60,8 @@ def gene_page(
     margins = {"left": 0.065, "right": 0.985, "top": 1 - _HEADER / height, "bottom": 0.65 / height}
     if pooled:  # The cohorts' names need room.
         figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - 0.7 * _HEADER / height))
-        grid = figure.add_gridspec(2, len(drawers) - 1)
-        axes = [figure.add_subplot(s) for s in (*list(grid)[: len(drawers) - 1], grid[1, :])]
+        grid = figure.add_gridspec(2, n := len(drawers) - 1)
+        axes = [figure.add_subplot(s) for s in (*(grid[0, at] for at in range(n)), grid[1, :])]
     elif cells:
         grid = figure.add_gridspec(2, 6, wspace=0.7, hspace=0.45, **margins)
         span = 6 // len(drawers[3:])

@@ -86,7 +86,8 @@ def panel(plot: partial[Any]) -> Picture:
     results, *choices = (
         inspect.signature(plot.func).bind(*plot.args, **plot.keywords).arguments.items()
     )
-    return Picture(plot.func, (PANEL[0], 3.2), results[1], dict(choices), _MARGINS)
+    margins = None if results[1].folder.is_pooled else _MARGINS  # Cohorts' names need more room.
+    return Picture(plot.func, (PANEL[0], 3.2), results[1], dict(choices), margins)
 
 
 def folder_word(folder: Folder) -> str:

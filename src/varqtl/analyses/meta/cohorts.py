@@ -208,7 +208,9 @@ class ScannedCohort(Cohort):
 def _sites(stretch: Stretch) -> pd.DataFrame:
     called, sites = np.isfinite(stretch.dosages), stretch.variants.to_pandas()
     means = np.nanmean(stretch.dosages, axis=1, keepdims=True)
-    af, carriers = tally(np.where(called, stretch.dosages, means), called.any(axis=0), called)
+    af, carriers = tally(
+        np.where(called, stretch.dosages, means), np.ones(called.shape[1], bool), called
+    )
     return sites.assign(af=af, ma_samples=carriers)
 
 

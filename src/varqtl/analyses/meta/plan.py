@@ -153,7 +153,7 @@ def tested_ids(cohort: Cohort, ids: pd.Series) -> pd.Series:
 def _check_variants(cohorts: Mapping[str, Cohort], own_ids: pd.DataFrame) -> Iterator[str]:
     """Look at some genes' variants for another build, and for donors who are in two cohorts."""
     tested = pd.DataFrame({name: tested_ids(c, own_ids[name]) for name, c in cohorts.items()})
-    shared, probes = tested[tested.count(axis=1) > 1], []
+    shared, probes = tested[tested.count(axis=1) > 1], list[str]()
     for name, cohort in cohorts.items():
         if not len(own := shared[name].dropna().index):
             other = next(each for each in cohorts.values() if each is not cohort)

@@ -30,9 +30,9 @@ def by_cohort(
     lead: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot each cohort's effect on `trait`, and that of the meta-analysis, with 95% intervals.
+    """Plot each cohort's effect and that of the meta-analysis, with 95% intervals.
 
-    It is of the lead variant of the trait `lead`, which by default is `trait`.
+    They are on `trait`, of the lead variant of the trait `lead`; by default, its own.
     """
     (results := opened(results)).file(COHORT_EFFECTS)
     view, ax = view_of(results, gene, group, lead or trait), style.styled(ax)
@@ -90,5 +90,4 @@ def sections(results: Results, step: Record) -> Iterator[Section]:
         [draw(by_cohort, size, results, **each) for each in best_genes(hits, ["trait", "group"])],
         "A square is a cohort's effect, with its donors in brackets, and the diamond is that of "
         "all. Both show 95% intervals; the diamond's is widened by what ambient RNA could do.",
-        f"{len(cohorts)} cohorts were combined",
     )

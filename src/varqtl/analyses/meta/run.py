@@ -116,7 +116,7 @@ def run(options: MetaOptions, work: Workspace) -> Facts:
     work.write(COHORT_EFFECTS, tables.build(COHORT_EFFECTS, effects))
     tables.write_frame(genes[list(Gene._fields)], work.directory / "genes.parquet")
     abouts = [each.about for each in cohorts.values()]
-    scan = {"method": POOLED, "groups": groups, "traits": plan.traits}
+    scan: Facts = {"method": POOLED, "groups": groups, "traits": plan.traits}
     scan |= {"window": max(a["window"] for a in abouts), "donors": sum(a["donors"] for a in abouts)}
     write_json(scan, work.directory / "plan.json")
     return scan | _facts(plan, qtls, hits, options.fdr, _count_variants(sites), work)

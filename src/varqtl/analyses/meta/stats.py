@@ -105,7 +105,7 @@ def pool(own: Scores, dof: IntArray, tests: IntArray) -> Pooled:
     """Pool the cohorts' rows that have the same number in `tests`."""
 
     def total(values: FloatArray) -> FloatArray:
-        return np.bincount(tests, values)
+        return np.asarray(np.bincount(tests, values), float)
 
     precisions = np.maximum(own.se, 1e-6 / own.weight) ** -2
     beta = total(precisions * own.beta) / (precision := total(precisions))

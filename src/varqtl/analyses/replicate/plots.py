@@ -47,8 +47,8 @@ def replication(
     for status, colour in _COLOURS.items():
         own = rows[rows["status"] == status]
         for proxy, some in own.groupby(own["proxy"].notna(), sort=False):
-            look = {"ms": size, "color": colour, "mfc": "white" if proxy else colour, "mew": 0.7}
-            ax.plot(some["beta"], some["study_beta"], "o", gid=status, **look)
+            x, y, face = some["beta"], some["study_beta"], "white" if proxy else colour
+            ax.plot(x, y, "o", gid=status, ms=size, color=colour, mfc=face, mew=0.7)
         if len(own):
             name = f"{status.replace('_', ' ')} ({len(own):,})"
             keys[name] = ax.plot([], [], "o", ms=4.5, color=colour)[0]

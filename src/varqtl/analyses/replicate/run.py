@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -53,7 +54,7 @@ def request(folder: Folder, files: StudyFiles, afresh: bool) -> Request:
         results.choose("group", group, [each["name"] for each in scan["groups"]])
     table = str(Path(files.groups).absolute()) if isinstance(files.groups, str | Path) else None
     before = None if afresh else folder.finished(REPLICATE.name)
-    held, opened = dict(before["options"]["studies"]) if before else {}, {}
+    held, opened = dict(before["options"]["studies"]) if before else {}, dict[str, Any]()
     for names, given, frame in studies.describe(files.study):
         if given["digest"] == scan["id"]:
             raise InputError(f"{given['paths'][0]}: this is the scan itself. Give another study.")
