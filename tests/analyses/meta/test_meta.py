@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 import zipfile
 
@@ -10,6 +11,7 @@ from scipy import stats
 
 import varqtl
 from varqtl import InputError
+from varqtl.simulation.files import write_vcf
 
 KEY = ["group", "gene_id", "trait", "position"]
 QUIET = {"threads": 1, "no_report": True}
@@ -150,6 +152,33 @@ def test_cohorts_may_differ_in_genes_variants_and_groups(halves, tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             varqtl.meta(cohorts, out=tmp_path / "out", groups=table.assign(**change), **QUIET)
+
+
+def test_bulk_files_in_other_units_are_put_in_sds_and_shared_donors_count_once(tmp_path):
+    rng, donors = np.random.default_rng(0), np.array([f"d{n}" for n in range(100)])
+    calls, tss = rng.binomial(2, 0.25, (400, 100)), 300_000 * np.arange(1, 401)
+    variants = pd.DataFrame({"variant": ".", "chromosome": "1", "position": tss})
+    write_vcf(tmp_path / "g.vcf.gz", donors, [(variants, calls)])
+    values = 0.5 * calls + rng.standard_normal(calls.shape)
+    scans, fits = {}, []
+    for name, own, unit in (("a", slice(0, 70), 1), ("b", slice(30, 100), 50)):
+        bed = pd.DataFrame({"#chr": 1, "start": tss - 1, "end": tss, "gene_id": tss})
+        bed = bed.join(pd.DataFrame(unit * values[:, own], columns=donors[own]))
+        bed.to_csv(tmp_path / "y.bed", sep="\t", index=False)
+        files = {"phenotypes": tmp_path / "y.bed", "genotypes": tmp_path / "g.vcf.gz"}
+        options = {"pcs": 0, "kinship": "none", "permutations": 100, "out": tmp_path / name}
+        scans[name] = varqtl.map(**files, **options, **QUIET)
+        fits.append(stats.linregress(calls[0, own], stats.zscore(values[0, own], ddof=1)))
+    results = varqtl.meta(scans, out=tmp_path / "out", fdr=0, **QUIET)
+    beta, total = np.average(
+        [each.slope for each in fits], weights=[each.stderr**-2 for each in fits], returned=True
+    )
+    row = results.nominal(gene=str(tss[0])).iloc[0]
+    assert row["beta"] == pytest.approx(beta, rel=1e-4)
+    assert row["se"] == pytest.approx(np.sqrt((1 + 40 / 70) / total), rel=0.04)
+    shared = re.search(r"a and b seem to share about (\d+) donors", results.summary())
+    assert int(shared[1]) == pytest.approx(40, abs=6)
+    assert results.cohort_effects.empty
 
 
 def test_the_export_holds_no_donors_id_or_value(halves, shared):

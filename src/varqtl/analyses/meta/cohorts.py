@@ -231,8 +231,8 @@ def _correlations(
 
 class ExportedCohort(Cohort):
     def __init__(self, path: Path) -> None:
-        super().__init__(path)
         self.path = path.absolute()
+        super().__init__(self.path)
 
     @cached_property
     def _archive(self) -> zipfile.ZipFile:

@@ -1,6 +1,6 @@
 """Pool the cohorts for one run of neighbouring genes, and write what comes of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from varqtl import interrupts
-from varqtl.analyses.meta.cohorts import Cohort, Piece
-from varqtl.analyses.meta.plan import tested_ids
+from varqtl.analyses.meta.cohorts import Piece
+from varqtl.analyses.meta.plan import Plan, tested_ids
 from varqtl.analyses.meta.spec import COHORT_EFFECTS, POOLED_NOMINAL, POOLED_QTLS
 from varqtl.analyses.meta.stats import Pooled, Scores, gene_pvalues, pool
 from varqtl.arrays import FloatArray, IntArray
@@ -31,21 +31,17 @@ Rows = dict[str, Any]
 class PartPooler:
     """A test is numbered by its gene, trait and group, in that order."""
 
-    cohorts: Mapping[str, Cohort]
-    own_groups: Mapping[str, Mapping[str, str]]
-    groups: list[str]
-    traits: list[str]
-    standardised: bool
+    plan: Plan
     nominal: Parts
     at_leads: Parts
     noise: Parts
     sites: Parts
     leads: Parts
 
-    def __call__(self, task: tuple[int, pd.DataFrame, pd.DataFrame]) -> None:
-        part, genes, own_ids = task
-        shape = len(genes), len(self.traits), len(self.groups)
-        if not (pieces := list(self._pieces(own_ids, shape))):
+    def __call__(self, task: tuple[int, pd.DataFrame]) -> None:
+        part, genes = task
+        shape = len(genes), len(self.plan.traits), len(self.plan.scanned)
+        if not (pieces := list(self._pieces(self.plan.own_ids.loc[genes["gene_id"]], shape))):
             for table, parts in ((POOLED_NOMINAL, self.nominal), (POOLED_QTLS, self.leads)):
                 tables.write_parquet(table.schema.empty_table(), parts.part(part))
             return
@@ -55,14 +51,15 @@ class PartPooler:
         distinct, into = np.unique(numbers * len(sites) + rows["site"], return_inverse=True)
         number, site = np.divmod(distinct, len(sites))
         gene, trait, group = np.unravel_index(number, shape)
-        pooled = pool(Scores(*(rows[name] for name in Scores._fields)), dof, into)
+        scores = Scores(*(rows[name] for name in Scores._fields))
+        pooled = pool(scores, dof, into, self._related(tests["cohort"], rows["test"]))
         found: Rows = pooled.columns() | {"n": (donors := np.bincount(into, n).astype(int))}
         found |= {
             "af": np.bincount(into, n * rows["af"]) / donors,
             "ma_samples": np.bincount(into, n * rows["carriers"]).round().astype(int),
             "gene_id": tables.labels(genes["gene_id"], gene),
-            "trait": tables.labels(self.traits, trait),
-            "group": tables.labels(self.groups, group),
+            "trait": tables.labels(self.plan.traits, trait),
+            "group": tables.labels(self.plan.scanned, group),
             "position": sites["position"].to_numpy(int)[site],
         }
         found |= {
@@ -73,10 +70,10 @@ class PartPooler:
         lead, columns = _gene_level(pooled, found, number, gene, genes, tests)
 
         # A gene's drivers and plots need all its traits, at the lead variant of any.
-        place = (gene * len(self.groups) + group) * len(sites) + site
+        place = (gene * len(self.plan.scanned) + group) * len(sites) + site
         wanted = np.isin(place, place[lead])
         for other in (MEAN.name, DISPERSION.name):
-            own = wanted & (np.array(self.traits) == other)[trait]
+            own = wanted & (np.array(self.plan.traits) == other)[trait]
             pvalues = pd.Series(found["pvalue"][own], place[own])
             columns[f"p_{other}"] = pvalues.reindex(place[lead]).to_numpy()
         shown = np.flatnonzero(wanted[into])
@@ -84,7 +81,7 @@ class PartPooler:
         effects["cohort"] = tests["cohort"].to_numpy()[rows["test"][shown]]
         effects |= {name: found[name].take(into[shown]) for name in (*KEY, "variant")}
         tables.write_parquet(tables.build(COHORT_EFFECTS, effects), self.at_leads.part(part))
-        if len(self.groups) > 1:
+        if len(self.plan.scanned) > 1:
             tables.write_parquet(self._noise(tests, rows, shape), self.noise.part(part))
         tables.write_frame(sites[["chromosome", *_SITE]], self.sites.part(part))
         leads = nominal.take(lead).cast(POOLED_NOMINAL.schema).to_pandas()
@@ -92,18 +89,20 @@ class PartPooler:
 
     def _pieces(self, own_ids: pd.DataFrame, shape: tuple[int, ...]) -> Iterator[Piece]:
         """Yield each cohort's tests of these genes, with their `number` and `cohort`."""
-        for name, cohort in self.cohorts.items():
+        for name, cohort in self.plan.cohorts.items():
             ids = tested_ids(cohort, own_ids[name].reset_index(drop=True))
-            theirs = [self.own_groups[name][each["name"]] for each in cohort.about["groups"]]
-            regrouping = np.equal.outer(theirs, self.groups)
+            theirs = [self.plan.groups[name][each["name"]] for each in cohort.about["groups"]]
+            regrouping = np.equal.outer(theirs, self.plan.scanned)
             for sites, tests, scores in cohort.pieces(list(ids)):
                 interrupts.check()
                 if (tests := tests[tests["gene_id"].isin(ids)]).empty:
                     continue
                 places = (
                     ids.index[pd.Index(ids).get_indexer(tests["gene_id"])],
-                    pd.Index(self.traits).get_indexer(tests["trait"]),
-                    pd.Index(self.groups).get_indexer(tests["group"].map(self.own_groups[name])),
+                    pd.Index(self.plan.traits).get_indexer(tests["trait"]),
+                    pd.Index(self.plan.scanned).get_indexer(
+                        tests["group"].map(self.plan.groups[name])
+                    ),
                 )
                 test = tests.index.get_indexer(scores["test"])
                 scores = scores.assign(test=test)[test >= 0]
@@ -125,14 +124,14 @@ class PartPooler:
             sites, places, signs = _united(sites, piece.sites)
             test, site = (piece.scores[name].to_numpy() for name in ("test", "site"))
             own = Scores(*(piece.scores[name].to_numpy(float) for name in Scores._fields))
-            if self.standardised:
+            if self.plan.standardised:
                 sd = piece.tests["sd_y"].to_numpy()[test]
                 own = own._replace(beta=own.beta / sd, se=own.se / sd, weight=own.weight * sd)
             af, carriers = (piece.sites[name].to_numpy() for name in ("af", "carriers"))
             rows = {"test": test + sum(map(len, tests)), "site": places[site]}
             rows |= {"af": np.where(signs > 0, af, 1 - af)[site], "carriers": carriers[site]}
             found.append(rows | own.signed(signs[site])._asdict())
-            tests.append(piece.tests.assign(sd_y=1.0) if self.standardised else piece.tests)
+            tests.append(piece.tests.assign(sd_y=1.0) if self.plan.standardised else piece.tests)
         rows = {name: np.concatenate([each.pop(name) for each in found]) for name in list(found[0])}
         sites = sites.sort_values(_SITE, kind="stable")
         rows["site"] = np.argsort(sites.index.to_numpy())[rows["site"]]
@@ -143,9 +142,16 @@ class PartPooler:
         )
         return sites.assign(variant=ids), pd.concat(tests, ignore_index=True), rows
 
+    def _related(self, cohorts: pd.Series, test: IntArray) -> Iterator[tuple[Any, Any, float]]:
+        """A donor in two cohorts may bring the very same cells to both, and so is taken to."""
+        for pair, shared in self.plan.overlaps.items():
+            a, b = ((cohorts == name).to_numpy()[test] for name in pair)
+            sizes = [self.plan.cohorts[name].about["donors"] for name in pair]
+            yield a, b, shared / np.sqrt(np.prod(sizes))
+
     def _noise(self, tests: pd.DataFrame, rows: Rows, shape: tuple[int, ...]) -> pa.Table:
         """Return the correlation of the groups' pooled scores, for each gene and trait in turn."""
-        k, counts = len(self.groups), np.bincount(rows["test"], minlength=len(tests))
+        k, counts = len(self.plan.scanned), np.bincount(rows["test"], minlength=len(tests))
         information = np.bincount(rows["test"], rows["weight"] ** 2, len(tests)) / counts
         number, cohort = tests["number"].to_numpy(), pd.factorize(tests["cohort"])[0]
         shares = np.zeros((cohort.max() + 1, np.prod(shape)))

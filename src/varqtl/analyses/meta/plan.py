@@ -1,7 +1,8 @@
 """Match the cohorts' genes and groups, and refuse cohorts that cannot be combined."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -23,6 +24,8 @@ _FEWEST_SHARED, _FEWEST_PROBED = 0.02, 20
 _LINKED, _SURELY_INDEPENDENT, _BEYOND_CHANCE = 50_000, 30, 1e-6
 _OTHER_UNITS = 1.5
 
+Overlaps = dict[tuple[str, str], int]  # the donors whom two cohorts clearly share
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -30,9 +33,14 @@ class Plan:
     genes: pd.DataFrame  # as a scan's
     own_ids: pd.DataFrame  # each cohort's id of each of those genes, or null
     groups: Mapping[str, Mapping[str, str]]  # by cohort, the name that each of its groups takes
+    overlaps: Overlaps
     notes: list[str]
 
-    @property
+    @cached_property
+    def scanned(self) -> list[str]:
+        return [each["name"] for each in self.group_entries() if each["status"] is None]
+
+    @cached_property
     def traits(self) -> list[str]:
         return [t for t in KINDS if any(t in c.about["traits"] for c in self.cohorts.values())]
 
@@ -60,8 +68,13 @@ def plan_cohorts(cohorts: Mapping[str, Cohort], table: Sequence[Sequence[str]]) 
     for one, other in combinations(cohorts.values(), 2):
         _check_records(one, other)
     groups, (genes, own_ids, notes) = _match_groups(cohorts, table), _match_genes(cohorts)
-    notes += _check_variants(cohorts, own_ids)
-    return Plan(cohorts, genes, own_ids, groups, notes)
+    overlaps = _check_variants(cohorts, own_ids)
+    notes += [
+        f"{a} and {b} seem to share about {n:,} donors, by their allele frequencies. The errors "
+        "are widened for that; scanning each donor once would find more."
+        for (a, b), n in overlaps.items()
+    ]
+    return Plan(cohorts, genes, own_ids, groups, overlaps, notes)
 
 
 def _check_records(one: Cohort, other: Cohort) -> None:
@@ -150,7 +163,7 @@ def tested_ids(cohort: Cohort, ids: pd.Series) -> pd.Series:
     return ids[ids.map(cohort.genes["size"]) > 0]
 
 
-def _check_variants(cohorts: Mapping[str, Cohort], own_ids: pd.DataFrame) -> Iterator[str]:
+def _check_variants(cohorts: Mapping[str, Cohort], own_ids: pd.DataFrame) -> Overlaps:
     """Look at some genes' variants for another build, and for donors who are in two cohorts."""
     tested = pd.DataFrame({name: tested_ids(c, own_ids[name]) for name, c in cohorts.items()})
     shared, probes = tested[tested.count(axis=1) > 1], list[str]()
@@ -165,14 +178,15 @@ def _check_variants(cohorts: Mapping[str, Cohort], own_ids: pd.DataFrame) -> Ite
         if shared.loc[probes, name].count() < min(len(own), _PROBES) / 2:
             probes = list(dict.fromkeys([*probes, *own[:: -(-len(own) // _PROBES)]]))
     sites = {name: _probe(c, shared.loc[probes, name].dropna()) for name, c in cohorts.items()}
-    linked = {name: {name} for name in cohorts}
+    linked, overlaps = {name: {name} for name in cohorts}, Overlaps()
     for a, b in combinations(cohorts, 2):
         both = sites[a].merge(sites[b], on=["chromosome", "position"])
         fewest = min(len(sites[a]), len(sites[b]))
         if fewest < _FEWEST_PROBED or len(both) >= _FEWEST_SHARED * fewest:
             joined = linked[a] | linked[b]
             linked |= dict.fromkeys(joined, joined)
-        yield from _check_donors(a, b, cohorts, both)
+        if n := _shared_donors(a, b, cohorts, both):
+            overlaps[a, b] = n
     first, *others = cohorts
     for name in (name for name in others if name not in linked[first]):
         raise InputError(
@@ -180,6 +194,7 @@ def _check_variants(cohorts: Mapping[str, Cohort], own_ids: pd.DataFrame) -> Ite
             f"{cohorts[first].path} has, so it is on another genome build. Lift its genotypes "
             "over, and scan it again."
         )
+    return overlaps
 
 
 def _probe(cohort: Cohort, ids: pd.Series) -> pd.DataFrame:
@@ -194,9 +209,7 @@ def _probe(cohort: Cohort, ids: pd.Series) -> pd.DataFrame:
     return pd.concat(found).drop_duplicates(columns[:2])
 
 
-def _check_donors(
-    a: str, b: str, cohorts: Mapping[str, Cohort], both: pd.DataFrame
-) -> Iterator[str]:
+def _shared_donors(a: str, b: str, cohorts: Mapping[str, Cohort], both: pd.DataFrame) -> int:
     """Allele frequencies differ by sampling at least, unless the cohorts have the same people."""
     sizes, (x, y) = (
         [cohorts[n].about["donors"] for n in (a, b)],
@@ -206,17 +219,15 @@ def _check_donors(
     x, y = np.minimum(x, 1 - x), np.minimum(y, 1 - y)
     mean = (sizes[0] * x + sizes[1] * y) / sum(sizes)
     if not (used := (mean > 0.1) & (mean < 0.4)).any():
-        return
+        return 0
     expected = mean * (1 - mean) * (1 / sizes[0] + 1 / sizes[1]) / 2
-    ratio = np.mean((x - y)[used] ** 2 / expected[used])
+    # Frequencies come in steps, so a few can be equal by chance.
+    ratio = np.mean(((x - y)[used] ** 2 + 1 / (12 * sum(sizes) ** 2)) / expected[used])
     loci = len({*zip(both["chromosome"][used], both["position"][used] // _LINKED, strict=True)})
     if special.chdtr(dof := min(loci, _SURELY_INDEPENDENT), dof * ratio) < _BEYOND_CHANCE:
         raise InputError(
             f"{cohorts[b].path}: its allele frequencies are those of {cohorts[a].path}, so these "
             "are the same donors, or nearly. Give them once, with all their cells in one scan."
         )
-    if special.chdtr(loci, loci * ratio / 0.9) < _BEYOND_CHANCE:
-        yield (
-            f"{a} and {b} may share about {round((1 - ratio) * sum(sizes) / 2):,} donors, as their "
-            "allele frequencies are too alike. If so, the p-values are too small."
-        )
+    doubtful = special.chdtr(loci, loci * ratio / 0.9) >= _BEYOND_CHANCE
+    return 0 if doubtful else min(round((1 - ratio) * sum(sizes) / 2), *sizes)

@@ -82,24 +82,9 @@ def run(options: MetaOptions, work: Workspace) -> Facts:
     cohorts, genes, groups = plan.cohorts, plan.genes, plan.group_entries()
     work.unread.append(describe_files(c.path for c in cohorts.values() if c.path.is_file()))
     at_leads, noise = (Parts(work.directory / name).start() for name in (AT_LEADS, NOISE))
-    scanned = [each["name"] for each in groups if each["status"] is None]
     nominal, leads, sites = work.parts(POOLED_NOMINAL), work.scratch("leads"), work.scratch("sites")
-    pooler = PartPooler(
-        cohorts,
-        plan.groups,
-        scanned,
-        plan.traits,
-        plan.standardised,
-        nominal,
-        at_leads,
-        noise,
-        sites,
-        leads,
-    )
-    tasks = [
-        (part, own, plan.own_ids.loc[own["gene_id"]])
-        for part, own in genes[genes["part"] >= 0].groupby("part")
-    ]
+    pooler = PartPooler(plan, nominal, at_leads, noise, sites, leads)
+    tasks = list(genes[genes["part"] >= 0].groupby("part"))
     label = f"Combining {counted(len(cohorts), 'cohort')}"
     work.executor.complete(pooler, tasks, lambda task: leads.part(task[0]), label)
     for each in (nominal, at_leads, noise):
@@ -110,9 +95,7 @@ def run(options: MetaOptions, work: Workspace) -> Facts:
         POOLED_QTLS, tables.build(POOLED_QTLS, qtls.reindex(columns=POOLED_QTLS.schema.names))
     )
     hits = qtls[qtls["qvalue"] <= options.fdr]
-    keys = hits[[*KEY, "symbol", "variant"]]
-    effects = pd.concat(keys.merge(pd.read_parquet(file)) for file in at_leads.path.iterdir())
-    effects = keys.merge(effects)  # In the order of qtls.tsv.
+    effects = _cohort_effects(hits, genes, at_leads)
     work.write(COHORT_EFFECTS, tables.build(COHORT_EFFECTS, effects))
     tables.write_frame(genes[list(Gene._fields)], work.directory / "genes.parquet")
     abouts = [each.about for each in cohorts.values()]
@@ -120,6 +103,15 @@ def run(options: MetaOptions, work: Workspace) -> Facts:
     scan |= {"window": max(a["window"] for a in abouts), "donors": sum(a["donors"] for a in abouts)}
     write_json(scan, work.directory / "plan.json")
     return scan | _facts(plan, qtls, hits, options.fdr, _count_variants(sites), work)
+
+
+def _cohort_effects(hits: pd.DataFrame, genes: pd.DataFrame, at_leads: Parts) -> pd.DataFrame:
+    keys = hits[[*KEY, "symbol", "variant"]]
+    parts = keys.groupby(keys["gene_id"].map(genes.set_index("gene_id")["part"]))
+    found = [own.merge(pd.read_parquet(at_leads.part(part))) for part, own in parts]
+    return (
+        keys.merge(pd.concat(found)) if found else COHORT_EFFECTS.schema.empty_table().to_pandas()
+    )
 
 
 def _count_variants(sites: Parts) -> int:

@@ -1,12 +1,13 @@
 """What a cohort tells of a variant, and how cohorts are pooled (docs/methods/meta.md)."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from varqtl.arrays import FloatArray, IntArray
+from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.stats.permutation.evidence import FLAT_SHARE
 from varqtl.stats.regression.effects import Effects, modest_se
 from varqtl.stats.regression.interval import CHANCE, HARMLESS, opened, span_of
@@ -101,8 +102,16 @@ class Pooled:
         }
 
 
-def pool(own: Scores, dof: IntArray, tests: IntArray) -> Pooled:
-    """Pool the cohorts' rows that have the same number in `tests`."""
+def pool(
+    own: Scores,
+    dof: IntArray,
+    tests: IntArray,
+    related: Iterable[tuple[BoolArray, BoolArray, float]] = (),
+) -> Pooled:
+    """Pool the cohorts' rows that have the same number in `tests`.
+
+    Two cohorts that share donors are `related`: their rows, and the correlation of their errors.
+    """
 
     def total(values: FloatArray) -> FloatArray:
         return np.asarray(np.bincount(tests, values), float)
@@ -114,7 +123,8 @@ def pool(own: Scores, dof: IntArray, tests: IntArray) -> Pooled:
     sums = {name: total(shares * getattr(own, name)) for name in Scores._fields[-5:]}
     overlap, skew = total(shares**2 * own.overlap), total(shares**3 * own.skew)
     noise, z = total(shares**4 * own.overlap_noise), total(shares * own.z)
-    both = Scores(beta, precision**-0.5, weight, overlap, noise, z, skew, **sums)
+    inflation = 1 + sum(2 * r * total(shares * a) * total(shares * b) for a, b, r in related)
+    both = Scores(beta, np.sqrt(inflation / precision), weight, overlap, noise, z, skew, **sums)
     # Foreign RNA errs the same way in every cohort, though each may be too small to show it.
     (low, high), (own_low, own_high) = both.span(), (total(shares * each) for each in own.span())
     low, high = np.minimum(low, own_low), np.maximum(high, own_high)
@@ -122,7 +132,7 @@ def pool(own: Scores, dof: IntArray, tests: IntArray) -> Pooled:
     # With no permutations to make up for it, only the overlap that chance cannot explain counts.
     excess = np.maximum(overlap - 1 - np.maximum(skew * z, 0), 0)
     guard = 1 + opened(excess, excess**2 / np.maximum(noise, 1e-12))
-    r2 = np.minimum(left**2 / (guard * size), LARGEST_R2)
+    r2 = np.minimum(left**2 / (guard * inflation * size), LARGEST_R2)
     return Pooled(
         Effects(beta, both.se, low / weight, high / weight, r2, size.astype(int) - 1),
         np.divide(left, z, out=np.ones(len(z)), where=z != 0),
