@@ -61,7 +61,8 @@ def _write_figures(results: Results, steps: dict, destination: Destination) -> N
     pictures += [page.control_picture(results)] if "control" in steps else []
     named = {each.file: each for each in pictures}
     for name, picture in track(named.items(), "Drawing figures", len(named)):
-        file = destination.new(f"{KIND}.{name}", KIND, note=picture.legend)
+        of_donors = picture.name.endswith("by-genotype")
+        file = destination.new(f"{KIND}.{name}", KIND, note=picture.legend, of_donors=of_donors)
         style.save(picture.figure(), file)
     for hit in listings.top_hits(listings.find_hits(results, table)).itertuples():
         name = style.default_name(f"{KIND}.gene", hit.gene_id, hit.group, hit.trait, suffix="pdf")

@@ -134,7 +134,6 @@ def coexpression_partners(
 
 def sections(results: Results, step: Record) -> Iterator[Section]:
     rows = results.passing(PAIRS)
-    rows["partner_symbol"] = rows["partner_symbol"].astype(object).combine_first(rows["partner_id"])
     names = ["symbol", "partner_symbol", "variant", "beta", "pvalue", "qvalue", "driver", "group"]
     plots = (coexpression_in_cells, coexpression_by_genotype, coexpression_partners)
     # Pairs that nothing else explains say most.
@@ -144,7 +143,7 @@ def sections(results: Results, step: Record) -> Iterator[Section]:
         "Co-expression",
         "Co-expression QTLs",
         [found(step), *explained(step)],
-        short_listing(rows, [*names, "state_follows", "se", "gene_id"], PAIRS),
+        short_listing(rows, [*names, "state_follows", "se", "gene_id", "partner_id"], PAIRS),
         [draw(plot, PANEL, results, **chosen) for chosen in best for plot in plots],
         "From the left: cells in bins, each donor's covariance, and the gene's best partners.",
         f"{counted(step['gene_hits'], 'gene')} with a co-expression QTL",
