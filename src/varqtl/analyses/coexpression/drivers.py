@@ -27,7 +27,7 @@ from varqtl.wording import counted
 _KEY = ["group", "gene_id", "variant", "partner_id"]
 # So many of a gene's best partners have no part in the states, or a pair would explain itself.
 _OUT_OF_STATES = 10
-_LEFT_OF_THE_REST = 0.9
+_SEVERAL, _LEFT_OF_MOST, _LEFT_OF_EACH = 3, 0.75, 0.9
 # The partner's QTL explains a hit if their variants have this r², and it leaves this p-value.
 _LINKED, _LEVEL = 0.2, 0.01
 
@@ -120,14 +120,16 @@ def _by_states(before: list[Effect | None], after: list[Effect | None]) -> list[
     """Tell which of a lead's hits the states explain.
 
     Without a gene's best partners the states are known less well, and explain less of just those.
-    So where they explain most of the hits, they need only take a tenth off each other one.
+    So where they take a quarter off most hits, they need only take a tenth off each.
     """
     tests = [
         (a.unexplained, b.unexplained, b.pvalue) if a and b and a.unexplained else (1, 1, 1)
         for a, b in zip(before, after, strict=True)
     ]
-    clear = [is_explained(*each) for each in tests]
-    return [b / a <= _LEFT_OF_THE_REST for a, b, _ in tests] if np.mean(clear) > 0.5 else clear
+    left = np.array([b / a for a, b, _ in tests])
+    if len(left) >= _SEVERAL and np.median(left) <= _LEFT_OF_MOST:
+        return list(left <= _LEFT_OF_EACH)
+    return [is_explained(*each) for each in tests]
 
 
 def _pvalue(effect: Effect | None) -> float:

@@ -137,7 +137,7 @@ def sections(results: Results, step: Record) -> Iterator[Section]:
     names = ["symbol", "partner_symbol", "variant", "beta", "pvalue", "qvalue", "driver", "group"]
     plots = (coexpression_in_cells, coexpression_by_genotype, coexpression_partners)
     # Pairs that nothing else explains say most.
-    best = best_genes(rows.sort_values("driver", kind="stable"), ["group"])
+    best = best_genes(rows.sort_values("driver", kind="stable")[:1], ["group"])
     yield Section(
         COEXPRESSION.name,
         "Co-expression",
