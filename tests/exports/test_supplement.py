@@ -33,7 +33,7 @@ def test_a_supplement_has_the_tables_their_columns_the_figures_and_the_methods(f
     assert "fine-mapped by SuSiE" in methods
     assert str(folders.root) not in methods
     assert files["note"].notna().all()
-    assert files.loc[files["individual_level"], "file"].str.contains(r"\.gene-").sum() > 0
+    assert files.loc[files["individual_level"], "file"].str.contains(r"\.gene-").sum() == 2
     for kind in ("manhattan-mean", "sharing", "colocalisation-", "gene-"):
         assert list(tmp_path.glob(f"supplement.{kind}*.pdf"))
     assert not any(b"/Type3" in file.read_bytes() for file in tmp_path.glob("*.pdf"))

@@ -61,7 +61,9 @@ def _write_figures(results: Results, steps: dict, destination: Destination) -> N
     pictures += [page.control_picture(results)] if "control" in steps else []
     named = {each.file: each for each in pictures}
     for name, picture in track(named.items(), "Drawing figures", len(named)):
-        of_donors = picture.name.endswith("by-genotype")
+        # A plot by genotype, or one that speaks of donors, may show them one by one.
+        about = f"{picture.name} {picture.plot.__doc__}"
+        of_donors = not results.folder.is_pooled and ("by-genotype" in about or "donor" in about)
         file = destination.new(f"{KIND}.{name}", KIND, note=picture.legend, of_donors=of_donors)
         style.save(picture.figure(), file)
     for hit in listings.top_hits(listings.find_hits(results, table)).itertuples():

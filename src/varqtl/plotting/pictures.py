@@ -53,8 +53,8 @@ class Picture:
     def legend(self) -> str:
         """The plot's own first sentence, and what was chosen."""
         text = (self.plot.__doc__ or self.name).split("\n")[0].removeprefix("Plot").lstrip(", ")
-        chosen = ", ".join(f"{name} {each}" for name, each in self.choices.items() if each)
-        return text[0].upper() + text[1:].replace("`", "") + f" For {chosen}." * bool(chosen)
+        chosen = "; ".join(f"{name}: {each}" for name, each in self.choices.items() if each)
+        return text[0].upper() + text[1:].replace("`", "") + f" ({chosen})" * bool(chosen)
 
     @property
     def pixels(self) -> tuple[int, int]:
@@ -86,7 +86,8 @@ def panel(plot: partial[Any]) -> Picture:
     results, *choices = (
         inspect.signature(plot.func).bind(*plot.args, **plot.keywords).arguments.items()
     )
-    margins = None if results[1].folder.is_pooled else _MARGINS  # Cohorts' names need more room.
+    # The cohorts' names need a margin of any width.
+    margins = None if results[1].folder.is_pooled else _MARGINS
     return Picture(plot.func, (PANEL[0], 3.2), results[1], dict(choices), margins)
 
 

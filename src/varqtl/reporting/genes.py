@@ -1,6 +1,6 @@
 """What the search and the view of a gene draw on: every table that names genes.
 
-Where a study is too large for the page, each gene keeps its findings and its best rows whole. Of
+Where a study is too large for the page, findings and each gene's best rows stay whole. Of
 the others, a table keeps its `brief` columns or nothing, and the view says so.
 """
 
@@ -19,7 +19,7 @@ from varqtl.reporting.packing import deflated, packed, places
 from varqtl.results import Results
 
 _SAMPLE = 10_000  # rows that tell what a row costs
-_STRONGEST = 5
+_STRONGEST = 4
 # Brief rows may take this share of a table's room, so that some rows are always whole.
 _BRIEF_SHARE = 0.8
 
@@ -113,9 +113,11 @@ class GeneTable:
             aim *= 0.9 * room / size
 
     def _in_order_of_merit(self) -> IntArray:
-        """Findings come first, and among them or the rest, every gene's best before any second."""
+        """Findings come first, and among them or the rest, every block's best before any second."""
         order = np.argsort(self.weakness, kind="stable")
-        turns = pd.Series(order).groupby(self.places[order]).cumcount().to_numpy()
+        keys = self.rows[self.table.shown.by.split()].assign(place=self.places)
+        blocks = keys.groupby([*keys], observed=True, dropna=False, sort=False).ngroup().to_numpy()
+        turns = pd.Series(order).groupby(blocks[order]).cumcount().to_numpy()
         late = turns.clip(max=30_000) + 30_001 * ~self.rows["found"].to_numpy()[order]
         return order[np.argsort(late.astype(np.uint16), kind="stable")]
 
@@ -127,7 +129,7 @@ def gene_data(genes: pd.DataFrame, tables: Sequence[GeneTable], room: float) -> 
     room, described = room - len(listed), {}
     # The main table counts most, and then those that account for every test. What a small table
     # leaves goes to the larger ones.
-    weights = {each: 1 + bool(each.table.shown.brief) + 2 * (each is tables[0]) for each in tables}
+    weights = {each: 1 + bool(each.table.shown.brief) + 4 * (each is tables[0]) for each in tables}
     for each in sorted(tables, key=lambda each: len(each.rows) / weights[each]):
         share = room * weights[each] / sum(weights.values())
         described[each] = own = each.described(share)

@@ -44,7 +44,7 @@ from varqtl.results import Results
 from varqtl.version import __version__
 from varqtl.wording import counted, joined
 
-_LIMIT = 14_500_000
+_LIMIT = 14_800_000
 _GENE_DATA = "<!-- genes -->"
 
 

@@ -29,7 +29,7 @@ def untested(step: Record, file: str) -> Iterator[str]:
                 trait
             )
     sentences = [f"Not tested for {joined(names)}: {text}." for text, names in traits.items()]
-    why = [f"{file} gives each group's reasons."] * bool(step["dropped"]["genes"])
+    why = [f"{file} says why a gene was not tested in a group."] * bool(step["dropped"]["genes"])
     yield from paragraph(sentences + why)
 
 

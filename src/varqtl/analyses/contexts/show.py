@@ -30,14 +30,12 @@ _METHODS = {
 
 def account(step: Record) -> Iterator[str]:
     for context in step["contexts"]:
-        name, contrasts = context["name"], context["contrasts"]
+        name = context["name"]
         sentences = [f"Context {name} is {DESCRIPTIONS[context['kind']]}.", meaning(context)]
         sentences += context["notes"]
-        if lost := tally(Counter(each["status"] for each in contrasts if each["status"])):
-            sentences.append(f"Of {counted(len(contrasts), 'comparison')}, not made: {lost}.")
-        if context["untested"]:
-            counts = sum(map(Counter, context["untested"].values()), Counter())
-            sentences.append(f"Tests not made: {tally(counts)}.")
+        counts = sum(map(Counter, context["untested"].values()), Counter())
+        if lost := tally({why: n for why, n in counts.items() if why != "not_selected"}):
+            sentences.append(f"Tests not made: {lost}.")
         if context["collinear"]:
             sentences.append(
                 f"In {counted(context['collinear'], 'test')} the variant has no interaction to "
@@ -53,7 +51,7 @@ def summary(step: Record) -> Iterator[str]:
     )
     traits = list(dict.fromkeys(t for context in step["contexts"] for t in context["traits"]))
     rows = [
-        [each["name"], span([contrast["donors"] for contrast in each["contrasts"]])]
+        [each["name"], span([c["donors"] for c in each["contrasts"] if not c["status"]] or [0])]
         + [_found(each, trait) for trait in traits]
         for each in step["contexts"]
     ]

@@ -63,7 +63,7 @@ FINEMAPPED = Table(
         SHARED_WITH_MEAN,
     ),
     shown=Shown(
-        "Remarks on fine-mapping",
+        "Fine-mapping",
         "trait context level group status n_sets pp_shared_with_mean",
         only="n_sets == 0 or pp_shared_with_mean >= 0",
     ),

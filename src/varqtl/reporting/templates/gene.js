@@ -17,6 +17,7 @@ const PHRASES = {
   sharing: (label) => `· ${SHARING[label] ?? "sharing undecided"}`,
 };
 const isFound = (row) => row.found === "yes";
+const isUntested = ({ status = "tested" }) => status !== "tested";
 const traitPlace = ({ trait }) => (TRAITS.includes(trait) ? TRAITS.indexOf(trait) : TRAITS.length);
 const phrase = (row, names) =>
   names
@@ -75,6 +76,7 @@ function findings(table, gene, rows) {
     const words = sentence(kind, who && `with ${who}`, groupsOf(own)) || counted(own.length, "finding");
     return make("span", { className: `finding ${own[0].trait ?? ""}` }, `${words} `, make("small", {}, bestOf(table, own)));
   });
+  if (spans.length && table.lost[gene.place]) spans.push(make("small", {}, "among the rows that this page holds"));
   return spans.length ? spans : make("span", { className: "quiet" }, nothingIn(table, rows, true));
 }
 
@@ -100,12 +102,10 @@ function drawing({ effect: [estimate, error], best, sign }, rows) {
 }
 
 function rowsTable(table, gene, rows) {
-  // Rows that were not tested give the reason across the width of the table.
-  const bare = (row) => row.status && row.status !== "tested";
   const dull = ({ name, kind, like }) =>
     [...table.by, "found"].includes(like ?? name) ||
     (kind === "gene" && rows.every((row) => row[name] === gene)) ||
-    (name === "status" && table.complete && rows.some((row) => !bare(row)));
+    (name === "status" && table.complete && rows.some((row) => !isUntested(row)));
   const columns = table.columns.filter(tells(rows)).filter((column) => !dull(column));
   const { after, draw } = drawing(table, rows);
   const drawn = rows.length > 1 && columns.findIndex(({ name }) => name === after) + 1;
@@ -115,7 +115,7 @@ function rowsTable(table, gene, rows) {
     make(
       "tr",
       { className: `${row.trait ?? ""}${isFound(row) ? " found" : table.judged ? " weak" : ""}` },
-      table.complete && bare(row)
+      table.complete && isUntested(row)
         ? [
             columns.slice(0, keys).map((column) => cell(column, row[column.name])),
             make("td", { className: "reason", colSpan: columns.length - keys }, `not tested: ${row.status}`),
@@ -130,13 +130,14 @@ function rowsTable(table, gene, rows) {
 }
 
 function block(table, gene, rows, open) {
-  const [first, found] = [rows[0], rows.filter(isFound)];
+  const [first, found] = [rows.find((row) => !row.brief) ?? rows[0], rows.filter(isFound)];
   const site = table.by.includes("variant") && first.site && `${shown({ kind: "site" }, first.site)} ${first.alleles}`;
-  const dot = (row) => make("i", { className: isFound(row) ? "found" : table.best in row || !row.status ? "" : "untested", title: row.group });
+  const dot = (row) => make("i", { className: isFound(row) ? "found" : isUntested(row) ? "untested" : "", title: row.group });
+  const share = `${commas(found.length)} of ${commas(rows.length - rows.filter(isUntested).length)}`;
   const several = table.complete && rows.length > 1;
   const lead = !table.complete && table.sign < 0 && [...rows].sort(byMerit(table))[0].variant;
   const gist = found.length
-    ? sentence(several && `${commas(found.length)} of ${commas(rows.length)};`, lead && `${lead};`, bestOf(table, found))
+    ? [several && share, lead, bestOf(table, found)].filter(Boolean).join("; ")
     : table.judged && nothingIn(table, rows, false);
   const summary = make(
     "summary",
@@ -152,7 +153,7 @@ function block(table, gene, rows, open) {
 function tableSection(table, gene, rows) {
   const keys = table.columns.filter(({ name }) => table.by.includes(name) || (table.complete && LABELS.includes(name)));
   const place = ({ name }) => (table.by.includes(name) ? table.by.indexOf(name) : table.by.length);
-  const orders = keys.sort((a, b) => place(a) - place(b)).filter(({ name }) => name !== "trait").map((key) => ordering(key));
+  const orders = keys.sort((a, b) => place(a) - place(b)).filter(({ name }) => !["trait", "variant"].includes(name)).map((key) => ordering(key));
   if (table.by.includes("trait") || !table.by.length) orders.unshift((a, b) => traitPlace(a) - traitPlace(b));
   rows.sort((a, b) => [...orders, byMerit(table)].reduce((order, next) => order || next(a, b), 0));
   const blocks = [...grouped(rows, (row) => phrase(row, table.by.filter((name) => name !== "variant"))).values()];
@@ -164,8 +165,8 @@ function tableSection(table, gene, rows) {
   const drawn = blocks.map((own) => block(table, gene, own, few || opened.includes(own)));
   const rest = drawn.length > LISTED_BLOCKS + 1 ? drawn.splice(LISTED_BLOCKS) : [];
   const lost = table.lost[gene.place];
-  const brief = rows.some((row) => row.brief && (row.status ?? "tested") === "tested");
-  const note = sentence(brief && "To keep this page small, weak results are given in brief.", lost && `It has no room for ${counted(lost, "further row")}.`);
+  const brief = rows.some((row) => row.brief && !isUntested(row));
+  const note = sentence(brief && "To keep this page small, the weaker results are given in brief.", lost && `It has no room for ${counted(lost, "further row")}.`);
   return make(
     "section",
     {},
