@@ -237,7 +237,7 @@ class Cohort:
                 "pairs": right.sum(),
                 "small": right[pairs[:, 1] >= self.design.types * 2 / 3].sum(),
                 "false pairs": _mean(~right),
-                "wrong signs": 1 - _mean(signs, 1),
+                "astray": 1 - _mean(signs, 1),
                 "genes": real.sum(),
                 "false genes": _mean(~real),
                 "labelled": len(labelled) / max(len(found), 1),

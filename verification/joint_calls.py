@@ -19,6 +19,7 @@ DESIGNS = {
     "opposite signs in 30%": (Design(opposite=0.3), 0.06),
     "heavy tails": (Design(heavy_tails=True), 0.06),
     "two variants in half": (Design(two_variants=0.5), 0.06),
+    "two variants of 0.25 in half": (Design(two_variants=0.5, effect=0.25), 0.06),
     "2 types": (Design(types=2, genes=3000), 0.06),
     "30 types": (replace(SCATTERED, types=30), 0.07),
     "40 donors, 20 types": (Design(donors=40, types=20), 0.06),
@@ -75,7 +76,13 @@ def check(settings):
                 "together": f"{found['pairs']:,.0f}",
                 **{
                     column: _percent(found[column])
-                    for column in ("false pairs", "false genes", "labelled", "right labels")
+                    for column in (
+                        "false pairs",
+                        "astray",
+                        "false genes",
+                        "labelled",
+                        "right labels",
+                    )
                 },
                 "right `absent`": _percent(found["right absences"]),
                 "split": f"{split[list(reachable)].sum()} of {sum(reachable)} within reach, "

@@ -107,10 +107,11 @@ class Results:
         analyses = analyses_of(self.folder.record())
         entries = {each.name: e for each in analyses if (e := self.folder.finished(each.name))}
         chosen = [each for each in analyses if each.name in entries.keys() & (steps or entries)]
+        # The study-wide counts lead.
         accounts, findings = (
             [
                 "\n".join(say(entries[each.name] | {"steps": entries}))
-                for each in chosen
+                for each in sorted(chosen, key=lambda each: each.name != "joint")
                 if (say := each.part("show", part))
             ]
             for part in ("account", "summary")

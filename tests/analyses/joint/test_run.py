@@ -111,10 +111,12 @@ def test_a_group_without_the_gene_is_undecided(joined):
     assert (row["effect"], row["sharing"], np.isnan(row["lfsr"])) == ("undecided", "all", True)
 
 
-def test_the_summary_counts_the_study_and_names_a_cautious_prior(joined):
+def test_the_findings_lead_with_the_study_and_names_a_cautious_prior(joined):
     summary, (mean, _) = joined.summary(), joined.record["joint"]["traits"]
-    (own,) = (each for each in summary.split("\n\n") if each.startswith("Genes with a QTL in any"))
-    assert f"{mean['hits']} of {GENES}" in own
+    _, study, groups, *_ = summary.split("\n\n")
+    assert study.startswith("Genes with a QTL in any of 4 groups")
+    assert f"{mean['hits']} of {GENES}" in study
+    assert "{alone} -> {together} of".format_map(joined.record["joint"]["groups"][0]) in groups
     assert "For dispersion, too few genes" in summary
 
 

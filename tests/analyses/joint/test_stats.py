@@ -231,4 +231,4 @@ def test_other_genes_sharpen_the_noise_of_few_donors():
 
 def test_qvalues_are_running_means_that_leave_out_tosses_of_a_coin():
     np.testing.assert_allclose(qvalues(np.array([0.2, 0, 0.1, 0.1])), [0.1, 0, 0.2 / 3, 0.2 / 3])
-    assert qvalues(np.append(np.zeros(1000), 0.6))[-1] > 0.05
+    assert qvalues(np.append(np.zeros(1000), 0.6))[-1] == 0.6

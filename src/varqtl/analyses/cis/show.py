@@ -47,14 +47,20 @@ def summary(step: Record) -> Iterator[str]:
     traits = list(dict.fromkeys(each["trait"] for each in step["hits"]))
     hidden = "pcs" if any(any(g.get("pcs", {}).values()) for g in groups) else "factors"
     name = "PCs" if hidden == "pcs" else hidden
+    joint = step["steps"].get("joint", {}).get("groups", ())
+    helped = {(each["group"], each["trait"]): each["together"] for each in joint}
+    alone = " alone -> with the others' help" if helped else " alone" * (len(groups) > 1)
     if len(groups) > _MOST_GROUPS:
-        yield f"Hits in each of {len(groups)} groups alone, {rate} (the report lists each group):"
-        rows = [_over_groups(step, trait, hidden) for trait in traits]
+        yield f"Hits in each of {len(groups)} groups{alone}, {rate}:"
+        rows = [_over_groups(step, trait, hidden, helped) for trait in traits]
         yield from aligned(["trait", "groups", "donors", name, "tested", "hits", "most in"], rows)
     else:
-        yield f"Hits{' in each group alone' * (len(groups) > 1)} {rate}, of the genes tested:"
+        yield f"Hits{' in each group' * bool(alone)}{alone} {rate}, of the genes tested:"
+        arrows = {key: f" -> {n:,}" for key, n in helped.items()}
         found = {
-            (h["group"], h["trait"]): f"{h['hits']:,} of {h['tested']:,}" for h in step["hits"]
+            key: f"{h['hits']:,}{arrows.get(key, '')} of {h['tested']:,}"
+            for h in step["hits"]
+            for key in [(h["group"], h["trait"])]
         }
         rows = [
             [
@@ -71,19 +77,21 @@ def summary(step: Record) -> Iterator[str]:
     yield from paragraph(states_summary(step, step["steps"]))
 
 
-def _over_groups(step: Record, trait: str, hidden: str) -> list[str]:
+def _over_groups(step: Record, trait: str, hidden: str, helped: dict) -> list[str]:
     groups = {each["name"]: each for each in step["groups"] if not _status(each, trait)}
     counts = [each for each in step["hits"] if each["trait"] == trait and each["group"] in groups]
     row = [trait, f"{len(groups)} of {len(step['groups'])}"]
     if not counts:
         return row + ["-"] * 5
     donors = "with_enough_cells" if KINDS[trait].of_spread else "donors"
+    together = [helped[group, trait] for group in groups if (group, trait) in helped]
     best = max(counts, key=lambda each: each["hits"])
     return [
         *row,
         span([each[donors] for each in groups.values()]),
         span([each[hidden][trait] for each in groups.values()]),
-        *(span([each[key] for each in counts]) for key in ("tested", "hits")),
+        span([each["tested"] for each in counts]),
+        " -> ".join(span(own) for own in ([each["hits"] for each in counts], together) if own),
         best["group"] if best["hits"] else "-",
     ]
 

@@ -193,6 +193,8 @@ def forest(results: Source, gene: str, trait: str | None = None, ax: Axes | None
     reach = (rows["posterior_beta"].abs() + 2 * rows["posterior_sd"]).max()
     ends = [*rows["beta"].clip(-3 * reach, 3 * reach).dropna(), *rows["posterior_beta"].dropna(), 0]
     ax.set(xlim=(min(ends) - reach / 2, max(ends) + reach / 2), ylim=(len(groups) - 0.5, -0.5))
+    for row in range(1, len(groups), 2):
+        ax.axhspan(row - 0.5, row + 0.5, color=style.PALE, alpha=0.25, lw=0, zorder=0)
     ax.axvline(0, color=style.GREY, lw=0.6, zorder=0)
     _name_groups(ax, groups, y=True)
     below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14), "ncols": 3}

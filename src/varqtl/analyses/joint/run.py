@@ -15,7 +15,7 @@ import pyarrow as pa
 from varqtl import interrupts
 from varqtl.analyses.joint import files
 from varqtl.analyses.joint.spec import JOINT_EFFECTS, JOINT_GENES, JointOptions
-from varqtl.analyses.joint.stats.calls import OWN_SHARE, calls, qvalues
+from varqtl.analyses.joint.stats.calls import EVEN_ODDS, calls, qvalues
 from varqtl.analyses.joint.stats.posterior import SHARING, Posterior, interpret
 from varqtl.analyses.joint.stats.prior import Prior, learn_prior, teaching_genes
 from varqtl.analyses.joint.stats.signals import Signal
@@ -134,7 +134,7 @@ class _Judge:
             sites, n_groups = [leads[each.signal.lead] for each in found], signals[0].tested.sum()
             facts = {"lfdr": lfdr, "signals": len(found), "sharing": found[0].sharing}
             genes.append(key | facts | {"n_groups": n_groups, "variant": sites[0]["variant"]})
-            if OWN_SHARE * lfdr <= self.fdr:
+            if lfdr <= max(EVEN_ODDS, self.fdr):
                 for number, (each, site) in enumerate(zip(found, sites, strict=True), 1):
                     shared = key | site | {"signal": number, "sharing": each.sharing}
                     effects += [shared | row for row in self._by_group(each)]
