@@ -35,6 +35,7 @@ class Design:
     untested: float = 0  # the chance that a type lacks a gene
     effect: float = MEDIAN_EFFECT
     cells: int = CELLS  # of a donor
+    molecules: tuple = (0.1, 3)  # the range of genes' levels in a cell
     sibs: int = 1  # donors in a family, who have 40% of their variance in common
     pooled: bool = False  # in droplets with 5% ambient RNA and 2% doublets
     # Types without a gene's eQTL hardly express it. Cells have 2% of their donor's ambient RNA,
@@ -111,7 +112,7 @@ class Cohort:
             draws = 0.6**0.5 * draws + 0.4**0.5 * rng.normal(size=shape)[:, self.families]
         donors = COMMON**0.5 * draws[0] + LINEAGE**0.5 * draws[1 + design.lineages]
         donors += (1 - COMMON - LINEAGE) ** 0.5 * draws[1 + k :]
-        level = rng.uniform(np.log(0.1), np.log(3)) + rng.normal(0, 0.3, (k, 1))
+        level = rng.uniform(*np.log(design.molecules)) + rng.normal(0, 0.3, (k, 1))
         if design.leaky and masks:
             level[~effects.any(axis=0)] += np.log(rng.choice([1e-4, 0.03, 0.1]))
         centred = self.dosages[causal] - self.dosages[causal].mean(axis=1, keepdims=True)

@@ -58,7 +58,7 @@ def window_of(values, weights, dosages, distances, tested, branches):
         z = np.sign(products) * np.sqrt((0.5 - dof) * np.log1p(-r2))
         return Scores(z, products / left, np.sqrt(total * (1 - r2) / dof / left), residuals * roots)
 
-    return Window(given([]), dosages, distances, given, branches)
+    return Window(given([]), dosages, distances, given, branches, np.zeros(len(values), bool))
 
 
 def alone(window):

@@ -13,7 +13,7 @@ PLAIN = {"contamination": 0}
 # Each with the options that switch its protection off.
 CASES = {
     "leakage": (replace(SMALL, leaky=True, effect=0.3, patterns=(0.4, 0.3, 0.3, 0)), PLAIN),
-    "pooled droplets": (replace(SMALL, pooled=True, effect=0.4, patterns=(1, 0, 0, 0)), PLAIN),
+    "pooled droplets": (replace(SMALL, pooled=True, effect=0.6, molecules=(2, 10)), PLAIN),
     "sibships of 4": (replace(SMALL, sibs=4, with_eqtl=0.3), {"kinship": "none"}),
     "donors and genes missing": (replace(SMALL, overlap=0.6, untested=0.25), None),
     "no donor in two types": (replace(SMALL, types=4, donors=358, overlap=0), None),

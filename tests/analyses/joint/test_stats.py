@@ -190,6 +190,14 @@ def test_what_an_interval_null_removed_is_neither_present_nor_absent(prior):
     assert found.sharing == "undecided"
 
 
+def test_a_group_that_leaks_could_fill_is_called_only_on_its_own_evidence(prior):
+    window = dataclasses.replace(gene(6, {5: 0.3 * EVERY}), faint=np.arange(GROUPS) >= 6)
+    window.scores.z[-1] *= 2.5 / window.scores.z[-1, 5]
+    (found,) = interpret(find_signals(window)[:1], prior)[1]
+    assert list(calls(found.lfsr, found.absence, 0.05)) == [*["present"] * 7, "undecided"]
+    assert found.sharing == "all"
+
+
 def test_one_extreme_donor_with_a_rare_allele_makes_no_signal(prior):
     def spoil(values, dosages):
         dosages[0] = np.arange(DONORS) < 3

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import cast
 
 import numpy as np
@@ -17,6 +17,8 @@ from varqtl.folder.folder import Folder
 from varqtl.scan.opened import Gene, Scan
 from varqtl.scan.scores import Scores, scores_given, stored_parts, stored_scores
 from varqtl.scan.walk import MainTraits, Neighbours, Traits, walk
+from varqtl.stats.traits.kinds import KINDS
+from varqtl.stats.traits.leakage import is_faint
 
 _GENES_FOR_A_TREE = 100
 
@@ -56,6 +58,8 @@ class Scanned:
         """Take the scores of one stretch, which are of the scan's own `traits` by default."""
         scan, tested = self.scan, traits or MainTraits(self.scan, self.traits)
         scanned = np.array([group.status is None for group in scan.groups])
+        groups = [group for group in scan.groups if group.status is None]
+        units, records = [group.units for group in groups], lru_cache(1)(scan.records)
         walked: dict[str, list[Neighbours]] = {}
 
         def arrays(own: Scores) -> Arrays:
@@ -69,13 +73,17 @@ class Scanned:
             return arrays(scores_given(scan, tested, scores, walked[gene.gene_id], rows))
 
         for scores in found:
-            gene, dosages = scores.phenotype, scores.stretch.dosages[scores.rows]
+            gene, dosages = cast(Gene, scores.phenotype), scores.stretch.dosages[scores.rows]
             if (missing := np.isnan(dosages)).any():
                 np.copyto(dosages, np.nanmean(dosages, axis=1, keepdims=True), where=missing)
             offsets = scores.stretch.positions[scores.rows] - gene.tss
             distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
-            own = partial(given, scores)
-            yield scores, Window(arrays(scores), dosages, distances, own, self.branches)
+            trait, own = KINDS[str(scores.key["trait"])], partial(given, scores)
+            faint = is_faint(records(gene), trait, units)
+            decays = groups[0].adjustments[trait.name].decays
+            decay = 1.0 if decays is None else decays[gene.fold]
+            window = Window(arrays(scores), dosages, distances, own, self.branches, faint, decay)
+            yield scores, window
 
 
 def _parts(scan: Scan, traits: Sequence[str], groups: list[str]) -> Iterator[FloatArray]:

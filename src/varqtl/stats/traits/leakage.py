@@ -4,9 +4,11 @@ A donor's own ambient RNA, its doublets and its mislabelled cells all carry its 
 here are each donor's rate in a source, in units of the tested group's average rate.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from varqtl.arrays import FloatArray, IntArray
+from varqtl.arrays import BoolArray, FloatArray, IntArray
 from varqtl.stats.traits.kinds import MEAN, VARIANCE, Trait
 from varqtl.stats.traits.records import Records
 
@@ -16,6 +18,8 @@ MISLABELLED = 0.02
 _SOURCE_DISPERSION = 1.0
 # The first is times its share already. The others are the two groups with most of the gene.
 _AMBIENT, _CELLS = "leak_ambient", ("leak_cells_1", "leak_cells_2")
+# A group is faint in a gene if leaks could make this share of its mean, or of that squared.
+_FAINT = 0.2
 _TINY = 1e-12
 
 
@@ -39,6 +43,18 @@ def leak_fields(
         fields[name] = rates[genes, ranked[genes, rank + (own_rank <= rank)], donors]
     own = averages[:, groups]
     return {name: each / np.where(own > 0, own, np.inf) for name, each in fields.items()}
+
+
+def is_faint(records: Records, trait: Trait, groups: Sequence[IntArray]) -> BoolArray:
+    """Return whether leaks could be much of one gene's trait in each group, given their units."""
+    if _AMBIENT not in (records.dtype.names or ()):
+        return np.zeros(len(groups), bool)
+    starts, units = np.cumsum([0, *map(len, groups)]), np.concatenate(groups)
+    ambient, cells = (
+        np.add.reduceat(records[name][units], starts[:-1], dtype=float) / np.diff(starts)
+        for name in (_AMBIENT, _CELLS[0])
+    )
+    return np.maximum(ambient, MISLABELLED * cells ** (1 + trait.of_spread)) >= _FAINT
 
 
 def leak_rows(records: Records, trait: Trait) -> list[FloatArray]:

@@ -19,6 +19,9 @@ _FURTHER_ODDS = 0.25
 _DOUBTFUL, _SURE = 0.4, 0.05
 # From this loss of |z| to the scan's own test, a group may have an effect that the test hides.
 _WITHHELD = 1.0
+# A faint group needs this |z| of its own. What is left of a leak would otherwise tip the prior,
+# which is learned from groups that do express their genes.
+_ON_ITS_OWN = 3.0
 # A whole window is weighed under the masks that come within this ln ratio of the best, at its
 # likeliest variants.
 _FAR_BEHIND, _LIKELIEST = 7.0, 30
@@ -65,14 +68,12 @@ def posterior(signal: Signal, prior: Prior, odds: float) -> Posterior:
     mean, square, positive = likelihood.moments(weights) * on
     lfsr = 1 - np.maximum(positive, on - positive)
     # Other groups lend nothing to one whose whole estimate could be foreign RNA.
-    lfsr[signal.z[:, 0] == 0] = 1
-    hidden = (signal.withheld > _WITHHELD) & (on < LABEL_FROM)
-    chances = [
-        by_mask[sizes == len(on)].sum(),
-        by_mask[(sizes > 1) & (sizes < len(on))].sum(),
-        by_mask[sizes == 1].sum(),
-    ]
-    sure = (1 - error) * max(chances) >= LABEL_FROM and len(on) > 1 and not hidden.any()
+    told = ~signal.faint | (np.abs(signal.z[:, 0]) >= _ON_ITS_OWN)
+    lfsr[~told | (signal.z[:, 0] == 0)] = 1
+    hidden, sizes = (signal.withheld > _WITHHELD) & (on < LABEL_FROM), masks[:, told].sum(axis=1)
+    kinds = sizes == told.sum(), (sizes > 1) & (sizes < told.sum()), sizes == 1
+    chances = [by_mask[kind].sum() for kind in kinds]
+    sure = (1 - error) * max(chances) >= LABEL_FROM and told.sum() > 1 and not hidden[told].any()
     unit = prior.patterns.unit
     return Posterior(
         signal,
@@ -82,7 +83,7 @@ def posterior(signal: Signal, prior: Prior, odds: float) -> Posterior:
         unit * mean,
         unit * np.sqrt(np.maximum(square - mean**2, 0)),
         lfsr,
-        np.where(hidden, 0, 1 - error - on),
+        np.where(hidden | ~told, 0, 1 - error - on),
         SHARING[int(np.argmax(chances)) if sure else -1],
     )
 

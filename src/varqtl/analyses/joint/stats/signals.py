@@ -37,6 +37,8 @@ class Window:
     distances: IntArray  # to the TSS
     given: Callable[[list[int]], Scores]  # the scores with some variants as covariates
     branches: BoolArray  # (branches, groups) in which to look for signals
+    faint: BoolArray  # (groups,) whether leakage could be much of the trait
+    decay: float = 1.0  # of a first signal's prior, with the distance
 
     @cached_property
     def centred(self) -> FloatArray:
@@ -70,6 +72,7 @@ class Signal:
     beta: FloatArray
     se: FloatArray
     withheld: FloatArray  # what the scan's test took from the lead's plain |z|
+    faint: BoolArray
     # Of some variants, with the lead first: z for the allele that goes with the lead's ALT
     # (groups, variants), and the ln of the prior weight that each stands for.
     variants: IntArray
@@ -95,9 +98,9 @@ def find_signals(window: Window) -> list[Signal]:
     return [first]
 
 
-def log_priors(distances: IntArray, testable: BoolArray) -> FloatArray:
+def log_priors(distances: IntArray, testable: BoolArray, decay: float = 1) -> FloatArray:
     """Return the ln of the summed test's weights (equation "Evidence")."""
-    nearness = testable / (distances + NEAR_TSS)
+    nearness = testable / (distances + NEAR_TSS) ** decay
     weights = (1 - FLAT_SHARE) * nearness / nearness.sum() + FLAT_SHARE * testable / testable.sum()
     return np.log(weights, out=np.full(len(weights), -np.inf), where=testable)
 
@@ -113,7 +116,9 @@ def isolate(window: Window, others: list[int], whole: bool = False) -> Signal | 
         return None
     known, parts = known[tested], scores.parts[tested]
     z = np.where(known, scores.z[tested], 0)
-    priors = log_priors(window.distances, np.asarray(known.any(axis=0)))
+    priors = log_priors(
+        window.distances, np.asarray(known.any(axis=0)), 1 if others else window.decay
+    )
     plain, left = window.plain(parts, others)
     spreads = np.sqrt(window.squares * left)
     # `se` is widened where a test withholds evidence, so the noise is taken from `beta` itself.
@@ -141,6 +146,7 @@ def isolate(window: Window, others: list[int], whole: bool = False) -> Signal | 
         scores.beta[tested, lead],
         scores.se[tested, lead],
         np.abs(plain[has, lead]) - np.abs(own),
+        window.faint[tested],
         kept,
         _aligned(scores.z[tested][:, kept], linkage),
         priors[kept] + log_counts - excess,
@@ -155,6 +161,7 @@ def from_statistics(
     distances: IntArray,
     correlation: FloatArray,
     n_donors: int,
+    faint: BoolArray | None = None,
 ) -> Signal:
     """Return a gene's one signal where there are no genotypes, from arrays as in `Scores`.
 
@@ -178,6 +185,7 @@ def from_statistics(
         beta[own],
         se[own],
         np.abs(beta[own] / plain_se[own]) * (1 - plain_se[own] / se[own]),
+        np.zeros(tested.sum(), bool) if faint is None else faint[tested],
         kept,
         _aligned(z[tested][:, kept], np.clip(linkage, -1, 1)),
         priors[kept] + log_counts,
