@@ -75,6 +75,12 @@ CHECKED = {
     "relatives": {"mean": NULL, "dispersion": NULL},
     "relatives_power": {"varqtl": (0, 0.34), "true covariance": (0, 0.34)},
     "mixed_model_peers": {"varqtl": (10, 10), "peer": (10, 10)},
+    "joint_trial": {("together", "true pairs"): (10, 60), ("together", "false pairs"): (0, 15)},
+    "joint_calls": {"together": (30, 170), "false pairs": (0, 15)},
+    "joint_mashr": {("varqtl", "true pairs at 5% false"): (30, 170)},
+    "joint_sets": {"hold a causal variant": (66, 100)},
+    "joint_artefacts": {"true pairs": (3, 40), "dispersion genes": (0, 1)},
+    "joint_real_cells": {"genes": (0, 0), ("in half", "pairs"): (3, 40)},
     "swaps": {
         "sound runs that name nobody": (1, 1),
         "swapped runs that name just the pair": (1, 1),
@@ -99,6 +105,7 @@ MEASURED = {
     "fit_peers": {"of 3 fits, at the optimum": (100, 100), "failed": (0, 0)},
     "fit_speed": {"zeros": (5, 30), ("droplet, 50 donors × 200 cells", "zeros"): (85, 97)},
     "gwas_speed": {"rows": (20_000, 20_000), "peak MiB": (50, 500)},
+    "joint_speed": {"groups": (2, 2), "its share": (1, 90)},
     "relatives": {"memory": (0.05, 1)},
     "report_size": {"rows of the tables": (900, 2000), "MB": (0.3, 2)},
     "scale": {"peak GiB": (0.05, 1)},
@@ -145,7 +152,15 @@ def test_a_check_gives_its_figures_to_its_page(name, tmp_path, capsys):
 
 @pytest.mark.parametrize("name", MEASURED)
 def test_a_benchmark_gives_its_figures(name, request):
-    if name in ("finemap_speed", "fit_accuracy", "scan_speed", "trans_speed", "vcf_speed"):
+    real = (
+        "finemap_speed",
+        "fit_accuracy",
+        "joint_speed",
+        "scan_speed",
+        "trans_speed",
+        "vcf_speed",
+    )
+    if name in real:
         request.getfixturevalue("data")
     text = subprocess.check_output([sys.executable, BENCHMARKS / f"{name}.py", "--tiny"], text=True)
     check_figures(text, MEASURED[name])

@@ -34,7 +34,9 @@ def _alone(cohort, qtls):
 def check(settings):
     if not (settings.data / "geuvadis_chr22").is_dir():
         return None
-    cohort = cohort_of(Design(genes=1000, donors=40 if settings.tiny else 200), settings)
+    cohort = cohort_of(
+        Design(types=4, cells=80, effect=0.3) if settings.tiny else Design(), settings
+    )
     with tempfile.TemporaryDirectory() as name:
         options = cohort.write(Path(name)) | {"traits": "mean", "model": "nb"}
         options["threads"], found = settings.threads, {}
