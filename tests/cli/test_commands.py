@@ -69,7 +69,9 @@ def test_twelve_groups_fit_a_screen_and_a_later_step_prints_itself_alone(
     assert summary.count("allele frequency") == 1
     assert summary.count("type0") + summary.count("type1") <= 1
     assert sum(len(line) // 100 + 1 for line in summary.splitlines()) <= 40
-    assert "study-wide" in summary.split("\n\n")[-1]
+    *_, study, groups = summary.split("\n\n")
+    assert "study-wide" in study
+    assert "alone -> with the others' help" in groups
     added = command("map", tmp_path, "--finemap").stdout
     assert "Fine-mapped" in added
     assert [word for word in ("Fitted", "Scanned", "Hits", "qtls.tsv") if word in added] == []

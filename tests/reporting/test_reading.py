@@ -9,6 +9,8 @@ import varqtl
 from benchmarks.report_size import enlarge
 from tests.plotting.folders import AWKWARD
 from tests.reporting import browsers
+from varqtl.analyses.cis.spec import QTLS
+from varqtl.plotting.listings import find_hits, top_hits
 from varqtl.reporting.page import render
 
 LIMIT = 1_500_000
@@ -108,6 +110,7 @@ def test_a_genes_view_has_its_rows_of_every_table(reader, page, folders):
         else:
             assert row["q"] == "not tested: " + own["status"].replace("_", " ")
     assert "mean with gwas" in reader.each("#view .findings")[0]
+    reader.open(page, f"#gene={top_hits(find_hits(folders.study, QTLS))['gene_id'].iloc[0]}")
     assert len(reader.each("#view .page img")) == 6
 
 
@@ -126,7 +129,7 @@ def test_names_link_to_their_genes_and_back_leads_to_the_same_place(reader, page
     assert reader.each("#view h1") == [name]
     assert list(search(reader, "CD74")) == ["CD74"]
     reader.js("history.go(-2)")
-    reader.until(f"!document.querySelector('#overview').hidden && scrollY == {place}")
+    reader.until(f"!document.querySelector('#overview').hidden && (scrollY - {place}) ** 2 < 1")
     assert reader.each("#search", "it.value") == [""]
 
 

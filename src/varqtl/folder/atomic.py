@@ -3,6 +3,7 @@
 import glob
 import json
 import shutil
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+# NumPy parses a file's header with `ast`, which some releases of Python 3.11 and 3.12 cannot do in
+# two threads at once.
+_PARSING = threading.Lock()
 
 
 @contextmanager
@@ -48,6 +53,17 @@ def write_array(values: np.ndarray, path: Path) -> None:
 def write_arrays(arrays: dict[str, Any], path: Path) -> None:
     with atomic(path) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
+
+
+def read_array(path: Path, mapped: bool = False) -> np.ndarray:
+    with _PARSING:
+        return np.load(path, mmap_mode="r" if mapped else None)
+
+
+def read_arrays(path: Path, prefix: str = "") -> dict[str, np.ndarray]:
+    """Return the arrays whose names begin with `prefix`, by the rest of their names."""
+    with _PARSING, np.load(path) as file:
+        return {name.removeprefix(prefix): file[name] for name in file if name.startswith(prefix)}
 
 
 def unfinished(path: Path) -> Path:

@@ -126,7 +126,8 @@ def gene_data(genes: pd.DataFrame, tables: Sequence[GeneTable], room: float) -> 
     """Return the genes and their tables, in about `room` characters at most."""
     known = genes.astype(object).where(genes.notna(), None)
     listed = deflated({name: known[name].tolist() for name in known})
-    room, described = room - len(listed), {}
+    # A table's share leaves out its headings, and its counts of the rows that found no room.
+    room, described = room - len(listed) - 500 * len(tables) - 2 * len(genes), {}
     # The main table counts most, and then those that account for every test. What a small table
     # leaves goes to the larger ones.
     weights = {each: 1 + bool(each.table.shown.brief) + 4 * (each is tables[0]) for each in tables}

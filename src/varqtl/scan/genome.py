@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from varqtl import interrupts
 from varqtl.arrays import FloatArray
 from varqtl.folder import tables
-from varqtl.folder.atomic import write_array, write_json
+from varqtl.folder.atomic import read_array, write_array, write_json
 from varqtl.folder.columns import KEY, Table
 from varqtl.folder.folder import Folder
 from varqtl.folder.steps import Facts, Workspace
@@ -244,7 +244,7 @@ class PieceScanner:
             interrupts.check()
             if basis is not (basis := self.tests.basis(chunk)):
                 free = adjusted(panel.dosages, basis)
-            scores, weights = np.asarray(np.load(chunk.path, mmap_mode="r"))
+            scores, weights = np.asarray(read_array(chunk.path, mapped=True))
             tested = list(compress(chunk.genes, scores.any(axis=1)))
             counts["pairs"][chunk.trait] += _pairs(tested, variants)
             for index, own in trans.screen(scores, weights, free):

@@ -12,7 +12,7 @@ import pandas as pd
 
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.errors import InputError
-from varqtl.folder.atomic import part_name, write_array, write_arrays
+from varqtl.folder.atomic import part_name, read_array, read_arrays, write_array, write_arrays
 from varqtl.folder.folder import Folder, FolderView
 from varqtl.folder.migration import scan_plan
 from varqtl.scan.genotypes import GenotypeCopy, Stretch
@@ -202,19 +202,18 @@ class Scan(FolderView):
         self.folder.require_donors()
         groups, decays = [], self.path / DECAYS
         for index, entry in enumerate(self.plan["groups"]):
-            with np.load(self.path / f"group-{index:03d}.npz") as file:
-                arrays = dict(file)
+            arrays = read_arrays(self.path / f"group-{index:03d}.npz")
             adjustments, related = {}, _under("families", arrays)
             families = Families(**related) if related else None
             for trait in entry["traits"]:
                 own = {"without_components": arrays.get("covariates")} | _under(trait, arrays)
                 kept = {name: own.pop(name) for name in _STORED if name in own}
                 if "components" in kept:
-                    kept["by_fold"] = np.load(
-                        self.path / _factors_file(index, trait), mmap_mode="r"
+                    kept["by_fold"] = read_array(
+                        self.path / _factors_file(index, trait), mapped=True
                     )
                 if decays.exists() and not KINDS[trait].of_spread:
-                    kept["decays"] = np.load(decays)
+                    kept["decays"] = read_array(decays)
                 covariance = DonorCovariance(**own, families=families)
                 adjustments[trait] = Adjustment(covariance=covariance, **kept)
             donors = arrays["units"], arrays["columns"]
@@ -261,7 +260,7 @@ class Scan(FolderView):
                 f"{self.folder.name}: its scan used the traits in {self.traits}, which are gone. "
                 "Run the `varqtl map` command that wrote this folder again, with --overwrite."
             )
-        return np.load(file, mmap_mode="r")
+        return read_array(file, mapped=True)
 
     def stretch(self, neighbours: Sequence[Phenotype]) -> Stretch:
         """Return the variants in the windows of some phenotypes of one chromosome."""

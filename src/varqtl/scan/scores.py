@@ -14,7 +14,7 @@ from scipy import special
 
 from varqtl import interrupts
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.folder.atomic import part_name, write_arrays
+from varqtl.folder.atomic import part_name, read_arrays, write_arrays
 from varqtl.folder.columns import KEY
 from varqtl.scan.genotypes import Stretch
 from varqtl.scan.opened import Gene, Key, Phenotype, Scan
@@ -87,8 +87,8 @@ def write_parts(parts: Mapping[tuple, FloatArray], path: Path) -> None:
 def stored_parts(scan: Scan, part: int, traits: Sequence[str]) -> dict[tuple, FloatArray]:
     """Return the parts of each test by group, gene and trait. Older folders did not keep them."""
     if (path := scan.path / KEPT_PARTS / part_name(part, ".npz")).exists():
-        with np.load(path) as file:
-            return dict(zip(map(tuple, file["keys"].tolist()), file["parts"], strict=True))
+        file = read_arrays(path)
+        return dict(zip(map(tuple, file["keys"].tolist()), file["parts"], strict=True))
     tests = _tests(scan, MainTraits(scan, tuple(traits)), scan.parts[part], None)
     return {
         (some.group.name, own.gene_id, key["trait"]): donors_parts(null, some)

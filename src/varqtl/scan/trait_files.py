@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from varqtl.arrays import FloatArray, IntArray
-from varqtl.folder.atomic import Parts, write_array
+from varqtl.folder.atomic import Parts, read_array, write_array
 from varqtl.folder.executors import Executor
 from varqtl.folder.fingerprints import describe_files
 from varqtl.scan.contamination import with_leaks
@@ -77,7 +77,7 @@ def trait_blocks(parts: Parts, trait: Trait, units: IntArray, step: int = 1) -> 
     wanted |= {"molecules", VARIANCE.name} if trait.of_spread else {"molecules"}
     first = 0
     for file in _files(parts):
-        records = np.load(file, mmap_mode="r")
+        records = read_array(file, mapped=True)
         names, chosen = sorted(wanted & {*records.dtype.names}), records[first::step]
         for start in range(0, len(chosen), _GENES_AT_ONCE):
             some = np.asarray(chosen[start : start + _GENES_AT_ONCE])
@@ -97,6 +97,6 @@ def tested_values(parts: Parts, trait: Trait, units: IntArray) -> Iterator[Float
 
 def some_genes(parts: Parts, trait: Trait, units: IntArray) -> Records:
     """Return a trait in some units, for the testable ones among evenly spaced genes."""
-    step = sum(len(np.load(file, mmap_mode="r")) for file in _files(parts)) // _SOME_GENES + 1
+    step = sum(len(read_array(file, mapped=True)) for file in _files(parts)) // _SOME_GENES + 1
     genes = np.vstack(list(trait_blocks(parts, trait, units, step)))
     return genes[enough_molecules(genes, trait)]

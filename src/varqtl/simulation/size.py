@@ -14,11 +14,11 @@ def peak_bytes(recipe: Recipe) -> float:
     dispersions = _evenly(recipe.dispersion)[:, None]
     zeros = np.exp(-np.log1p(_evenly(recipe.molecules) * dispersions) / dispersions).mean()
     per_gene = (
-        28 * cells * (1 - zeros)  # The counts are held three times as they are joined.
+        24 * cells * (1 - zeros)  # The counts are held three times as they are joined.
         + recipe.variants * (2 * recipe.donors + 300)
         + 32 * recipe.donors
     )
-    return float(recipe.genes * per_gene + 200 * cells + 20 * recipe.variants * recipe.donors)
+    return float(recipe.genes * per_gene + 130 * cells + 20 * recipe.variants * recipe.donors)
 
 
 def _evenly(bounds: Range) -> np.ndarray:

@@ -13,6 +13,7 @@ from varqtl.analyses.abundance.plan import cells_file
 from varqtl.analyses.abundance.spec import CELLS
 from varqtl.analyses.abundance.stats import Groups, Nulls, abundances
 from varqtl.arrays import FloatArray, IntArray
+from varqtl.folder.atomic import read_array
 from varqtl.scan.genome import Chunk, GenomeTests, Variants
 from varqtl.scan.opened import Gene, Key, Scan, ScanGroup
 from varqtl.scan.walk import Neighbours, genes_at_once
@@ -37,7 +38,7 @@ class Condition:
     def of(cls, scan: Scan, group: str) -> "Condition":
         entries = enumerate(scan.plan["groups"])
         number, names = next((n, each["names"]) for n, each in entries if group in each["names"])
-        return cls(names, np.load(cells_file(scan.path, number)), scan.group(group))
+        return cls(names, read_array(cells_file(scan.path, number)), scan.group(group))
 
     def nulls(self, changed: Groups = ()) -> list[PreparedTrait | str]:
         records, step = abundances(self.cells, changed), genes_at_once(self.donors)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from varqtl.arrays import BoolArray, FloatArray
-from varqtl.folder.atomic import Parts, write_array
+from varqtl.folder.atomic import Parts, read_array, write_array
 from varqtl.folder.steps import Workspace
 from varqtl.scan.adjustments import folds_of
 from varqtl.scan.opened import DECAYS, Scan
@@ -40,7 +40,7 @@ def learn_decays(scan: Scan, trait: str, work: Workspace) -> float | None:
         partial(parts.part, suffix=".npy"),
         "Learning where eQTLs lie",
     )
-    log_bfs = np.vstack([np.load(parts.part(part, ".npy")) for part in chosen])
+    log_bfs = np.vstack([read_array(parts.part(part, ".npy")) for part in chosen])
     folds, near = folds_of(scan.genes, scan.plan["window"])
     places = pd.Index(scan.genes["gene_id"][folds.index])
     genes = [gene.gene_id for part in chosen for gene in scan.parts[part]]

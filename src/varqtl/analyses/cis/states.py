@@ -12,7 +12,7 @@ import pandas as pd
 
 from varqtl.arrays import FloatArray
 from varqtl.errors import InputError
-from varqtl.folder.atomic import write_array, write_arrays
+from varqtl.folder.atomic import read_array, read_arrays, write_array, write_arrays
 from varqtl.folder.executors import Executor
 from varqtl.readers.columns import as_predictor
 from varqtl.scan.cell_columns import CellColumns
@@ -52,7 +52,7 @@ class StateFiles:
         return [
             {
                 "group": group,
-                "states": np.load(self._file(str(group), ".npy"), mmap_mode="r").shape[1],
+                "states": read_array(self._file(str(group), ".npy"), mapped=True).shape[1],
                 "hits": len(own),
                 "explained": int((own["driver"] == "state").sum()),
                 "columns": own["state_follows"].value_counts().to_dict(),
@@ -62,11 +62,11 @@ class StateFiles:
 
     def read(self, group: str, gene: Gene) -> tuple[States, int | None]:
         """Return a group's states, and the gene's row of their loadings if it has one."""
-        scores = np.load(self._file(group, ".npy"), mmap_mode="r")
-        with np.load(self._file(group, ".npz")) as file:
-            rows = np.flatnonzero(file["genes"] == gene.gene_id)
-            columns = dict(zip(file["names"].tolist(), file["explained"], strict=True))
-            return States(scores, file["loadings"], columns), int(rows[0]) if len(rows) else None
+        scores = read_array(self._file(group, ".npy"), mapped=True)
+        file = read_arrays(self._file(group, ".npz"))
+        rows = np.flatnonzero(file["genes"] == gene.gene_id)
+        columns = dict(zip(file["names"].tolist(), file["explained"], strict=True))
+        return States(scores, file["loadings"], columns), int(rows[0]) if len(rows) else None
 
 
 def _expression(scan: Scan, group: Group) -> FloatArray:

@@ -13,7 +13,7 @@ from varqtl.analyses.compare.foreign import foreign_parts, leaks_by_condition
 from varqtl.analyses.compare.plan import Comparison
 from varqtl.analyses.compare.stats import compare_genes
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.folder.atomic import Parts, atomic
+from varqtl.folder.atomic import Parts, atomic, read_arrays
 from varqtl.readers.cells import MIN_GENES_FOR_SUM
 from varqtl.scan.store import Store
 from varqtl.stats.regression.pvalues import qvalues
@@ -135,10 +135,9 @@ def _needs_scaling(store: Store, counts: Records, treated: BoolArray) -> bool:
 def _read(store: Store, parts: Parts, index: int) -> dict[str, Any]:
     blocks: dict[str, list[Any]] = {}
     for partition in range(store.n_partitions):
-        with np.load(parts.part(partition, SUFFIX)) as file:
-            for name in ("counts", "spread", "foreign", "leaks"):
-                if f"{index}.{name}" in file:
-                    blocks.setdefault(name, []).append(file[f"{index}.{name}"])
+        own = read_arrays(parts.part(partition, SUFFIX), f"{index}.")
+        for name in own.keys() & {"counts", "spread", "foreign", "leaks"}:
+            blocks.setdefault(name, []).append(own[name])
     return {name: np.vstack(each) for name, each in blocks.items()}
 
 

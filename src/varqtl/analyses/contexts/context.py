@@ -14,7 +14,7 @@ import numpy as np
 from varqtl.analyses.contexts.spec import CONTEXTS, OF_DONORS
 from varqtl.analyses.contexts.stats import at_one_genotype, prepare_interactions
 from varqtl.arrays import FloatArray
-from varqtl.folder.atomic import part_name
+from varqtl.folder.atomic import part_name, read_array, read_arrays
 from varqtl.folder.folder import FolderView
 from varqtl.scan.opened import TRAIT_SUFFIX, Gene, Key, Scan, gathered
 from varqtl.scan.walk import Neighbours
@@ -64,7 +64,7 @@ class Context(FolderView):
     @cached_property
     def values(self) -> FloatArray:
         """Numbers or codes of levels, NaN for none: by cell or by unit, as the kind has them."""
-        return np.load(self.path / "values.npy")
+        return read_array(self.path / "values.npy")
 
     @cached_property
     def contrasts(self) -> list[Contrast]:
@@ -90,8 +90,7 @@ class Context(FolderView):
     def _covariates(self) -> dict[int, dict[str, FloatArray]]:
         found = {}
         for index in self.tested:
-            with np.load(self.covariates_file(index)) as file:
-                found[index] = dict(file)
+            found[index] = read_arrays(self.covariates_file(index))
         return found
 
     def adjustment(self, index: int, trait: str, fold: int) -> Adjustment:
@@ -133,7 +132,7 @@ class Context(FolderView):
 
     def partition(self, index: int) -> Records:
         """Return the traits (genes, the contrasts' donors) of a partition, without reading them."""
-        return np.load(self.path / "traits" / part_name(index, TRAIT_SUFFIX), mmap_mode="r")
+        return read_array(self.path / "traits" / part_name(index, TRAIT_SUFFIX), mapped=True)
 
     def records_of(self, phenotypes: Sequence[Gene]) -> Records:
         return gathered(phenotypes, self.partition)

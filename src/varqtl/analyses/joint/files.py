@@ -15,7 +15,7 @@ from varqtl.analyses.joint.stats.noise import Noise
 from varqtl.analyses.joint.stats.patterns import Patterns
 from varqtl.analyses.joint.stats.prior import Prior
 from varqtl.analyses.joint.stats.signals import Signal
-from varqtl.folder.atomic import atomic, write_arrays
+from varqtl.folder.atomic import atomic, read_arrays, write_arrays
 from varqtl.folder.columns import INT, TEXT, VARIANT
 from varqtl.folder.folder import Folder
 
@@ -80,7 +80,6 @@ def read_priors(folder: Folder, traits: Iterable[str]) -> dict[str, Prior]:
 
 
 def read_prior(path: Path) -> Prior:
-    with np.load(path) as file:
-        arrays = {name: each if each.ndim else each.item() for name, each in file.items()}
+    arrays: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in read_arrays(path).items()}
     patterns = {each.name: arrays.pop(each.name) for each in dataclasses.fields(Patterns)}
     return Prior(Patterns(**patterns), **arrays)

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-import numpy as np
 import pandas as pd
 
 from varqtl.analyses.trans.spec import LOCI, TransOptions
 from varqtl.folder import tables
+from varqtl.folder.atomic import read_array
 from varqtl.folder.steps import Facts, Workspace
 from varqtl.scan.genome import TransTests, plan_chunks, scan_genome, threshold_of
 from varqtl.scan.opened import Scan
@@ -34,7 +34,7 @@ def _scan(options: TransOptions, work: Workspace) -> Facts:
     work.write(LOCI, tables.build(LOCI, loci))
     genes: Counter[tuple[str, str]] = Counter()
     for chunk in chunks:
-        genes[chunk.group, chunk.trait] += int(np.load(chunk.path)[0].any(axis=1).sum())
+        genes[chunk.group, chunk.trait] += int(read_array(chunk.path)[0].any(axis=1).sum())
     return facts | {
         "scans": [
             {"group": group, "trait": trait, "genes": n, "pairs": pairs[group, trait]}
