@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from varqtl.arrays import IntArray
 from varqtl.scan.genotypes import Stretch
 from varqtl.scan.opened import Gene, Key, Phenotype, Scan, ScanGroup
 from varqtl.stats.permutation.runs import SharedWork
@@ -89,18 +90,19 @@ def walk(
     """Yield neighbouring phenotypes, a few at a time, in each scanned group or in some."""
     scan = scan.holding(phenotypes[0])
     stretch, records = stretch or scan.stretch(phenotypes), traits.records_of(phenotypes)
+    spans = [_span(scan, stretch, each) for each in phenotypes]
+    first, last = min(start for start, *_ in spans), max(stop for _, stop, _ in spans)
     columns = np.empty(0, int)
     for group in scan.groups:
         if group.status or not traits.keys(group.name) or (groups and group.name not in groups):
             continue
         if not np.array_equal(group.columns, columns):  # Groups mostly have the same donors.
-            columns, panel = (
-                group.columns,
-                Panel.of(stretch.values, group.columns, scan.plan["maf"]),
-            )
+            columns = group.columns
+            panel = Panel.of(stretch.values[first:last], columns, scan.plan["maf"])
+            panel = replace(panel, rows=panel.rows + first)
         shared, step = SharedWork(panel), genes_at_once(group, len(panel.rows))
         for fold, own in _runs(phenotypes, step):
-            windows = [_window(scan, stretch, panel, each) for each in phenotypes[own]]
+            windows = [panel.window(*span) for span in spans[own]]
             tested = group.in_fold(fold)
             yield Neighbours(phenotypes[own], records[own], windows, tested, stretch, shared)
 
@@ -114,10 +116,11 @@ def _runs(phenotypes: Sequence[Phenotype], step: int) -> Iterator[tuple[int | No
             yield fold, slice(start, min(start + step, stop))
 
 
-def _window(scan: Scan, stretch: Stretch, panel: Panel, own: Phenotype) -> Panel:
+def _span(scan: Scan, stretch: Stretch, own: Phenotype) -> tuple[int, int, IntArray]:
+    """Return where a window starts and stops in the stretch, and its variants' distances."""
     start, stop = cis_windows(stretch.positions, own.tss, scan.plan["window"], own.span)
     offsets = stretch.positions[start:stop] - own.tss
-    return panel.window(start, stop, np.maximum(np.maximum(-offsets, offsets - own.span), 0))
+    return start, stop, np.maximum(np.maximum(-offsets, offsets - own.span), 0)
 
 
 def genes_at_once(group: ScanGroup, n_variants: int = 1) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, partial
 from typing import cast
 
 import numpy as np
@@ -14,7 +14,7 @@ from varqtl.analyses.joint.stats.signals import Signal, Window, find_signals
 from varqtl.analyses.joint.stats.trees import donor_lineages
 from varqtl.arrays import BoolArray, FloatArray
 from varqtl.folder.folder import Folder
-from varqtl.scan.opened import Gene, Scan
+from varqtl.scan.opened import Gene, Scan, gathered
 from varqtl.scan.scores import Scores, scores_given, stored_parts, stored_scores
 from varqtl.scan.walk import MainTraits, Neighbours, Traits, walk
 from varqtl.stats.traits.kinds import KINDS
@@ -59,7 +59,7 @@ class Scanned:
         scan, tested = self.scan, traits or MainTraits(self.scan, self.traits)
         scanned = np.array([group.status is None for group in scan.groups])
         groups = [group for group in scan.groups if group.status is None]
-        units, records = [group.units for group in groups], lru_cache(1)(scan.records)
+        units, partition = [group.units for group in groups], cache(scan.partition)
         walked: dict[str, list[Neighbours]] = {}
 
         def arrays(own: Scores) -> Arrays:
@@ -72,18 +72,27 @@ class Scanned:
             rows = scores.rows[variants].tolist()
             return arrays(scores_given(scan, tested, scores, walked[gene.gene_id], rows))
 
+        stretch = None
         for scores in found:
-            gene, dosages = cast(Gene, scores.phenotype), scores.stretch.dosages[scores.rows]
-            if (missing := np.isnan(dosages)).any():
-                np.copyto(dosages, np.nanmean(dosages, axis=1, keepdims=True), where=missing)
+            gene = cast(Gene, scores.phenotype)
+            if scores.stretch is not stretch:
+                stretch, filled = scores.stretch, _filled(scores.stretch.dosages)
+            dosages = filled[scores.rows]
             offsets = scores.stretch.positions[scores.rows] - gene.tss
             distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
             trait, own = KINDS[str(scores.key["trait"])], partial(given, scores)
-            faint = is_faint(records(gene), trait, units)
+            faint = is_faint(gathered([gene], partition)[0], trait, units)
             decays = groups[0].adjustments[trait.name].decays
             decay = 1.0 if decays is None else decays[gene.fold]
             window = Window(arrays(scores), dosages, distances, own, self.branches, faint, decay)
             yield scores, window
+
+
+def _filled(dosages: FloatArray) -> FloatArray:
+    """Give each missing genotype its variant's mean."""
+    missing = np.isnan(dosages)
+    counts = np.maximum(np.sum(~missing, axis=1, keepdims=True, dtype=dosages.dtype), 1)
+    return np.where(missing, np.nansum(dosages, axis=1, keepdims=True) / counts, dosages)
 
 
 def _parts(scan: Scan, traits: Sequence[str], groups: list[str]) -> Iterator[FloatArray]:

@@ -65,7 +65,7 @@ def posterior(signal: Signal, prior: Prior, odds: float) -> Posterior:
     log_odds = np.log(odds * total) + top
     error = special.expit(-log_odds) + special.expit(log_odds) * by_mask[sizes == 0].sum()
     on = np.minimum(special.expit(log_odds) * by_mask @ masks, 1)
-    mean, square, positive = likelihood.moments(weights) * on
+    mean, square, positive = likelihood.moments(weights * (1 - error)) * on
     lfsr = 1 - np.maximum(positive, on - positive)
     # Other groups lend nothing to one whose whole estimate could be foreign RNA.
     told = ~signal.faint | (np.abs(signal.z[:, 0]) >= _ON_ITS_OWN)

@@ -16,7 +16,7 @@ from varqtl.arrays import BoolArray, FloatArray, IntArray
 
 # With fewer genes that clearly have an effect, the patterns keep their cautious weights.
 FEWEST_TO_LEARN, _CLEAR = 20, 100
-_GENES_KEPT = 2000
+_FEWEST_KEPT, _MOST_KEPT = 100, 2000
 # The smallest size, in standard errors of a gene's best group. Smaller effects count as none: they
 # could not be told from scores that are a little too wide.
 _UNIT = 2.0
@@ -36,7 +36,10 @@ class Prior:
 
 def teaching_genes(log_bfs: FloatArray) -> tuple[IntArray, FloatArray]:
     """Choose so many genes by their screen's ln BF, and say how many each stands for."""
-    return representatives(0.15 + special.expit(log_bfs - 1), _GENES_KEPT)
+    sizes = 0.15 + special.expit(log_bfs - 1)
+    if len(sizes) <= _FEWEST_KEPT:
+        return np.arange(len(sizes)), np.ones(len(sizes))
+    return representatives(sizes, int(np.clip(1.2 * sizes.sum(), _FEWEST_KEPT, _MOST_KEPT)))
 
 
 def learn_prior(signals: Sequence[Signal], counts: FloatArray) -> Prior:

@@ -20,19 +20,25 @@ class Screen:
         effects = np.multiply.outer(_VARIANCES, shapes * reach * reach[:, None]).reshape(-1, k, k)
         covariances = np.concatenate([correlation[None], correlation + effects])
         precisions, logs = np.linalg.inv(covariances), np.linalg.slogdet(covariances)[1]
-        self._gains = precisions[0] - precisions[1:]
-        self._costs = (logs[1:] - logs[0]) / 2 + np.log(2 * len(effects))
+        self._gains = (precisions[0] - precisions[1:]).astype(np.float32)
         directions = branches[branches.any(axis=1)] * reach
         directions /= directions.max(axis=1, keepdims=True)
-        self._blends = directions @ precisions[0]
+        self._blends = (directions @ precisions[0]).astype(np.float32)
         information = np.vecdot(self._blends, directions) * _VARIANCES[:, None]
-        self._branch_gains = (_VARIANCES[:, None] / (1 + information) / 2)[..., None]
-        self._branch_costs = (np.log1p(information) / 2 + np.log(2 * information.size))[..., None]
+        gains = _VARIANCES[:, None] / (1 + information) / 2
+        self._branch_gains = gains[..., None].astype(np.float32)
+        costs = (logs[1:] - logs[0]) / 2, np.log1p(information).ravel() / 2
+        self._costs = np.concatenate([c + np.log(2 * len(c)) for c in costs], dtype="f")[:, None]
 
     def _terms(self, z: FloatArray) -> FloatArray:
-        spread = (self._gains @ z * z).sum(axis=1) / 2 - self._costs[:, None]
-        equal = self._branch_gains * (self._blends @ z) ** 2 - self._branch_costs
-        return np.concatenate([spread, *equal], dtype=np.float32)
+        z, (n_shapes, k, _) = z.astype(np.float32), self._gains.shape
+        terms = np.empty((len(self._costs), z.shape[1]), np.float32)
+        products = (self._gains.reshape(-1, k) @ z).reshape(n_shapes, k, -1)
+        terms[:n_shapes] = np.einsum("skv,kv->sv", products, z) / 2
+        equal = terms[n_shapes:].reshape(len(_VARIANCES), -1, z.shape[1])
+        np.multiply(self._branch_gains, np.square(self._blends @ z), out=equal)
+        terms -= self._costs
+        return terms
 
     def log_bfs(self, z: FloatArray) -> FloatArray:
         """Return each variant's ln Bayes factor, from its scores (groups, variants)."""
