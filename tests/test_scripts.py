@@ -41,7 +41,7 @@ CHECKED = {
     "abundant_genes": {"dispersion": (0, 25)},
     "cell_numbers": {"dispersion": NULL, ("`compare`, paired", "dispersion"): NULL},
     "follow_up": {"driver `mean`": (75, 100), ("dispersion", "driver `dispersion`"): (66, 100)},
-    "context_nulls": {"both QTLs: mean": NULL, "eQTL, 5% soup: mean": NULL},
+    "context_nulls": {"both QTLs: mean": NULL, "eQTL, 5% ambient RNA: mean": NULL},
     "context_power": {"beta / truth": (0.3, 1.7), "95% intervals that cover": (66, 100)},
     "context_real_cells": {"eQTL: mean": NULL, "found": (50, 100)},
     "cell_states": {"of them, not `state`": (0, 0)},

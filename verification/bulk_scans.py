@@ -8,15 +8,15 @@ import varqtl
 
 
 class Geuvadis:
-    """The first people by id, with the first covariates. A tiny run has a few genes."""
+    """Some people in order of id, with the first covariates. A tiny run has a few genes."""
 
-    def __init__(self, settings, folder, people, covariates):
+    def __init__(self, settings, folder, people, covariates, first=0):
         self.settings, self.folder, data = settings, folder, settings.data / "geuvadis_chr22"
         self.genotypes = data / "genotypes.chr22.vcf.gz"
         bed = pd.read_csv(
             data / "genes.50percent.chr22.bed.gz", sep="\t", nrows=6 if settings.tiny else None
         )
-        self.people = sorted(bed.columns[6:])[:people]
+        self.people = sorted(bed.columns[6:])[first : first + people]
         self.sites, self.values = bed.iloc[:, :3], bed[self.people].to_numpy()
         table = pd.read_csv(data / "genes.covariates.pc50.txt.gz", sep=r"\s+", index_col=0)
         self.covariates = table[self.people].to_numpy()[:covariates].T

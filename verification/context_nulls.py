@@ -9,7 +9,7 @@ from verification.findings import Finding, is_calibrated, rates
 
 CASES = {
     "both QTLs": {"eqtl": 0.6, "dispersion_qtl": 0.5},
-    "eQTL, 5% soup": {"eqtl": 0.6, "soup": 0.05},
+    "eQTL, 5% ambient RNA": {"eqtl": 0.6, "soup": 0.05},
 }
 
 

@@ -136,7 +136,11 @@ def check(settings):
     if not (settings.data / "geuvadis_chr22").is_dir():
         return None
     columns, verdicts = {}, []
-    cases = ("unrelated", 1, None), ("sibships of 4", 4, None), ("5% soup, 2% doublets", 1, FOREIGN)
+    cases = (
+        ("unrelated", 1, None),
+        ("sibships of 4", 4, None),
+        ("5% ambient RNA, 2% doublets", 1, FOREIGN),
+    )
     for name, sibs, foreign in settings.grid(*cases):
         with tempfile.TemporaryDirectory() as folder:
             columns[name], holds = _column(*_study(settings, Path(folder), sibs, foreign))

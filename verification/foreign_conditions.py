@@ -37,6 +37,6 @@ def check(settings):
         tests, mark = decided(source, settings, lambda t: is_calibrated(t["default"]))
         verdicts.append(is_calibrated(tests["default"]))
         row = {"design": design, "donors": donors}
-        row |= {"soup": f"{shares[0]:.0%}", "doublets": f"{shares[1]:.0%}"}
+        row |= {"ambient RNA": f"{shares[0]:.0%}", "doublets": f"{shares[1]:.0%}"}
         rows.append(row | columns(tests, mark))
     return Finding(rows, all(verdicts))

@@ -1,4 +1,4 @@
-"""Far more soup than is assumed makes false hits, unless the cells show it."""
+"""Far more ambient RNA than is assumed makes false hits, unless the cells show it."""
 
 import itertools
 
@@ -14,6 +14,6 @@ def check(settings):
         design = Design(donors, soup=(soup, soup), doublets=(0.02, 0.02), sex_genes=shown)
         tests, mark = decide(design, settings, is_calibrated if shown else lambda _: True)
         verdicts.append(is_calibrated(tests["default"]) or not shown)
-        row = {"soup": f"{soup:.0%}", "XIST and a Y gene": "present" if shown else "absent"}
+        row = {"ambient RNA": f"{soup:.0%}", "XIST and a Y gene": "present" if shown else "absent"}
         rows.append(row | {"allowed for": tests["allowed"].iloc[0]} | columns(tests, mark))
     return Finding(rows, all(verdicts))

@@ -12,12 +12,16 @@ from verification.pooled import Design, studies
 NULL = Design(1000, sex_genes=True)
 TRUE = dataclasses.replace(BASE, soup=(0.05, 0.05), doublets=(0.003, 0.003), sex_genes=True)
 CASES = {
-    "5% soup, 0.3% doublets; eQTLs of ±0.5": dataclasses.replace(TRUE, mean_effects=(0.5, -0.5)),
-    "15% soup, 0.3% doublets; eQTLs of ±0.5": dataclasses.replace(
+    "5% ambient RNA, 0.3% doublets; eQTLs of ±0.5": dataclasses.replace(
+        TRUE, mean_effects=(0.5, -0.5)
+    ),
+    "15% ambient RNA, 0.3% doublets; eQTLs of ±0.5": dataclasses.replace(
         TRUE, mean_effects=(0.5, -0.5), soup=(0.15, 0.15)
     ),
-    "5% soup, 0.3% doublets; eQTLs of ±1": dataclasses.replace(TRUE, mean_effects=(1, -1)),
-    "5% soup, 1% doublets": dataclasses.replace(NULL, soup=(0.05, 0.05), doublets=(0.01, 0.01)),
+    "5% ambient RNA, 0.3% doublets; eQTLs of ±1": dataclasses.replace(TRUE, mean_effects=(1, -1)),
+    "5% ambient RNA, 1% doublets": dataclasses.replace(
+        NULL, soup=(0.05, 0.05), doublets=(0.01, 0.01)
+    ),
     "3% doublets": dataclasses.replace(NULL, doublets=(0.03, 0.03)),
     "0 to 8% and 0 to 2% by pool, in markers": dataclasses.replace(
         NULL, soup=(0, 0.08), doublets=(0, 0.02), marker_fold=10

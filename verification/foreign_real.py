@@ -53,6 +53,6 @@ def check(settings):
         batches.close()
         verdicts.append(is_calibrated(tests["default"]))
         row = {"donors": donors, "cell types": "mixed" if by == "none" else "apart"}
-        row |= {"soup": f"{soup:.0%}", "doublets": f"{doublets:.0%}", "tests": len(tests)}
+        row |= {"ambient RNA": f"{soup:.0%}", "doublets": f"{doublets:.0%}", "tests": len(tests)}
         rows.append(row | columns(tests, mark))
     return Finding(rows, all(verdicts))

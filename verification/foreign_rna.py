@@ -10,20 +10,23 @@ SOUP, DOUBLETS = {"soup": (0.08, 0.08)}, {"doublets": (0.04, 0.04)}
 VARIED = {"soup": (0, 0.08), "doublets": (0, 0.04)}
 SIZES = (100, 500, 2000)
 CASES = {
-    "8% soup": (SIZES, SOUP),
+    "8% ambient RNA": (SIZES, SOUP),
     "4% doublets": (SIZES, DOUBLETS),
-    "8% soup and 4% doublets": (SIZES, SOUP | DOUBLETS),
+    "8% ambient RNA and 4% doublets": (SIZES, SOUP | DOUBLETS),
     "0 to 8% and 0 to 4%, by pool": (SIZES, VARIED),
     "the same, in markers of another type": (SIZES, VARIED | {"marker_fold": 10}),
-    "8% soup; ±0.3 at 20 molecules": (
+    "8% ambient RNA; ±0.3 at 20 molecules": (
         (2000,),
         SOUP | {"mean_effects": (0.3, -0.3), "molecules": (20, 20)},
     ),
-    "8% soup; ±1.5 at 0.3 molecules": (
+    "8% ambient RNA; ±1.5 at 0.3 molecules": (
         (2000,),
         SOUP | {"mean_effects": (1.5, -1.5), "molecules": (0.3, 0.3)},
     ),
-    "8% soup and 4% doublets; no eQTL": ((100, 500), SOUP | DOUBLETS | {"mean_effects": (0,)}),
+    "8% ambient RNA and 4% doublets; no eQTL": (
+        (100, 500),
+        SOUP | DOUBLETS | {"mean_effects": (0,)},
+    ),
 }
 
 

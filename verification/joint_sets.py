@@ -21,6 +21,7 @@ def _best_type_size(window):
     """Return the size of the set of the type with the most evidence, under the same prior."""
     priors = log_priors(window.distances, np.ones(len(window.distances), bool))
     logs = approximate_log_bfs(window.scores.beta, window.scores.se, 1.5 * MEDIAN_EFFECT)
+    logs = np.nan_to_num(logs)  # A variant may have one genotype in a type.
     best = logs[np.logaddexp.reduce(logs + priors, axis=1).argmax()]
     fit = SingleEffects(probabilities(best + priors)[None], best[None], True)
     units = window.centred / np.sqrt(window.squares)[:, None]

@@ -1,6 +1,7 @@
 """Factors find more real eGenes in GEUVADIS than fixed components, and hold when shuffled."""
 
 import tempfile
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from verification.bulk_scans import Geuvadis
 from verification.findings import Finding, is_calibrated, rates
 
 FIXED = (0, 5, 10, 20, 30)
-SHUFFLES = 3
+EVERYONE, SHUFFLES = 358, 3
 
 
 def _egenes(study, **options):
@@ -26,23 +27,27 @@ def _with_the_fixed_prior(study):
     return int((adaptive_qvalues(pvalues) <= 0.05).sum())
 
 
+def _counts(study, settings):
+    counts = {f"`--pcs {n}`": _egenes(study, pcs=n) for n in settings.grid(*FIXED)}
+    unlearned = 0 if settings.tiny else _with_the_fixed_prior(study)
+    return counts | {"default": _egenes(study), "with the fixed prior": unlearned}
+
+
 def check(settings):
     if not (settings.data / "geuvadis_chr22").is_dir():
         return None
     rows, verdicts = [], []
-    for people in settings.grid(60, 120, 358):
+    for people in settings.grid(60, 120, EVERYONE):
         with tempfile.TemporaryDirectory() as name:
-            study, rng = Geuvadis(settings, Path(name), people, 3), np.random.default_rng(people)
-            ours, fixed = _egenes(study), {n: _egenes(study, pcs=n) for n in settings.grid(*FIXED)}
+            firsts = settings.grid(*range(0, EVERYONE - people + 1, people))
+            studies = [Geuvadis(settings, Path(name), people, 3, first) for first in firsts]
+            counts = pd.DataFrame(_counts(study, settings) for study in studies).mean()
+            rng = np.random.default_rng(people)
             null = pd.concat(
                 study.scan(study.sites, study.values, rng.permutation(study.people))["p_beta"]
-                for _ in range(1 if settings.tiny else SHUFFLES)
+                for study in islice(cycle(studies), 1 if settings.tiny else SHUFFLES)
             ).dropna()
-            unlearned = "" if settings.tiny else _with_the_fixed_prior(study)
-        verdicts += [ours >= max(fixed.values()), is_calibrated(null)]
-        rows.append(
-            {"people": people}
-            | {f"`--pcs {pcs}`": count for pcs, count in fixed.items()}
-            | {"default": ours, "with the fixed prior": unlearned, "shuffled": rates(null)}
-        )
+        verdicts += [counts["default"] >= counts.filter(like="pcs").max(), is_calibrated(null)]
+        found = counts.round().astype(int).to_dict()
+        rows.append({"people": people, "subsets": len(studies), **found, "shuffled": rates(null)})
     return Finding(rows, all(verdicts))

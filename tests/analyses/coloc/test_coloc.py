@@ -113,6 +113,13 @@ def test_a_signal_has_one_verdict_with_the_groups_where_it_acts(study, tmp_path)
         assert [name in text.get_text() for text in ax.get_legend().texts] == [True] * n_sets
 
 
+def test_loci_are_counted_beside_a_gene_without_a_verdict(study, folder):
+    bare = study[1][: 3 * P].drop(columns=["effect_allele_frequency", "n"], errors="ignore")
+    found = varqtl.coloc(folder, gwas={"trait": bare})
+    assert list(found.coloc["status"]).count("low_overlap") == 1
+    assert "2 of 4 genes (pp_h4 over 0.8), at 2 loci" in found.summary()
+
+
 def test_each_gwas_keeps_its_own_prior(study, folder, tmp_path, command):
     for name in "xyz":
         study[1].to_csv(tmp_path / name, index=False)

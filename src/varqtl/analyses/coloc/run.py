@@ -186,7 +186,7 @@ def _tally(rows: pd.DataFrame) -> dict[str, Any]:
         "sets": len(rows),
         "joint": int(rows["signal"].notna().sum()),
         "genes": genes,
-        "loci": int((~(steps <= _LOCUS)).sum()),
+        "loci": len(shared) - int((steps <= _LOCUS).sum()),
         "first": list(first["symbol"].fillna(first["gene_id"])[:_GENES_NAMED]),
         "by_trait": own.groupby("trait")["gene_id"].nunique().to_dict(),
         "weaker": int((shared.groupby("gene_id")["gwas_signal"].min() > 1).sum()),

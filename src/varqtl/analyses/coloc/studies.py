@@ -191,5 +191,5 @@ def _fst(found: pd.DataFrame, genotypes: GenotypeCopy, has_errors: bool) -> floa
     ours, n = np.nanmean(dosages, axis=1, dtype=float) / 2, dosages.shape[1]
     if some["frequency"].notna().mean() > 0.5:
         return divergence(ours, some["frequency"].to_numpy(), n)
-    precisions = 1 / (some["se"] ** 2 * some["n"].fillna(some["n"].median()).fillna(1))
+    precisions = 1 / (some["se"] ** 2 * some["n"].fillna(some["n"].quantile(0.5)).fillna(1))
     return divergence_by_errors(ours, precisions.to_numpy(), n) if has_errors else None
