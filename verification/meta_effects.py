@@ -37,7 +37,7 @@ def _inverse_variance(files):
     both = pd.concat(
         [each.drop_duplicates(SITE, keep=False).set_index(SITE) for each in tables], axis=1
     )
-    both = both.dropna()
+    both = both[(both["se"] > 0).all(axis=1)].dropna()
     beta, weights = both["beta"].to_numpy(), both["se"].to_numpy() ** -2
     mean, total = np.average(beta, axis=1, weights=weights, returned=True)
     q = (weights * (beta - mean[:, None]) ** 2).sum(axis=1)

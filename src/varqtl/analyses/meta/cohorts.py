@@ -32,6 +32,8 @@ from varqtl.scan.opened import Gene, Scan
 from varqtl.scan.scores import donors_parts, window_effects
 from varqtl.scan.walk import MainTraits, walk
 from varqtl.stats.regression.variants import tally
+from varqtl.stats.traits.kinds import KINDS
+from varqtl.stats.traits.leakage import is_faint
 from varqtl.version import __version__
 
 _FORMAT, _ABOUT = 1, "cohort.json"
@@ -45,7 +47,8 @@ class Piece(NamedTuple):
     # `VARIANT`, and `af` and `ma_samples` of the whole cohort. Were those given for each test, the
     # difference between two tests could be the genotype of a donor whom only one has.
     sites: pd.DataFrame
-    # `KEY`, n, dof, sd_y, the prior's `decay`, and the noise's `correlation` with each group's.
+    # `KEY`, n, dof, sd_y, the prior's `decay`, whether leaks could be much of the trait (`faint`),
+    # and the noise's `correlation` with each group's.
     tests: pd.DataFrame
     scores: pd.DataFrame  # the row of a `test`, that of a `site`, and `Scores`
 
@@ -159,8 +162,8 @@ class ScannedCohort(Cohort):
         for some in walk(scan, traits, genes, names, stretch):
             for key in traits.keys(group := some.group.name):
                 prepared = traits.prepare(some, key)
-                for gene, trait, window in zip(
-                    some.phenotypes, prepared, some.windows, strict=True
+                for gene, records, trait, window in zip(
+                    some.phenotypes, some.records, prepared, some.windows, strict=True
                 ):
                     if isinstance(trait, str) or not len(window.rows):
                         continue
@@ -175,7 +178,8 @@ class ScannedCohort(Cohort):
                     rows.append(window.rows[kept])
                     parts.append(donors_parts(trait, some))
                     about = {"n": trait.used.sum(), "dof": trait.null.dof, "sd_y": trait.sd * size}
-                    about["decay"] = float(trait.decay)
+                    (faint,) = is_faint(records, KINDS[str(key["trait"])], [some.group.units])
+                    about |= {"decay": float(trait.decay), "faint": faint}
                     tests.append({"group": group, **gene.labels, **key, **about})
         if tests:
             table = pd.DataFrame(tests)

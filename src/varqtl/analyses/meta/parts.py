@@ -12,7 +12,7 @@ from varqtl import interrupts
 from varqtl.analyses.meta.cohorts import Piece
 from varqtl.analyses.meta.plan import Plan, tested_ids
 from varqtl.analyses.meta.spec import COHORT_EFFECTS, POOLED_NOMINAL, POOLED_QTLS
-from varqtl.analyses.meta.stats import Pooled, Scores, gene_pvalues, pool
+from varqtl.analyses.meta.stats import Pooled, Scores, gene_pvalues, pool, unguarded
 from varqtl.arrays import FloatArray, IntArray
 from varqtl.folder import tables
 from varqtl.folder.atomic import Parts
@@ -21,7 +21,7 @@ from varqtl.readers.gwas.alleles import align
 from varqtl.readers.gwas.names import Columns
 from varqtl.stats.permutation.evidence import NEAR_TSS
 from varqtl.stats.permutation.scan import leaders
-from varqtl.stats.traits.kinds import DISPERSION, MEAN
+from varqtl.stats.traits.kinds import DISPERSION, KINDS, MEAN
 
 _SITE = ["position", "ref", "alt"]
 Rows = dict[str, Any]
@@ -150,7 +150,10 @@ class PartPooler:
             yield a, b, shared / np.sqrt(np.prod(sizes))
 
     def _noise(self, tests: pd.DataFrame, rows: Rows, shape: tuple[int, ...]) -> pa.Table:
-        """Return the correlation of the groups' pooled scores, for each gene and trait in turn."""
+        """Return the correlation of the groups' pooled scores, for each gene and trait in turn.
+
+        A row's group is `faint` if it is so in cohorts that hold half of its information.
+        """
         k, counts = len(self.plan.scanned), np.bincount(rows["test"], minlength=len(tests))
         information = np.bincount(rows["test"], rows["weight"] ** 2, len(tests)) / counts
         number, cohort = tests["number"].to_numpy(), pd.factorize(tests["cohort"])[0]
@@ -160,7 +163,8 @@ class PartPooler:
         pooled = np.zeros((np.prod(shape), k))
         own = np.stack(tests["correlation"].tolist())
         np.add.at(pooled, number, shares[cohort, number, None] * others * own)
-        return pa.table({"correlation": pooled.ravel()})
+        faint = np.bincount(number, shares[cohort, number] ** 2 * tests["faint"], len(pooled))
+        return pa.table({"correlation": pooled.ravel(), "faint": faint.repeat(k) >= 0.5})
 
 
 def _gene_level(
@@ -184,8 +188,9 @@ def _gene_level(
     variance, decay = (sums[name].to_numpy() / sums["n"].to_numpy() for name in ("sd_y", "decay"))
     nearness = (distances + NEAR_TSS) ** -decay[test]
     pvalues = gene_pvalues(pooled, found["pvalue"], nearness, found["n"], test)
-    of_mean = np.array(found["trait"].take(starts).to_pylist()) == MEAN.name
-    cause = np.where(of_mean, "leakage", "foreign_rna")
+    traits = found["trait"].take(starts).to_pylist()
+    pvalues = np.where([KINDS[each].guarded for each in traits], pvalues, unguarded(pvalues))
+    cause = np.where(np.array(traits) == MEAN.name, "leakage", "foreign_rna")
     return lead, {
         "status": "tested",
         "n_variants": np.bincount(test),

@@ -191,8 +191,8 @@ def _check_variants(cohorts: Mapping[str, Cohort], own_ids: pd.DataFrame) -> Ove
     for name in (name for name in others if name not in linked[first]):
         raise InputError(
             f"{cohorts[name].path}: next to none of its variants is at a position that "
-            f"{cohorts[first].path} has, so it is on another genome build. Lift its genotypes "
-            "over, and scan it again."
+            f"{cohorts[first].path} has, so it seems to be on another genome build. Lift its "
+            "genotypes over, and scan it again."
         )
     return overlaps
 

@@ -56,7 +56,7 @@ def agreement(step: Record) -> Iterator[str]:
     if hits := sum(each["hits"] for each in step["hits"]):
         yield (
             f"The cohorts' effects differ in {step['heterogeneous']:,} of the "
-            f"{counted(hits, 'hit')}, by p_heterogeneity at the same rate."
+            f"{counted(hits, 'hit')} (`p_heterogeneity`, at the same false discovery rate)."
         )
     if step["in_one_cohort"]:
         yield f"For {step['in_one_cohort']:,}, only one cohort has the lead variant."

@@ -50,7 +50,8 @@ class Pooled:
         if rows.empty:
             return
         genes, traits, k = scan.parts[part], scan.plan["traits"], len(groups)
-        noise = pd.read_parquet(scan.path / NOISE / name).to_numpy().reshape(len(genes), -1, k, k)
+        table = pd.read_parquet(scan.path / NOISE / name)
+        noise, faint = (table[c].to_numpy().reshape(len(genes), -1, k, k) for c in table)
         places = {gene.gene_id: place for place, gene in enumerate(genes)}
         group, values = groups.get_indexer(rows["group"]), rows[_STATISTICS].to_numpy().T
         (variant, _), positions = pd.factorize(rows["variant"]), rows["position"].to_numpy()
@@ -63,8 +64,8 @@ class Pooled:
             z = np.copysign(special.ndtri_exp(-arrays[0] * np.log(10) - np.log(2)), arrays[1])
             offsets = positions[own[first]] - gene.tss
             distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
-            correlation = noise[places[gene_id], traits.index(trait)]
-            signal = signal_of(z, *arrays[1:], distances, correlation, scan.plan["donors"])
+            at, donors = (places[gene_id], traits.index(trait)), scan.plan["donors"]
+            signal = signal_of(z, *arrays[1:], distances, noise[at], donors, faint[at][:, 0])
             yield gene_id, trait, [signal], partial(_described, rows, own[first])
 
 

@@ -149,6 +149,14 @@ def _unskewed(z: FloatArray, skew: FloatArray) -> FloatArray:
     return z - np.sign(z) * onset * np.maximum(excess, 0)
 
 
+def unguarded(pvalues: FloatArray) -> FloatArray:
+    """Raise Cauchy's small p-values by a quarter, as real LD makes them about that much too common.
+
+    Tests with a guard are conservative enough without this.
+    """
+    return pvalues * (1 + (1 - pvalues) ** 2 / 4)
+
+
 def gene_pvalues(
     pooled: Pooled, pvalues: FloatArray, nearness: FloatArray, donors: IntArray, genes: IntArray
 ) -> FloatArray:
