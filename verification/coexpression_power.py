@@ -16,7 +16,12 @@ DISPERSION = np.exp(0.25) * (1 + NOISE) - 1
 REAL_DONORS, REAL_EFFECT = 100, 0.2
 
 
-def _simulated(molecules, differ, cohort, rng):
+def _shared_factor(covariances, rng):
+    """One factor multiplies both genes, so their dispersions rise with their covariance."""
+    return [relative_expression("gamma", covariances + 0.1, rng)] * 2
+
+
+def _simulated(molecules, differ, link, cohort, rng):
     """Donors that `differ` do so by an SD of 0.3 in depth and in each mean, and in their cells."""
     donors = np.arange(DONORS).repeat(rng.integers(30, 171, DONORS) if differ else CELLS)
     # This is four standard errors, by the variance of a product of two counts.
@@ -24,7 +29,7 @@ def _simulated(molecules, differ, cohort, rng):
     depths, counts = rng.lognormal(rng.normal(0, 0.3 * differ, DONORS)[donors], 0.4), []
     for dosage in cohort.dosages:
         covariances = (0.1 if differ else 0.05) + effect * (dosage[donors] - 1.0)
-        for factors in linked_factors(covariances, rng):
+        for factors in link(covariances, rng):
             means = molecules * rng.lognormal(0, 0.3 if differ else 0.15, DONORS)[donors] * depths
             noise = relative_expression("gamma", np.full(len(donors), NOISE), rng)
             counts.append(rng.poisson(means * factors * noise).astype(np.int32))
@@ -57,21 +62,29 @@ def _row(name, n_donors, draw, settings):
         found = varqtl.map(results, pairs=listed(rows), threads=settings.threads).coexpression
     found = found.dropna(subset="pvalue")
     ours = (found["pvalue"] <= LEVEL).sum() / len(rows)
-    theirs = share(spearman_pvalues(counts, totals, donors, rows, cohort.dosages), LEVEL)
+    plain, theirs = (
+        share(spearman_pvalues(counts, sizes, donors, rows, cohort.dosages), LEVEL)
+        for sizes in (counts.max() + 1, totals)
+    )
     return ours >= 1.5 * theirs, {
         "cells": name,
         "effect": f"{effect:.3f}",
         "beta / effect": f"{found['beta'].mean() / effect:.2f}",
         "varqtl": f"{100 * ours:.0f}",
-        "Spearman": f"{100 * theirs:.0f}",
-        "ratio": f"{ours / max(theirs, 1 / len(rows)):.2f}",
+    } | {
+        name: f"{100 * own:.0f} ({ours / max(own, 1 / len(rows)):.2f})"
+        for name, own in (("Spearman of counts", plain), ("of normalised counts", theirs))
     }
 
 
 def check(settings):
     designs = {
-        f"{molecules} molecules, donors {word}": (DONORS, partial(_simulated, molecules, differ))
-        for word, differ in (("differ", True), ("alike", False))
+        f"{molecules} molecules, {words}": (DONORS, partial(_simulated, molecules, *design))
+        for words, *design in (
+            ("a shared factor", True, _shared_factor),
+            ("donors differ", True, linked_factors),
+            ("donors alike", False, linked_factors),
+        )
         for molecules in (2, 0.3, 10)
     }
     if settings.data.is_dir() and not settings.tiny:
