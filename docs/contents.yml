@@ -16,6 +16,8 @@ subtrees:
       - file: docs/trans
       - file: docs/co-expression
       - file: docs/abundance
+      - file: docs/replication
+      - file: docs/meta-analysis
       - file: docs/compare
       - file: docs/power
   - caption: Results

@@ -44,6 +44,7 @@ class GeneResults(dict[str, pd.DataFrame]):
                 shown.where(shown.notna()).to_string(
                     index=False, na_rep="", float_format="{:.3g}".format
                 ),
+                *[f"… and {len(rows) - len(shown):,} more"] * (len(rows) > len(shown)),
             ]
 
     def __getattr__(self, name: str) -> pd.DataFrame:

@@ -43,4 +43,5 @@ class SimulationOptions(Options):
     )
     coexpression_qtls: int = option(0, "N", "Mean QTLs that also change a gene's co-expression.")
     abundance_qtls: int = option(0, "N", "Cell types with an abundance QTL.")
+    cohort: int = option(1, "N", "Another number gives the same QTLs in other donors.")
     seed: int = seed_option()

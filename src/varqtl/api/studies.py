@@ -134,6 +134,7 @@ def checked_recipe(given: dict[str, Any]) -> Recipe:
         "soup": (0, 0.9),
         "doublets": (0, 0.9),
         "pool_size": (1, 100_000),
+        "cohort": (1, 1000),
     }
     for name, (low, high) in limits.items():
         for value in np.ravel(getattr(recipe, name)):
@@ -164,6 +165,9 @@ class Demo(Results):
             f"  {counted(int(by_context.sum()), 'hit')} of the main scan follow from them, and "
             f"{explained.sum()} of those have the driver `state`.",
             *map(self._further, self.planted_further.itertuples()),
+            f"To be quick, the demo scans only the genes of {ANALYSIS['group']}. The tutorial "
+            "takes several cell types together.",
+            f"Open {self.path / 'report.html'} in a browser.",
         ]
         return "\n".join([super().summary(*steps), "", *lines])
 

@@ -1,6 +1,7 @@
 """Sparse counts as Arrow files with a row per gene, from which any gene can be read alone."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ _CODEC = "zstd"
 def write_counts(counts: GeneCounts, path: Path, packed: bool = False) -> None:
     """Write the narrowest integers that hold them. `packed` takes a tenth of the room."""
     if packed:
-        bounds, columns = counts.indptr[1:-1], {"entries": np.diff(counts.indptr)}
+        bounds, columns = counts.indptr[1:-1], dict[str, Any](entries=np.diff(counts.indptr))
         gaps = [np.diff(cells, prepend=np.int32(0)) for cells in np.split(counts.cells, bounds)]
         for name, genes in (("gaps", gaps), ("counts", np.split(counts.counts, bounds))):
             narrow = [_narrow(values) for values in genes]

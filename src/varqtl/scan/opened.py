@@ -207,7 +207,7 @@ class Scan(FolderView):
             families = Families(**related) if related else None
             for trait in entry["traits"]:
                 own = {"without_components": arrays.get("covariates")} | _under(trait, arrays)
-                kept = {name: own.pop(name) for name in _STORED if name in own}
+                kept: dict[str, Any] = {name: own.pop(name) for name in _STORED if name in own}
                 if "components" in kept:
                     kept["by_fold"] = read_array(
                         self.path / _factors_file(index, trait), mapped=True

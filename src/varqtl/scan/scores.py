@@ -175,7 +175,8 @@ def _statistics(trait: PreparedTrait, window: Panel) -> tuple[IntArray, FloatArr
 def donors_parts(trait: PreparedTrait, some: Neighbours) -> FloatArray:
     """Return each sample's part in a test's scores."""
     parts = trait.null.whitening.transposed(trait.null.residuals)
-    return np.bincount(some.group.columns[trait.used], parts, some.stretch.values.shape[1])
+    sums = np.bincount(some.group.columns[trait.used], parts, some.stretch.values.shape[1])
+    return np.asarray(sums, float)
 
 
 def _gathered(

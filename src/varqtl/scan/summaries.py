@@ -49,7 +49,7 @@ def _origin(entry: Record) -> str:
     if entry["source"] == "given":
         return "as given"
     if entry["seen"] is None:
-        return "assumed, as no gene that some donors lack showed the share"
+        return "assumed, as it could not be measured from genes such as XIST"
     seen = f"donors who lack {joined(entry['witnesses'])} showed {100 * entry['seen']:.1f}%"
     if entry["source"] == "measured":
         return f"measured, with a margin: {seen}"

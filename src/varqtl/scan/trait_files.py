@@ -78,10 +78,10 @@ def trait_blocks(parts: Parts, trait: Trait, units: IntArray, step: int = 1) -> 
     first = 0
     for file in _files(parts):
         records = read_array(file, mapped=True)
-        names, chosen = sorted(wanted & {*records.dtype.names}), records[first::step]
+        names, chosen = sorted(wanted & {*(records.dtype.names or ())}), records[first::step]
         for start in range(0, len(chosen), _GENES_AT_ONCE):
             some = np.asarray(chosen[start : start + _GENES_AT_ONCE])
-            yield pack({name: some[name][:, units] for name in names}, records.dtype[0])
+            yield pack({name: some[name][:, units] for name in names}, records.dtype[0].type)
         first = (first - len(records)) % step
 
 

@@ -229,4 +229,8 @@ def _draw_variants(
     offsets = np.sort(rng.choice(2 * _VARIANT_REACH, recipe.variants, replace=False))
     positions = gene.tss - _VARIANT_REACH + offsets
     sites = [(f"snp{gene.chromosome}_{at}", gene.chromosome, at) for at in positions.tolist()]
-    return sites, linked_dosages(frequencies, recipe.donors, rng)
+    calls = linked_dosages(frequencies, recipe.donors, rng)
+    if recipe.cohort > 1:  # The first cohort's calls were drawn so that all later draws are alike.
+        own = generator(recipe.seed, gene.gene_id, "cohort", recipe.cohort)
+        calls = linked_dosages(frequencies, recipe.donors, own)
+    return sites, calls

@@ -30,6 +30,7 @@ class Recipe:
     covariates: int = 2
     covariate_sd: float = 0.05  # of their effects on the log mean
     seed: int = 0
+    cohort: int = 1  # Others have the same variants and QTLs, with genotypes of their own.
     coexpression_qtls: int = 0  # eQTLs that also change the gene's covariance with a partner
     abundance_qtls: int = 0  # each in one of the cell types, from the rarest on
     # Each pool draws these two uniformly.

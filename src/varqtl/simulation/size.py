@@ -22,7 +22,7 @@ def peak_bytes(recipe: Recipe) -> float:
 
 
 def _evenly(bounds: Range) -> np.ndarray:
-    return np.geomspace(*np.maximum(bounds, 1e-9), 50)
+    return np.geomspace(max(bounds[0], 1e-9), max(bounds[1], 1e-9), 50)
 
 
 def check_size(recipe: Recipe) -> None:

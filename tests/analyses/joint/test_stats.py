@@ -165,7 +165,8 @@ def test_statistics_without_genotypes_give_the_same_verdict(prior, mask):
     window = gene(2, {12: 0.15 * mask}, np.arange(GROUPS) != 1)
     own = window.scores
     noise = noise_correlation(own.parts, own.z, window.dosages)
-    signal = from_statistics(own.z, own.beta, own.se, own.se, window.distances, noise, DONORS)
+    rest = window.distances, noise, DONORS, window.faint
+    signal = from_statistics(own.z, own.beta, own.se, own.se, *rest)
     pooled, whole = (interpret([each], prior)[1][0] for each in (signal, find_signals(window)[0]))
     assert (pooled.signal.lead, pooled.sharing) == (whole.signal.lead, whole.sharing)
     np.testing.assert_allclose(pooled.lfsr, whole.lfsr, atol=0.05)

@@ -72,6 +72,8 @@ def summary(step: Record) -> Iterator[str]:
             for group in groups
         ]
         yield from aligned(["group", "donors", name, *traits], rows)
+        if any("/" in row[2] for row in rows):
+            yield f"  The numbers of hidden {name} are for {'/'.join(traits)}."
         if any("(" in row[1] for row in rows):
             yield "  In brackets are the donors with enough cells for variance and dispersion."
     yield from paragraph(states_summary(step, step["steps"]))
@@ -102,8 +104,8 @@ def _leakage(step: Record) -> Iterator[str]:
     if leakage := step["leakage"]:
         yield f"Leakage between groups is allowed for: {leakage_of(step)}."
         if leakage["marked"]:
-            marked = counted(leakage["marked"], "effect")
-            yield f"It could explain {marked} on the mean, marked in `possible_artefact`."
+            marked = counted(leakage["marked"], "test")
+            yield f"It could explain the strongest effect of {marked} (see `possible_artefact`)."
 
 
 def _donors(group: Record) -> str:
@@ -149,8 +151,8 @@ def states_summary(step: Record, steps: Record) -> Iterator[str]:
     columns = sum((Counter(each["columns"]) for each in groups), Counter())
     if not columns:
         return
-    follows = joined(f"{name} for {count:,}" for name, count in columns.most_common())
-    yield f"The state follows the column {follows}."
+    follows = joined(f"`{name}` ({counted(n, 'hit')})" for name, n in columns.most_common())
+    yield f"That state matches the cells' column {follows}."
     tested = steps["contexts"]["options"]["context"] if "contexts" in steps else ()
     if new := ",".join(name for name, _ in columns.most_common() if name not in tested):
         yield f"To test that, run `varqtl map` on this folder with --context {shlex.quote(new)}."

@@ -113,8 +113,8 @@ QTLS = Table(
             "possible_artefact",
             TEXT,
             "Set where the window's strongest effect has |t| ≥ 3.3, but RNA of other cells "
-            "could explain half of it or more: `leakage` of another group's eQTL into the mean, "
-            "or `foreign_rna` otherwise. The p-values allow for it already.",
+            "could explain half of it or more: `leakage` of another group's QTL, "
+            "or else `foreign_rna`. The p-values allow for it already.",
         ),
         *ANSWERS,
     ),

@@ -49,7 +49,7 @@ def colocalisation(
     level: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot a hit above a GWAS, each scaled to its own peak, over the starts of the genes.
+    """Plot a hit above a GWAS, each scaled to its own peak, with a track of genes below.
 
     Colours give r² with the variant that they most likely share. Credible sets are outlined: the
     joint ones, over the group that shows them most clearly, unless another group is chosen.
@@ -86,7 +86,7 @@ def colocalisation(
     bar = ax.figure.colorbar(ax.collections[0], ax=ax, fraction=0.03, pad=0.02, ticks=_STEPS)
     bar.set_label(f"r² with {style.literal(rows['variant'][lead.idxmax()])}", size=style.SMALL)
     bar.ax.tick_params(labelsize=style.SMALL, length=0)
-    title = f"{hit_name(hit)}, above {style.literal(hit['gwas'].iloc[0])}"
+    title = f"{hit_name(hit)} (top) and {style.literal(hit['gwas'].iloc[0])} (bottom)"
     return style.label(ax, title, position_axis(ax, rows), "−log₁₀ p: GWAS down, QTL up")
 
 

@@ -30,7 +30,6 @@ from varqtl.results import Results
 from varqtl.scan.opened import Scan
 from varqtl.stats.colocalisation import LIKELY
 from varqtl.stats.traits.kinds import VARIANCE
-from varqtl.wording import counted
 
 _LOCUS = 500_000  # Shared variants that are closer than this are one locus.
 _GENES_NAMED = 8
@@ -75,7 +74,7 @@ def run(options: ColocOptions, work: Workspace) -> Facts:
         judge,
         sorted(tasks.items()) if new else [],
         lambda task: judge.own.part(task[0]),
-        f"Colocalising {counted(mapped['n_sets'].sum() + len(signals), 'set')}",
+        "Colocalising the credible sets",
     )
 
     def gathered(table: Table, parts: Parts) -> pd.DataFrame:

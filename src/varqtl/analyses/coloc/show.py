@@ -27,7 +27,7 @@ def summary(step: Record) -> Iterator[str]:
     assumed = "" if step["edition"] > 1 else ", assuming at most one GWAS signal in a window"
     n, joint = step["gwas"][0]["sets"], step["gwas"][0].get("joint")
     whose = f", {joint:,} of them from all groups together (joint_coloc.tsv)" if joint else ""
-    yield f"Colocalised {counted(n, 'credible set')}{whose}{assumed}."
+    yield f"Tested {counted(n, 'credible set')} for colocalisation{whose}{assumed}."
     for gwas in step["gwas"]:
         yield from paragraph(findings(gwas))
 
@@ -44,7 +44,8 @@ def findings(gwas: Record) -> Iterator[str]:
         f"{LIKELY}){where * (n > 0)}{' and others' * (n > len(gwas['first']))}."
     )
     if len(gwas["by_trait"]) > 1 or "variance" in gwas["by_trait"]:
-        yield f"By trait, with variance only where it is alone: {tally(gwas['by_trait'])}."
+        traits = joined(f"{n:,} through {trait}" for trait, n in gwas["by_trait"].items())
+        yield f"That is {traits}."
     if gwas["weaker"]:
         yield f"For {gwas['weaker']:,}, it is not the GWAS's strongest signal in the window."
     if others := tally(genes):

@@ -1,5 +1,6 @@
 """A variant's effect within one level of a context."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +89,8 @@ def with_own_effects(context: Context, leads: pd.DataFrame, work: Workspace) -> 
     return leads.assign(**{p: np.fmax(leads[p], own.clip(upper=1)) for p in ("p_perm", "p_beta")})
 
 
-class _OwnEffects(NamedTuple):
+@dataclass(frozen=True)
+class _OwnEffects:
     context: Context
     parts: Parts
 

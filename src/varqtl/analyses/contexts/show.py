@@ -33,7 +33,7 @@ def account(step: Record) -> Iterator[str]:
         name = context["name"]
         sentences = [f"Context {name} is {DESCRIPTIONS[context['kind']]}.", meaning(context)]
         sentences += context["notes"]
-        counts = sum(map(Counter, context["untested"].values()), Counter())
+        counts = sum(map(Counter, context["untested"].values()), Counter[str]())
         if lost := tally({why: n for why, n in counts.items() if why != "not_selected"}):
             sentences.append(f"Tests not made: {lost}.")
         if context["collinear"]:

@@ -63,7 +63,7 @@ FINEMAPPED = Table(
         SHARED_WITH_MEAN,
     ),
     shown=Shown(
-        "Fine-mapping",
+        "Hits without a set, and sets shared with the mean",
         "trait context level group status n_sets pp_shared_with_mean",
         only="n_sets == 0 or pp_shared_with_mean >= 0",
     ),

@@ -19,7 +19,9 @@ def account(step: Record) -> Iterator[str]:
     yield from notes(step)
     for reason, n in step["dropped"]["cells"].items():
         yield f"  Left out {counted(n, 'cell')}, {reason}"
-    yield from dropped_donors(step["dropped"]["donors"])
+    yield from dropped_donors(lost := step["dropped"]["donors"])
+    if step["options"]["min_cells"] is None and "too few cells" in {e["reason"] for e in lost}:
+        yield "  Donors with too few cells for a fit still count in a QTL scan of the mean."
     if n := step["statuses"].get("not_converged"):
         yield f"  {counted(n, 'fit')} did not converge."
 

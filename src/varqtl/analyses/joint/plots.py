@@ -27,7 +27,8 @@ from varqtl.wording import Record, counted
 __all__ = ["effect_map", "forest", "genes_against_cells", "sharing"]
 
 _NONE = "No gene passes the study-wide false discovery rate."
-_MOST_SIGNALS, _MOST_NAMED = 300, 30
+_MOST_SIGNALS, _MOST_NAMED, _MOST_NUMBERED = 300, 30, 12
+_SHARING = {"all": "in all groups", "some": "in some", "one": "in one", "undecided": "together"}
 
 
 def _chosen(results: Results, trait: str | None) -> str:
@@ -93,6 +94,10 @@ def sharing(results: Source, trait: str | None = None, ax: Axes | None = None) -
     image = ax.imshow(
         100 * shares[order][:, order], _colours("Blues"), vmin=0, vmax=100, aspect="auto"
     )
+    for (row, column), share in np.ndenumerate(shares[order][:, order]):
+        if k <= _MOST_NUMBERED and row > column and share >= 0:
+            look: dict[str, Any] = {"ha": "center", "va": "center", "size": style.SMALL - 1}
+            ax.text(column, row, f"{100 * share:.0f}", c="w" if share > 0.6 else style.INK, **look)
     heights = np.array(branches["dcoord"])
     heights *= 0.2 * k / (heights.max() or 1)
     for places, own in zip(branches["icoord"], heights, strict=True):
@@ -105,7 +110,7 @@ def sharing(results: Source, trait: str | None = None, ax: Axes | None = None) -
 
 
 def effect_map(results: Source, trait: str | None = None, ax: Axes | None = None) -> Axes:
-    """Plot the strongest signals' shrunk effects in each group, over each signal's largest.
+    """Plot the strongest signals' shrunk effects in each group, relative to their largest.
 
     Signals are sorted by the groups in which they are present. Grey is not tested.
     """
@@ -188,7 +193,7 @@ def forest(results: Source, gene: str, trait: str | None = None, ax: Axes | None
         ax.errorbar(x, y, xerr=1.96 * own["posterior_sd"], fmt="none", lw=1.4, color=colour)
         ax.plot(x[~present], y[~present], "o", ms=4.5, mfc="white", color=colour, gid="others")
         handles += ax.plot(x[present], y[present], "o", ms=4.5, color=colour, gid="present")
-        names.append(f"{style.literal(own['variant'].iloc[0])}: {own['sharing'].iloc[0]}")
+        names.append(f"{style.literal(own['variant'].iloc[0])}, {_SHARING[own['sharing'].iloc[0]]}")
     # A group that knows next to nothing would otherwise set the scale.
     reach = (rows["posterior_beta"].abs() + 2 * rows["posterior_sd"]).max()
     ends = [*rows["beta"].clip(-3 * reach, 3 * reach).dropna(), *rows["posterior_beta"].dropna(), 0]
@@ -197,8 +202,8 @@ def forest(results: Source, gene: str, trait: str | None = None, ax: Axes | None
         ax.axhspan(row - 0.5, row + 0.5, color=style.PALE, alpha=0.25, lw=0, zorder=0)
     ax.axvline(0, color=style.GREY, lw=0.6, zorder=0)
     _name_groups(ax, groups, y=True)
-    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14), "ncols": 3}
-    style.legend(ax, [*handles, plain[0]], [*names, "alone"], **below)
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14), "ncols": 2}
+    style.legend(ax, [*handles, plain[0]], [*names, "each group alone"], **below)
     name = style.literal(rows["symbol"].fillna(rows["gene_id"]).iloc[0])
     return style.label(ax, f"{name}, by group", f"Effect on {trait}, per copy of ALT")
 

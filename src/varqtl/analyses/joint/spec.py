@@ -36,7 +36,10 @@ GENE_AND_TRAIT = (GENE, SYMBOL, TRAIT)
 SIGNAL = Column(
     "signal", INT, "The signal's number within its gene and trait, the strongest first."
 )
-_LABELS = "`all` tested groups, `some`, or `one`, with a probability of 80%; otherwise `undecided`"
+_LABELS = (
+    "`all` groups that express and tested it, `some`, or `one`, with a probability of 80%; "
+    "otherwise `undecided`"
+)
 _NEEDS = "It needs a scan of at least two groups"
 JOINT_GENES = Table(
     "joint_genes.tsv",
@@ -56,7 +59,7 @@ JOINT_GENES = Table(
 )
 JOINT_EFFECTS = Table(
     "joint.tsv",
-    "group, and signal of a gene that passes the study-wide false discovery rate",
+    "signal and group, for the genes that pass the study-wide false discovery rate",
     (
         *GENE_AND_TRAIT,
         SIGNAL,
@@ -74,7 +77,11 @@ JOINT_EFFECTS = Table(
             FLOAT,
             "The effect with the other groups' help, less what foreign RNA or leakage could give.",
         ),
-        Column("posterior_sd", FLOAT, "Its posterior standard deviation."),
+        Column(
+            "posterior_sd",
+            FLOAT,
+            "Its posterior standard deviation, which is generous for large effects.",
+        ),
         Column("lfsr", FLOAT, "The probability that the effect is absent or has the other sign."),
         Column("qvalue", FLOAT, "From `lfsr`, within the group and trait."),
         Column(

@@ -29,7 +29,7 @@ def replication(
 ) -> Axes:
     """Plot each hit's effect in a study against ours, ± 1 standard error. A proxy's mark is hollow.
 
-    The default is the study and trait in which most hits were found, with all groups together.
+    The default is the study and trait in which most hits were found, with variance last.
     """
     results = opened(results)
     rows, rates = results.table(REPLICATION), results.table(REPLICATION_RATES)
@@ -41,7 +41,8 @@ def replication(
     rows, ax = rows[rows["study_beta"].notna()], style.styled(ax, (5.0, 4.2))
     if rows.empty:
         return style.nothing(ax, "Replication", "The study has none of these hits.")
-    study, trait = rows.value_counts(["study", "trait"]).index[0]
+    counts = rows.value_counts(["study", "trait"]).index
+    study, trait = min(counts, key=lambda each: each[1] == "variance")  # It repeats the others.
     rows = rows[(rows["study"] == study) & (rows["trait"] == trait)]
     keys, size = {}, 4.5 if len(rows) <= _MOST_BARS else 2.5
     for status, colour in _COLOURS.items():
@@ -59,7 +60,8 @@ def replication(
     if len(rows) <= _MOST_BARS:
         errors = {"xerr": rows["se"], "yerr": rows["study_se"].fillna(0), "zorder": 0}
         ax.errorbar(rows["beta"], rows["study_beta"], fmt="none", lw=0.6, c=style.PALE, **errors)
-    style.legend(ax, list(keys.values()), list(keys), loc="lower right")
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14), "ncols": 3}
+    style.legend(ax, list(keys.values()), list(keys), **below)
     rates = rates[(rates["study"] == study) & (rates["trait"] == trait)]
     rates = rates[rates["group"] == group] if group and len(rates) > 1 else rates.head(1)
     if len(rates) == 1:

@@ -46,7 +46,7 @@ def summary(step: Record) -> Iterator[str]:
             if each["n_found"]
         ]
         if rows:
-            yield from aligned(["trait", "found", "replicated", *titles], rows)
+            yield from aligned(["trait", "tested there", "replicated", *titles], rows)
         yield from paragraph(remarks(study))
 
 

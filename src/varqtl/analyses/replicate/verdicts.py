@@ -58,8 +58,8 @@ def check_fit(
         remedy = "Check that --chain leads" if lifted else "Give --chain, with a liftOver chain"
         raise InputError(
             f"{name}: of {counts['probed']:,} of its rows for our hits' genes, only "
-            f"{counts['at']:,} are at one of our variants. It is on another genome build, or names "
-            f"its variants by other ids alone. {remedy} from its build to ours, or add its "
+            f"{counts['at']:,} are at one of our variants. It may be on another genome build, or "
+            f"name its variants by other ids alone. {remedy} from its build to ours, or add its "
             "chromosomes and positions."
         )
 

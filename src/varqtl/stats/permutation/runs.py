@@ -131,7 +131,8 @@ def lay_out(
     patterns = np.concatenate([window.patterns for window in windows])
     patterns += tests["first_variant"].repeat([len(window.rows) for window in windows])
     nearness = [
-        ((window.distances if summed else window.rows) + NEAR_TSS) ** -trait.decay
+        np.add(window.rows if window.distances is None else window.distances, NEAR_TSS)
+        ** -trait.decay
         for trait, window in zip(traits, windows, strict=True)
     ]
     return Run(

@@ -48,7 +48,7 @@ class Folds:
     @classmethod
     def of(cls, chromosomes: IntArray, positions: IntArray, distance: int = DISTANCE) -> "Folds":
         """Take each gene's chromosome as a number from 0 up, or as −1 if it has none."""
-        folds, near = np.zeros(len(positions), int), []
+        folds, near = np.zeros(len(positions), int), list[BoolArray]()
         size, pending = len(positions) / _FOLDS, np.zeros(len(positions), bool)
         numbers = np.unique(chromosomes[chromosomes >= 0])
         for number in numbers:
@@ -95,7 +95,7 @@ def find_factors(
     if np.count_nonzero(reliabilities) < MIN_GENES or not most_factors(basis):
         return Factors.none(n)
     reliabilities *= _standardise(matrix, basis, np.sqrt(reliabilities))
-    if (n_genes := np.count_nonzero(reliabilities)) < MIN_GENES:
+    if (n_genes := int(np.count_nonzero(reliabilities))) < MIN_GENES:
         return Factors.none(n)
     worth = reliabilities.sum() ** 2 / (reliabilities @ reliabilities)
     found = spectrum(matrix, min(_SPACE, rank, n_genes), worth, rank)
@@ -116,7 +116,7 @@ def find_factors(
         rest = products - loadings[own].T @ loadings[own]
         share = 1 - reliabilities[own].sum() / reliabilities.sum()
         local |= ~own @ leading < share / 2 * leading.sum(axis=0)
-        if 2 * (distant := np.count_nonzero(reliabilities[~own])) >= MIN_GENES:
+        if 2 * (distant := int(np.count_nonzero(reliabilities[~own]))) >= MIN_GENES:
             values, turns = largest(rest, max(distant, k))
             strengths = np.sqrt(np.maximum(values[:k] - np.median(values), 0))
             by_fold[fold] = found.scales[:, None] * (space @ turns[:, :k]) * strengths

@@ -92,7 +92,7 @@ class Likelihood:
         logs[~self.masks.any(axis=1)] = -np.log(logs.shape[2])
         top = float(logs.max())
         logs -= top
-        return np.exp(np.maximum(logs, -200, out=logs), out=logs), top
+        return np.exp(np.maximum(logs, -600, out=logs), out=logs), top
 
     def table(self) -> tuple[FloatArray, float]:
         """Return the Bayes factors (classes, shapes) over a common factor, and its ln."""

@@ -64,9 +64,10 @@ def posterior(signal: Signal, prior: Prior, odds: float) -> Posterior:
     by_mask, sizes = weights.sum(axis=(1, 2)), masks.sum(axis=1)
     log_odds = np.log(odds * total) + top
     error = special.expit(-log_odds) + special.expit(log_odds) * by_mask[sizes == 0].sum()
-    on = np.minimum(special.expit(log_odds) * by_mask @ masks, 1)
-    mean, square, positive = likelihood.moments(weights * (1 - error)) * on
-    lfsr = 1 - np.maximum(positive, on - positive)
+    # Small chances are summed by themselves, so that strong signals can still be ranked.
+    off = np.minimum(special.expit(-log_odds) + special.expit(log_odds) * by_mask @ ~masks, 1)
+    mean, square, positive = likelihood.moments(weights * (1 - error)) * (on := 1 - off)
+    lfsr = off + np.minimum(positive, on - positive).round(12).clip(0)
     # Other groups lend nothing to one whose whole estimate could be foreign RNA.
     told = ~signal.faint | (np.abs(signal.z[:, 0]) >= _ON_ITS_OWN)
     lfsr[~told | (signal.z[:, 0] == 0)] = 1
@@ -79,11 +80,11 @@ def posterior(signal: Signal, prior: Prior, odds: float) -> Posterior:
         signal,
         float(np.log(total) + top),
         float(error),
-        float(np.minimum(2 * lfsr - (1 - on), 1).min()),
+        float(np.minimum(2 * lfsr - off, 1).min()),
         unit * mean,
         unit * np.sqrt(np.maximum(square - mean**2, 0)),
         lfsr,
-        np.where(hidden | ~told, 0, 1 - error - on),
+        np.where(hidden | ~told, 0, np.maximum(off - error, 0)),
         SHARING[int(np.argmax(chances)) if sure else -1],
     )
 

@@ -161,7 +161,7 @@ def from_statistics(
     distances: IntArray,
     correlation: FloatArray,
     n_donors: int,
-    faint: BoolArray | None = None,
+    faint: BoolArray,
 ) -> Signal:
     """Return a gene's one signal where there are no genotypes, from arrays as in `Scores`.
 
@@ -185,7 +185,7 @@ def from_statistics(
         beta[own],
         se[own],
         np.abs(beta[own] / plain_se[own]) * (1 - plain_se[own] / se[own]),
-        np.zeros(tested.sum(), bool) if faint is None else faint[tested],
+        faint[tested],
         kept,
         _aligned(z[tested][:, kept], np.clip(linkage, -1, 1)),
         priors[kept] + log_counts,
