@@ -163,6 +163,8 @@ def test_the_tutorial_ends_at_a_shared_eqtl_of_the_disease_and_other_pages_build
     assert {*hit["variant"]} == {truth.loc["gene01", "variant"]}
     assert hit["beta"].mean() == pytest.approx(-0.35, abs=0.03)
     assert (hit["gwas_beta"] > 0).all()
+    replicated = varqtl.Results("results").replication.query("trait == 'mean'")["status"]
+    assert (replicated == "replicated").mean() > 0.9
     assert (tmp_path / "coloc.pdf").read_bytes().startswith(b"%PDF")
     report = tmp_path / "results" / "report.html"
     assert "varqtl coloc results --gwas " in text_of(report)

@@ -13,7 +13,7 @@ from varqtl.analyses.cis.spec import QTLS
 from varqtl.plotting.listings import find_hits, top_hits
 from varqtl.reporting.page import render
 
-LIMIT = 1_500_000
+LIMIT = 1_600_000
 CELLS = "[...it.cells].map(cell => cell.textContent)"
 
 

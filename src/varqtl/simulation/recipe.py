@@ -1,6 +1,6 @@
 """The design of a simulated cohort. `--help` reads this file, so it imports nothing heavy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 Range = tuple[float, float]
 
@@ -30,7 +30,9 @@ class Recipe:
     covariates: int = 2
     covariate_sd: float = 0.05  # of their effects on the log mean
     seed: int = 0
-    cohort: int = 1  # Others have the same variants and QTLs, with genotypes of their own.
+    # Others have the same variants and QTLs, with genotypes of their own. The checks take their
+    # seeds from a recipe's text.
+    cohort: int = field(default=1, repr=False)
     coexpression_qtls: int = 0  # eQTLs that also change the gene's covariance with a partner
     abundance_qtls: int = 0  # each in one of the cell types, from the rarest on
     # Each pool draws these two uniformly.

@@ -105,7 +105,9 @@ def test_a_signal_has_one_verdict_with_the_groups_where_it_acts(study, tmp_path)
     again = found.joint_coloc.query("gwas == 'turned'")["pp_h4"]
     assert sorted(again) == pytest.approx(sorted(rows["pp_h4"]))
     assert len(found.coloc.dropna(subset="joint_signal")) == 2 * 10
-    assert "Colocalised 5 credible sets, 5 of them from all groups together" in found.summary()
+    assert (
+        "5 credible sets for colocalisation, 5 of them from all groups together" in found.summary()
+    )
     ax = varqtl.plot.colocalised_genes(found, ax=Figure().subplots())
     assert [text.get_text() for text in ax.texts] == ["2 of 4", "2 of 4", "0 of 2"] * 2
     for group, n_sets, name in ((None, 2, "Joint set"), ("c", 1, "")):
