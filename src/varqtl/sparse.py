@@ -40,11 +40,18 @@ class GeneCounts(NamedTuple):
         """Return the cells from `start` up to `stop`, numbered from 0."""
         edges = np.empty((self.n_genes, 2), np.int64)
         _find_edges(self.indptr, self.cells, np.array([start, stop]), edges)
+        found = self._runs(edges)
+        found.cells[:] -= start
+        return found
+
+    def take(self, genes: IntArray) -> "GeneCounts":
+        return self._runs(np.column_stack([self.indptr[genes], self.indptr[genes + 1]]))
+
+    def _runs(self, edges: IntArray) -> "GeneCounts":
         indptr = np.append(0, np.cumsum(edges[:, 1] - edges[:, 0]))
         cells, counts = (np.empty(indptr[-1], np.int32) for _ in range(2))
         _copy_runs(self.cells, edges, cells)
         _copy_runs(self.counts, edges, counts)
-        cells -= start
         return GeneCounts(indptr, cells, counts)
 
     def among(self, inside: BoolArray) -> "GeneCounts":

@@ -89,7 +89,11 @@ class Stretch:
         return dict(zip(self.variants.column_names, self.variants.columns, strict=True))
 
     def row_of(self, variant: str) -> int:
-        return int(pc.index(self.variants["variant"], variant).as_py())
+        return self._rows.get(variant, -1)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.variants["variant"].to_pylist())}
 
 
 @dataclass(frozen=True)

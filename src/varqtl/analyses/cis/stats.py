@@ -33,7 +33,8 @@ from varqtl.stats.traits.methods import Method
 from varqtl.stats.traits.records import Records
 from varqtl.stats.traits.thinning import mean_matching
 
-THINNINGS = 10
+# The noise of thinning goes with the share of molecules that it takes, and so do its repeats.
+MOST_THINNINGS, _THINNINGS_FOR_ALL = 10, 40
 # A further signal must pass the gene-level cut-off that its trait's hits passed, and this too.
 SIGNAL_LEVEL = 0.01
 
@@ -43,6 +44,7 @@ class Hit:
     """A gene in one group, and the row of its lead variant."""
 
     records: Records
+    plain: Callable[[Trait], PreparedTrait | str]  # as the scan prepared it
     adjustments: Mapping[str, Adjustment]
     window: Panel
     lead: int
@@ -79,7 +81,7 @@ class Hit:
 
 
 def driver(hit: Hit) -> dict[str, Any]:
-    mean, spread = (hit.pvalue(hit.given(each, [])) <= DRIVER_LEVEL for each in (MEAN, DISPERSION))
+    mean, spread = (hit.pvalue(hit.plain(each)) <= DRIVER_LEVEL for each in (MEAN, DISPERSION))
     return {"driver": DRIVERS.get((mean, spread), "unclear")}
 
 
@@ -87,7 +89,9 @@ def mean_matched(hit: Hit) -> dict[str, Any]:
     (cells, units), rng = hit.cells(), np.random.default_rng(hit.seed("mean-matched"))
     keep = mean_matching(hit.records["molecules"], cells.exposures()[0, units], hit.dosage)
     cells = dataclasses.replace(cells, foreign=None)
-    thinned = (hit.method(cells.thinned(units, keep, rng))[0, units] for _ in range(THINNINGS))
+    taken = np.average(1 - keep, weights=hit.records["molecules"])
+    n = int(np.clip(np.ceil(_THINNINGS_FOR_ALL * taken), 1, MOST_THINNINGS))
+    thinned = (hit.method(cells.thinned(units, keep, rng))[0, units] for _ in range(n))
     # Thinning leaves foreign RNA and leaks their share, and so their curves.
     records = np.array([_replaced(hit.records, each, DISPERSION.name) for each in thinned])
     # With equal means, few molecules cost power but cannot make a false hit.
@@ -105,14 +109,14 @@ def _replaced(records: Records, source: Records, prefix: str = "") -> Records:
 
 
 def of_the_mean(hit: Hit) -> dict[str, Any]:
-    return {"p_mean": hit.pvalue(hit.given(MEAN, []))}
+    return {"p_mean": hit.pvalue(hit.plain(MEAN))}
 
 
 def given_states(hit: Hit) -> dict[str, Any]:
     """Test the lead again, with the cell states and their products with it as confounders."""
     if hit.states is None:
         return {}
-    (states, row), plain = hit.states(), hit.given(DISPERSION, [])
+    (states, row), plain = hit.states(), hit.plain(DISPERSION)
     if isinstance(plain, str) or not states.loadings.size:
         return {"p_given_state": hit.pvalue(plain), "driver": "dispersion"}
     cells, units = hit.cells()
@@ -137,7 +141,7 @@ def given_states(hit: Hit) -> dict[str, Any]:
 
 def given_mean_variant(hit: Hit) -> dict[str, Any]:
     """Test the lead given the mean's own lead. `mean_variant` is a row of the window."""
-    if isinstance(mean := hit.given(MEAN, []), str):
+    if isinstance(mean := hit.plain(MEAN), str):
         return {}
     row = lead_variant(mean.null, hit.window, mean.used)
     return {"mean_variant": row, "p_given_mean_variant": hit.pvalue(hit.given(DISPERSION, [row]))}

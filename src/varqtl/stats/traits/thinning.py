@@ -16,8 +16,8 @@ def thin(
     counts: GeneCounts, offsets: IntArray, keep: FloatArray, rng: np.random.Generator
 ) -> GeneCounts:
     """Keep each molecule with its unit's probability. Unit i starts at cell `offsets[i]`."""
-    units = np.searchsorted(offsets, counts.cells, side="right") - 1
-    return counts.with_counts(rng.binomial(counts.counts, keep[units]))
+    by_cell = keep.repeat(np.diff(offsets))
+    return counts.with_counts(rng.binomial(counts.counts, by_cell[counts.cells]))
 
 
 def contaminate(
