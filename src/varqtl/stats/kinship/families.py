@@ -254,7 +254,11 @@ def likelihoods(
     basis: FloatArray,
     shares: FloatArray,
 ) -> FloatArray:
-    """Return each gene's relative likelihood at each h of the grid (equation "Heritability").
+    """Return each gene's relative likelihood at each h of the grid.
+
+    Let s be the squared weighted residual along an eigenvector of G, f one less the covariates'
+    leverage there, 1 + c the eigenvalue as they leave it, and d = 1 + h c × the share. Then
+    −2 ln L(h) = Σ f ln d + Σ f × ln Σ (s / d).
 
     `residuals` (genes, donors) and the covariates' `basis` are weighted, and 0 but for the `counts`
     donors used. `shares` is the part of a typical donor's variance that lies between donors.

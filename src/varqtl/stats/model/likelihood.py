@@ -1,4 +1,16 @@
-"""The log likelihood of one donor, with its derivatives. Equations are in docs/fitting.md."""
+"""The log likelihood of one donor, with its derivatives.
+
+With m = s μ and L(z) = ln(1 + z) / z, where L(0) = 1 gives the Poisson limit:
+
+    P(0) = π + (1 − π) exp(−m L(mφ))
+    ln P(y) = ln(1 − π) + y ln m − (1 + yφ) m L(mφ) + F(y) − ln y!
+
+The gamma terms F(y) are Σ ln(1 + tφ) over t < y. A donor's sum of them comes from a table of how
+many counts exceed t, and for large counts from the Euler-Maclaurin formula.
+
+The working parameters are a = ln μ, c = ln(1 + kφ) ≥ 0 and b = −ln(1 − π) ≥ 0, where
+k = max(1, mean positive count − 1). They can reach φ = 0 and π = 0, where the optimum often lies.
+"""
 
 from typing import NamedTuple
 

@@ -1,6 +1,11 @@
 """A window's evidence as one number: its best variant, or the sum over all of them.
 
-That number is the r² whose Bayes factor is the window's weighted mean (equation "Evidence").
+That number is the r² whose Bayes factor is the window's weighted mean:
+
+    B = Σ w (1 − r²)⁻ᵐ          m = 0.9 dof / 2, rounded          w = 0.9 u / Σ u + 0.1 / variants
+
+Here u is a variant's nearness to the TSS. A trait without sampling variances is clipped for the
+sum, since one wild value would otherwise hide a gene. Its nominal statistics are not clipped.
 """
 
 import numpy as np

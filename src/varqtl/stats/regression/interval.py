@@ -16,7 +16,8 @@ HARMLESS = 0.25
 def move_scores(scores: FloatArray, bounds: FloatArray, t2: FloatArray) -> FloatArray:
     """Move scores toward 0 by the part that lies between 0 and the `bounds` (curves, ...).
 
-    The interval opens with `t2`, the squared t of an effect on the mean (equation "Interval null").
+    The interval opens with `t2`, the squared t of an effect on the mean, since the permutations
+    allow for a chance link already. They are not moved, which is conservative.
     """
     return scores - np.clip(scores, *span_of(opened(bounds, t2)))
 

@@ -1,7 +1,14 @@
-"""Return a large effect on the mean to the ln scale (equation "Large effects" in docs/model.md).
+"""Return a large effect on the mean to the ln scale.
 
 The tested value ln(r + c) flattens where r falls toward c. One slope undoes that for a small
-effect, but a large one puts the genotypes on different parts of the curve.
+effect, but a large one puts the genotypes on different parts of the curve. So a clear, large
+lead is fitted again. With X the covariates and its dosage, and w the weights, θ solves
+
+    X' w (ln(r + c) − g(Xθ)) = 0
+
+where g(η) is the expectation of ln(r + c) for a gamma-Poisson count of ln mean η. Half a molecule
+is added for each coefficient, which keeps them finite. The ratio of the two estimates multiplies
+`beta` and `se` of all the gene's variants, and no p-value changes.
 """
 
 from typing import NamedTuple

@@ -209,7 +209,11 @@ def _mix(rows: FloatArray, used: BoolArray, whitenings: list[Whitening]) -> None
 
 
 def estimate_effects(null: NullModel, regressors: Regressors) -> Effects:
-    """Test some variants (equation "Guarded correlation"). `scores.py` does so for a scan."""
+    """Test some variants. `scores.py` does so for a scan.
+
+    With residuals e and a regressor x of unit length, the guard divides r² by n Σx²e² / e'e, if
+    that is above 1. It stops a few extreme donors from making a hit at a rare variant.
+    """
     units, residuals, interval = regressors.units, null.residuals, null.interval
     scores: FloatArray = units @ residuals
     squared, guard = float(residuals @ residuals), np.ones(len(units))

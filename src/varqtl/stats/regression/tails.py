@@ -1,7 +1,8 @@
 """The far tail, where the t test errs most if a trait is skewed or has outlying donors.
 
 The chance of a correlation is found among all ways to deal the variant's genotypes to the donors,
-by Skovgaard's (1987) double saddlepoint approximation (equation "Far tail" in docs/model.md).
+by Skovgaard's (1987) double saddlepoint approximation.
+The dosages are rounded to three genotypes, and the donors' scores to 32 bins.
 """
 
 import math

@@ -43,7 +43,11 @@ def levels(
 ) -> tuple[FloatArray, FloatArray]:
     """Return values with the same expectation and slope in all donors, and their own slopes.
 
-    The arrays are (genes, donors), and `offsets` (genes, 1). See the equation "Levels".
+    The arrays are (genes, donors), and `offsets` (genes, 1). A value is
+
+        (ln(r + cᵢ) − gᵢ) / gᵢ'          cᵢ = c + 4 × the donor's sampling variance
+
+    where gᵢ is that logarithm's expectation at the gene's average, and gᵢ' its slope in ln mean.
     """
     information = (1 / noise).sum(axis=1, keepdims=True)
     poisson = np.minimum(information / molecules.sum(axis=1, keepdims=True), 1 - 1e-6)

@@ -1,6 +1,13 @@
 """The most that soup and doublets could make of a trait, if donors differed only in their means.
 
-The formulas are the equations "Foreign curves" in docs/model.md. Arrays are (genes, units).
+Soup is ambient RNA. F and M are Σy / Σs and Σy(y − 1) / Σs² over the cells of all groups, in units
+of the tested group's mean and its square. The dispersion z then follows a donor's ratio r as
+
+    soup       a = (1 − ρ₁ F / r)², scaled to an average of 1          z = p a
+    doublets   d = ρ₂ (M − 2 r F + r²) / r²                            z = d + (p − average d) a
+
+ρ₁ and ρ₂ are the allowed shares as the cells' weights see them. Variance gets the curve
+ρ₂ (r − F)², but only in genes whose whole variance could be foreign. Arrays are (genes, units).
 """
 
 from collections.abc import Mapping

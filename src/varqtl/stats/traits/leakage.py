@@ -1,7 +1,14 @@
-"""What a donor's cells of other groups could make of a trait (equations "Leak curves").
+"""What a donor's cells of other groups could make of a trait.
 
 A donor's own ambient RNA, its doublets and its mislabelled cells all carry its genotype. The fields
 here are each donor's rate in a source, in units of the tested group's average rate.
+
+A is what the donor's other groups add to its rate over all cells, and B is its rate in another
+group. A share α of ambient RNA may be the donor's own, and a share m of cells may be mislabelled.
+
+    mean         ln(1 + c + L − average L),  for L = α A and L = m B
+    variance     V = m ((B − r)² + B²)
+    dispersion   V / r²,  and p (1 − α A / r)² scaled to an average of p
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,14 @@
 """Nearly unbiased moment estimates of the latent mean, variance and dispersion.
 
-The formulas are the equations "Weighted moments" and "Weighted traits" in docs/model.md.
+The estimates are those of docs/methods/traits.md. The gene's common dispersion p is the
+precision-weighted mean of z = S / Q, iterated until it moves by under 1%. In a donor with T
+molecules and m = μ̂ s, the sampling variances are
+
+    mean         1 / (μ̄ A₁)
+    variance     2 / (μ̄² A₂) + 4 p² / (μ̄ A₁)
+    dispersion   2 Σ (v² m (1 + p m))² / ((1 − 1/T) (μ̂² A₂)²),  for T ≥ 2
+
+The offset c of ln(r + c) is twice the mean's median sampling variance.
 """
 
 import math

@@ -99,7 +99,7 @@ def find_signals(window: Window) -> list[Signal]:
 
 
 def log_priors(distances: IntArray, testable: BoolArray, decay: float = 1) -> FloatArray:
-    """Return the ln of the summed test's weights (equation "Evidence")."""
+    """Return the ln of the summed test's weights."""
     nearness = testable / (distances + NEAR_TSS) ** decay
     weights = (1 - FLAT_SHARE) * nearness / nearness.sum() + FLAT_SHARE * testable / testable.sum()
     return np.log(weights, out=np.full(len(weights), -np.inf), where=testable)

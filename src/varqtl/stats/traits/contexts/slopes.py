@@ -1,6 +1,13 @@
 """Each donor's slope of ln mean on a number that varies between its cells.
 
-The formulas are the equations "Slopes" in docs/model.md.
+The number c is put in SDs, and rounded to 64 steps. A broken line that all donors share is fitted
+into the size factors, or else donors at different places on a bent curve would seem to differ in
+slope. With v and m of the weighted moments, and c centred in the donor by weights v m:
+
+    I = Σ v m c²          slope = Σ v c (y − m) / I
+
+A large response flattens this value, so `beta` is divided by its average derivative. A strong
+response also raises the donor's rate, and that part of the rate is kept out of the weights.
 """
 
 import itertools
