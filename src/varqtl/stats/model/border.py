@@ -146,7 +146,7 @@ def add_shared_errors(
     responses: FloatArray,
     fits: np.ndarray,
 ) -> None:
-    """Add the error of β to each donor's ("Joint covariance"), less the centre's own variance.
+    """Add the error of β to each donor's, less the centre's own variance.
 
     `inverses` hold the covariance of β, and `to_centre` its covariance with x'β of an average cell.
     """

@@ -90,7 +90,7 @@ def _record(scratch: FloatArray, donor: Donor, best: Optimum, fit: Any) -> None:
     fit.cross_error = slope * (ac - cb) + ab - bb
     fit.spread_error = slope * (slope * cc + 2.0 * cb) + bb
     if point.c == 0.0 and point.b == 0.0:
-        # With both on their bounds the dispersion would seem exact ("Poisson error").
+        # With both on their bounds the dispersion would seem exact.
         squares = 0.0
         for j in range(padded(donor.n_positive)):
             squares += scratch[SIZE, j] * scratch[SIZE, j]
