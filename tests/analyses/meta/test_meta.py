@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import re
@@ -44,7 +45,7 @@ def rewritten(source, target, about=None, **changes):
 
 def scan_again(halves, folder, cells=None, line=lambda fields: fields, **options):
     """Scan the second cohort's donors, with a change to each record of the genotypes."""
-    text = pd.read_csv(halves.genotypes, sep="\r", header=None, dtype=str)[0]
+    text = gzip.decompress(halves.genotypes.read_bytes()).decode().splitlines()
     records = (each.split("\t") for each in text)
     lines = filter(None, (each if each[0][0] == "#" else line(each) for each in records))
     folder.mkdir()

@@ -42,7 +42,7 @@ def test_seuratdisk(layer, tmp_path):
         marks = {"encoding-type": "dataframe", "encoding-version": "0.1.0", "_index": "_index"}
         file["obs"].attrs.update(marks | {"column-order": ["donor", "age"]})
     counts = open_counts([tmp_path / "c.h5ad"], layer=layer)
-    assert counts.cells["donor"].astype(str).tolist() == ["1", "2", "10", "nan", "2", "1"]
+    assert list(map(str, counts.cells["donor"])) == ["1", "2", "10", "nan", "2", "1"]
     np.testing.assert_array_equal(counts.cells["age"], [30, 40, np.nan, 50, 40, 30])
     assert list(counts.genes["gene_id"]) == list(CELLS.var_names)
     np.testing.assert_array_equal(read_matrix(counts), CELLS.X.toarray())

@@ -96,7 +96,7 @@ class PartJudge:
         stretch, columns = self.scan.stretch(list(wider)), _columns(windows)
         variants = stretch.variants.to_pandas()
         places = pd.Index(variants["variant"]).get_indexer(windows["variant"])
-        hits = windows.groupby(HIT_KEY, dropna=False, sort=False).indices.values()
+        hits = sorted(windows.groupby(HIT_KEY, dropna=False).indices.values(), key=min)
         ids, near = variants["variant"].to_numpy(), [each.near(variants) for each in self.studies]
         for gene in genes:
             own = [hit for hit in hits if columns["gene_id"][hit[0]] == gene.gene_id]

@@ -42,7 +42,7 @@ def _chosen(results: Results, trait: str | None) -> str:
 def _effects(results: Results, trait: str) -> pd.DataFrame:
     """Return a table of signals by (column, group), where `call` is ±1, 0 or NaN for undecided."""
     rows = results.table(JOINT_EFFECTS, ds.field("trait") == trait)
-    calls = rows["effect"].map({"present": 1, "absent": 0}) * np.sign(rows["posterior_beta"])
+    calls = np.sign(rows["posterior_beta"]).where(rows["effect"] == "present")
     rows = rows.assign(call=calls.mask(rows["effect"] == "absent", 0))
     names = ["call", "posterior_beta", "posterior_sd"]
     return rows.pivot(index=["gene_id", "signal"], columns="group", values=names).astype(float)
