@@ -26,7 +26,7 @@ from varqtl.stats.traits.records import Records
 
 TRAIT_SUFFIX = ".npy"
 LOCI = "abundance"  # The step, and its directory, whose windows are not those of genes.
-DECAYS = "decays.npy"
+PRIORS = "priors.npy"
 _STORED = ("basis", "without_components", "components")
 
 
@@ -200,7 +200,7 @@ class Scan(FolderView):
     @cached_property
     def groups(self) -> list[ScanGroup]:
         self.folder.require_donors()
-        groups, decays = [], self.path / DECAYS
+        groups, priors = [], self.path / PRIORS
         for index, entry in enumerate(self.plan["groups"]):
             arrays = read_arrays(self.path / f"group-{index:03d}.npz")
             adjustments, related = {}, _under("families", arrays)
@@ -212,8 +212,8 @@ class Scan(FolderView):
                     kept["by_fold"] = read_array(
                         self.path / _factors_file(index, trait), mapped=True
                     )
-                if decays.exists() and not KINDS[trait].of_spread:
-                    kept["decays"] = read_array(decays)
+                if priors.exists() and not KINDS[trait].of_spread:
+                    kept["priors"] = read_array(priors)
                 covariance = DonorCovariance(**own, families=families)
                 adjustments[trait] = Adjustment(covariance=covariance, **kept)
             donors = arrays["units"], arrays["columns"]

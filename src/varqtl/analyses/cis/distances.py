@@ -10,9 +10,10 @@ from varqtl.arrays import BoolArray, FloatArray
 from varqtl.folder.atomic import Parts, read_array, write_array
 from varqtl.folder.steps import Workspace
 from varqtl.scan.adjustments import folds_of
-from varqtl.scan.opened import DECAYS, Scan
+from varqtl.scan.opened import PRIORS, Scan
 from varqtl.scan.walk import MainTraits, walk
-from varqtl.stats.permutation.evidence import FLAT_SHARE, NEAR_TSS, SIGNAL_SHARE
+from varqtl.stats.distance_prior import DistancePrior
+from varqtl.stats.permutation.evidence import FLAT_SHARE, SIGNAL_SHARE
 from varqtl.stats.regression.prepared import PreparedTrait
 from varqtl.stats.regression.variants import Panel
 from varqtl.stats.traits.kinds import BULK, KINDS
@@ -20,11 +21,12 @@ from varqtl.stats.traits.kinds import BULK, KINDS
 _FEWEST_GENES, _ENOUGH_GENES = 200, 600
 _DECAYS = np.linspace(0, 2, 9)
 _LOG_PRIOR = -2 * (_DECAYS - 1) ** 2
-_SHARES = np.geomspace(0.02, 0.8, 9)[:, None, None]  # of genes that have an eQTL
+_ANYWHERE = np.linspace(0, 0.6, 7)
+_SHARES = np.geomspace(0.02, 0.8, 9)[:, None, None, None]  # of genes that have an eQTL
 
 
-def learn_decays(scan: Scan, trait: str, work: Workspace) -> float | None:
-    """Save each fold's decay, from some genes of the largest group. Return their average."""
+def learn_priors(scan: Scan, trait: str, work: Workspace) -> dict[str, float] | None:
+    """Save each fold's prior, from some genes of the largest group. Return their average."""
     n_genes = sum(map(len, scan.parts))
     sizes = {each.name: len(each.units) for each in scan.groups if each.status is None}
     if n_genes < _FEWEST_GENES or KINDS[trait].of_spread or not sizes:
@@ -44,9 +46,9 @@ def learn_decays(scan: Scan, trait: str, work: Workspace) -> float | None:
     folds, near = folds_of(scan.genes, scan.plan["window"])
     places = pd.Index(scan.genes["gene_id"][folds.index])
     genes = [gene.gene_id for part in chosen for gene in scan.parts[part]]
-    decays = fitted_decays(log_bfs, ~near[:, places.get_indexer(genes)])
-    write_array(decays, scan.path / DECAYS)
-    return round(float(decays.mean()), 1)
+    priors = fitted_priors(log_bfs, ~near[:, places.get_indexer(genes)])
+    write_array(priors, scan.path / PRIORS)
+    return DistancePrior(*priors.mean(axis=0).round(1).tolist())._asdict()
 
 
 def _write_evidence(scan: Scan, trait: str, group: str, parts: Parts, part: int) -> None:
@@ -69,13 +71,22 @@ def log_bayes_factors(trait: PreparedTrait | str, window: Panel) -> FloatArray:
     r2 = (dosages @ (terms / np.linalg.norm(terms))) ** 2 / np.maximum(squares, 1e-3)
     logs = -SIGNAL_SHARE * trait.null.dof / 2 * np.log1p(-np.minimum(r2, 0.999, dtype=float))
     factors = np.exp(logs - logs.max())[window.patterns]
-    nearness = (window.distances + NEAR_TSS) ** -_DECAYS[:, None]
+    nearness = np.array([DistancePrior(decay).nearness(window.distances) for decay in _DECAYS])
     means = (1 - FLAT_SHARE) * nearness @ factors / nearness.sum(axis=1)
     return np.log((means + FLAT_SHARE * factors.mean()) * (1 - SIGNAL_SHARE) ** 0.5) + logs.max()
 
 
-def fitted_decays(log_bfs: FloatArray, distant: BoolArray) -> FloatArray:
-    """Return each fold's posterior mean, given evidence (genes, decays) and its distant genes."""
-    likelihoods = np.logaddexp(np.log1p(-_SHARES), np.log(_SHARES) + log_bfs)
-    logs = special.logsumexp(distant @ likelihoods, axis=0) + _LOG_PRIOR
-    return np.round(special.softmax(logs, axis=1) @ _DECAYS, 1)
+def fitted_priors(log_bfs: FloatArray, distant: BoolArray) -> FloatArray:
+    """Return each fold's `DistancePrior`, given evidence (genes, decays) and its distant genes.
+
+    A steep decay alone would starve the window's edge, even where many eQTLs lie there. So the
+    likeliest share is taken to lie anywhere, and the decay is its posterior mean given that.
+    """
+    tops, shares = log_bfs.max(axis=1, keepdims=True), _ANYWHERE[:, None, None]
+    factors = np.exp(log_bfs - tops)
+    mixed = np.log((1 - shares) * factors + shares * factors[:, :1]) + tops
+    likelihoods = np.logaddexp(np.log1p(-_SHARES), np.log(_SHARES) + mixed)
+    logs = special.logsumexp(distant @ likelihoods, axis=0) + _LOG_PRIOR - shares
+    likeliest = special.logsumexp(logs, axis=2).argmax(axis=0)
+    decays = special.softmax(logs[likeliest, np.arange(len(distant))], axis=1) @ _DECAYS
+    return np.column_stack([decays, _ANYWHERE[likeliest]]).round(1)

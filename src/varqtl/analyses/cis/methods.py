@@ -100,10 +100,11 @@ def methods(step: Record) -> Iterator[str]:
         f"false discovery rate of {100 * options['fdr']:g}% ({_control(step)}, within each "
         f"{'group and ' if several else ''}trait)."
     )
-    if (decay := step.get("decay")) is not None:
+    if (prior := step.get("prior")) is not None:
         yield (
-            f"For the {traits[0]}, the variants' weights fell with distance to a power that was "
-            f"learned from distant genes (on average {decay:g})."
+            f"For the {traits[0]}, the variants' weights were learned from distant genes. On "
+            f"average, {prior['anywhere']:.0%} more of the weight was spread evenly, and the rest "
+            f"fell with distance to the power {prior['decay']:g}."
         )
     if any(each["hits"] for each in step["hits"] if each["trait"] == "dispersion"):
         yield "Dispersion QTLs were tested again after thinning all genotypes to the same mean."

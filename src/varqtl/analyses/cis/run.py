@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from varqtl.analyses.cis.distances import learn_decays
+from varqtl.analyses.cis.distances import learn_priors
 from varqtl.analyses.cis.donors import donor_table
 from varqtl.analyses.cis.follow_up import follow_up
 from varqtl.analyses.cis.spec import ANSWERS, DONORS, NOMINAL, QTLS, SIGNALS, MapOptions
@@ -64,7 +64,7 @@ def _scan(options: MapOptions, work: Workspace) -> tuple[Scan, pd.DataFrame, Fac
     work.inputs_read()
     traits = (BULK.name,) if inputs.bulk else tuple(options.traits)
     several = sum(group.status is None for group in scan.groups) > 1
-    decay = learn_decays(scan, traits[0], work) if options.test == "summed" else None
+    prior = learn_priors(scan, traits[0], work) if options.test == "summed" else None
     scan = Scan(scan.folder, scan.path)  # Its groups now hold what was learned.
     scanner = PartScanner(
         scan,
@@ -88,7 +88,7 @@ def _scan(options: MapOptions, work: Workspace) -> tuple[Scan, pd.DataFrame, Fac
         qtls.loc[(qtls["group"] == group) & qtls["gene_id"].isin(ids), "status"] = "not_in_file"
     donors, labels = donor_table(inputs, scan, qtls, work)
     work.write(DONORS, tables.build(DONORS, donors))
-    return scan, qtls, _facts(inputs, scan, qtls, dropped) | {"labels": labels, "decay": decay}
+    return scan, qtls, _facts(inputs, scan, qtls, dropped) | {"labels": labels, "prior": prior}
 
 
 def _all_rows(

@@ -82,9 +82,8 @@ class Scanned:
             distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
             trait, own = KINDS[str(scores.key["trait"])], partial(given, scores)
             faint = is_faint(gathered([gene], partition)[0], trait, units)
-            decays = groups[0].adjustments[trait.name].decays
-            decay = 1.0 if decays is None else decays[gene.fold]
-            window = Window(arrays(scores), dosages, distances, own, self.branches, faint, decay)
+            prior = groups[0].adjustments[trait.name].prior_of(gene.fold)
+            window = Window(arrays(scores), dosages, distances, own, self.branches, faint, prior)
             yield scores, window
 
 

@@ -47,7 +47,7 @@ class Piece(NamedTuple):
     # `VARIANT`, and `af` and `ma_samples` of the whole cohort. Were those given for each test, the
     # difference between two tests could be the genotype of a donor whom only one has.
     sites: pd.DataFrame
-    # `KEY`, n, dof, sd_y, the prior's `decay`, whether leaks could be much of the trait (`faint`),
+    # `KEY`, n, dof, sd_y, the `DistancePrior`, whether leaks could be much of the trait (`faint`),
     # and the noise's `correlation` with each group's.
     tests: pd.DataFrame
     scores: pd.DataFrame  # the row of a `test`, that of a `site`, and `Scores`
@@ -179,7 +179,7 @@ class ScannedCohort(Cohort):
                     parts.append(donors_parts(trait, some))
                     about = {"n": trait.used.sum(), "dof": trait.null.dof, "sd_y": trait.sd * size}
                     (faint,) = is_faint(records, KINDS[str(key["trait"])], [some.group.units])
-                    about |= {"decay": float(trait.decay), "faint": faint}
+                    about |= trait.prior._asdict() | {"faint": faint}
                     tests.append({"group": group, **gene.labels, **key, **about})
         if tests:
             table = pd.DataFrame(tests)

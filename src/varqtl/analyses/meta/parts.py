@@ -19,7 +19,7 @@ from varqtl.folder.atomic import Parts
 from varqtl.folder.columns import KEY, VARIANT
 from varqtl.readers.gwas.alleles import align
 from varqtl.readers.gwas.names import Columns
-from varqtl.stats.permutation.evidence import NEAR_TSS
+from varqtl.stats.distance_prior import DistancePrior
 from varqtl.stats.permutation.scan import leaders
 from varqtl.stats.traits.kinds import DISPERSION, KINDS, MEAN
 
@@ -183,10 +183,11 @@ def _gene_level(
     )
     offsets = found["position"] - genes["tss"].to_numpy()[gene]
     distances = np.maximum(np.maximum(-offsets, offsets - genes["span"].to_numpy()[gene]), 0)
-    weighted = (tests[["sd_y", "decay"]] ** [2, 1]).mul(tests["n"], axis=0).assign(n=tests["n"])
-    sums = weighted.groupby(tests["number"]).sum()
-    variance, decay = (sums[name].to_numpy() / sums["n"].to_numpy() for name in ("sd_y", "decay"))
-    nearness = (distances + NEAR_TSS) ** -decay[test]
+    averaged = tests[list(DistancePrior._fields)].assign(variance=tests["sd_y"] ** 2)
+    sums = averaged.mul(tests["n"], axis=0).assign(n=tests["n"]).groupby(tests["number"]).sum()
+    *priors, variance = sums[averaged.columns].div(sums["n"], axis=0).to_numpy().T
+    windows = zip(map(DistancePrior, *priors), np.split(distances, starts[1:]), strict=True)
+    nearness = np.concatenate([prior.nearness(window) for prior, window in windows])
     pvalues = gene_pvalues(pooled, found["pvalue"], nearness, found["n"], test)
     traits = found["trait"].take(starts).to_pylist()
     pvalues = np.where([KINDS[each].guarded for each in traits], pvalues, unguarded(pvalues))

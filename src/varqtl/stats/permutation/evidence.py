@@ -14,8 +14,7 @@ from varqtl.arrays import FloatArray, IntArray
 from varqtl.jit import smaller, subroutine
 from varqtl.stats.permutation.lanes import load, store, zeros
 
-# A variant's prior weight is (distance + this) ** −decay, but for a share that all get alike.
-NEAR_TSS = 5000
+# The share of the prior weight that all variants get alike, whatever a study's eQTLs show.
 FLAT_SHARE = 0.1
 # The share of a true effect's t² that is signal, where effects have an SD of 3 standard errors.
 SIGNAL_SHARE = 0.9

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.stats.permutation.evidence import NEAR_TSS, guard_floors, powers
+from varqtl.stats.permutation.evidence import guard_floors, powers
 from varqtl.stats.permutation.lanes import matrix, padded
 from varqtl.stats.regression.null_model import clip
 from varqtl.stats.regression.prepared import PreparedTrait
@@ -108,7 +108,7 @@ class Run(NamedTuple):
     damped: FloatArray  # the squares that the factors take off its regressor
     patterns: IntArray  # each variant of the windows, among the distinct ones
     twins: IntArray  # how many of the former each distinct one stands for
-    nearness: FloatArray  # and their sum of (distance + `NEAR_TSS`) ** −decay
+    nearness: FloatArray  # and their sum of nearness to the TSS
 
 
 def lay_out(
@@ -131,8 +131,7 @@ def lay_out(
     patterns = np.concatenate([window.patterns for window in windows])
     patterns += tests["first_variant"].repeat([len(window.rows) for window in windows])
     nearness = [
-        np.add(window.rows if window.distances is None else window.distances, NEAR_TSS)
-        ** -trait.decay
+        trait.prior.nearness(window.rows if window.distances is None else window.distances)
         for trait, window in zip(traits, windows, strict=True)
     ]
     return Run(

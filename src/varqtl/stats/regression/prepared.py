@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from varqtl.arrays import BoolArray, FloatArray
+from varqtl.stats.distance_prior import FIXED_PRIOR, DistancePrior
 from varqtl.stats.regression.covariance import INDEPENDENT, DonorCovariance
 from varqtl.stats.regression.covariates import MIN_DOF, MIN_DONORS
 from varqtl.stats.regression.large_effects import is_large, rescaling
@@ -27,9 +28,8 @@ class Adjustment:
     without_components: FloatArray | None = None  # `basis`, but for the trait's own components
     by_fold: FloatArray | None = None  # (folds, donors, k) the factors of expression
     components: FloatArray | None = None  # (donors, few) of all genes, which can stand in for them
-    # How steeply the variants' prior weights fall with the distance to the TSS; also by fold.
-    decay: float = 1.0
-    decays: FloatArray | None = None
+    prior: DistancePrior = FIXED_PRIOR
+    priors: FloatArray | None = None  # (folds, 2) those that the study's eQTLs gave
 
     @property
     def is_empty(self) -> bool:
@@ -43,9 +43,12 @@ class Adjustment:
             return self.basis
         return covariate_basis(np.hstack([self.basis, self.components]))
 
+    def prior_of(self, fold: int) -> DistancePrior:
+        return self.prior if self.priors is None else DistancePrior(*self.priors[fold].tolist())
+
     def in_fold(self, fold: int) -> "Adjustment":
         """Return the adjustment of one fold's genes, with their factors in its covariance."""
-        own = self if self.decays is None else dataclasses.replace(self, decay=self.decays[fold])
+        own = self if self.priors is None else dataclasses.replace(self, prior=self.prior_of(fold))
         if self.by_fold is None or not self.by_fold.size:
             return own
         factors = np.array(self.by_fold[fold], float)
@@ -55,8 +58,8 @@ class Adjustment:
     def given(self, dosages: FloatArray) -> "Adjustment":
         """Return the adjustment with some variants (variants, donors) as further covariates."""
         centred = dosages.T - dosages.mean(axis=1, dtype=float)
-        decay = 1.0 if len(dosages) else self.decay  # It was learned from first signals.
-        return dataclasses.replace(self, basis=np.column_stack([self.basis, centred]), decay=decay)
+        prior = FIXED_PRIOR if len(dosages) else self.prior  # It was learned from first signals.
+        return dataclasses.replace(self, basis=np.column_stack([self.basis, centred]), prior=prior)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class PreparedTrait:
     values: FloatArray
     # The records and covariates of all donors, if large effects are to be refitted.
     flattened: tuple[Records, FloatArray] | None = None
-    decay: float = 1.0
+    prior: DistancePrior = FIXED_PRIOR
 
     @property
     def sd(self) -> float:
@@ -158,7 +161,7 @@ def regress_traits(
         else:
             flattened = (records[gene], adjustment.basis) if flattens else None
             tested = used[gene], its_values[used[gene]]
-            found[gene] = PreparedTrait(null, *tested, flattened, adjustment.decay)
+            found[gene] = PreparedTrait(null, *tested, flattened, adjustment.prior)
     return [found[gene] for gene in range(len(records))]
 
 

@@ -10,7 +10,8 @@ from varqtl.analyses.joint.stats.noise import CLEAR_Z, Noise, without
 from varqtl.analyses.joint.stats.sampling import log_sum, representatives
 from varqtl.analyses.joint.stats.screen import Screen
 from varqtl.arrays import BoolArray, FloatArray, IntArray
-from varqtl.stats.permutation.evidence import FLAT_SHARE, NEAR_TSS
+from varqtl.stats.distance_prior import FIXED_PRIOR, DistancePrior
+from varqtl.stats.permutation.evidence import FLAT_SHARE
 
 MAX_SIGNALS = 5
 # The ln BF from which a gene is searched for further signals, and one is a candidate.
@@ -38,7 +39,7 @@ class Window:
     given: Callable[[list[int]], Scores]  # the scores with some variants as covariates
     branches: BoolArray  # (branches, groups) in which to look for signals
     faint: BoolArray  # (groups,) whether leakage could be much of the trait
-    decay: float = 1.0  # of a first signal's prior, with the distance
+    prior: DistancePrior = FIXED_PRIOR  # of a first signal
 
     @cached_property
     def centred(self) -> FloatArray:
@@ -98,9 +99,11 @@ def find_signals(window: Window) -> list[Signal]:
     return [first]
 
 
-def log_priors(distances: IntArray, testable: BoolArray, decay: float = 1) -> FloatArray:
+def log_priors(
+    distances: IntArray, testable: BoolArray, prior: DistancePrior = FIXED_PRIOR
+) -> FloatArray:
     """Return the ln of the summed test's weights."""
-    nearness = testable / (distances + NEAR_TSS) ** decay
+    nearness = testable * prior.nearness(distances)
     weights = (1 - FLAT_SHARE) * nearness / nearness.sum() + FLAT_SHARE * testable / testable.sum()
     return np.log(weights, out=np.full(len(weights), -np.inf), where=testable)
 
@@ -117,7 +120,7 @@ def isolate(window: Window, others: list[int], whole: bool = False) -> Signal | 
     known, parts = known[tested], scores.parts[tested]
     z = np.where(known, scores.z[tested], 0)
     priors = log_priors(
-        window.distances, np.asarray(known.any(axis=0)), 1 if others else window.decay
+        window.distances, np.asarray(known.any(axis=0)), FIXED_PRIOR if others else window.prior
     )
     plain, left = window.plain(parts, others)
     spreads = np.sqrt(window.squares * left)
