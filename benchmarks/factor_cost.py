@@ -26,7 +26,7 @@ def run(study, options, variables):
     words = ["run", study / "counts.h5ad", "--donor", "donor", "--size-factor", "total_molecules"]
     words += ["--genotypes", study / "genotypes.vcf.gz", "--genes", study / "genes.tsv", *options]
     shutil.rmtree(study / "out", ignore_errors=True)
-    words += ["--no-report", "--threads", 1, "--out", study / "out"]
+    words += ["--threads", 1, "--out", study / "out"]
     return measure(*VARQTL, *words, **variables)
 
 

@@ -78,7 +78,7 @@ def write_genotypes(path, donors, genes, variants):
 def make(writer, path, *sizes):
     """Write an input once, in a process of its own, as a child would inherit this one's memory."""
     if not path.parent.exists():
-        path.parent.mkdir()
+        path.parent.mkdir(parents=True)
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             pool.apply(writer, (path, *sizes))
 
