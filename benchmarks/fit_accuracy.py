@@ -1,6 +1,6 @@
 """Measure the fit against a multi-start SciPy search, and against known truth.
 
-These are the checks of tests/model at a larger size, on fresh draws. They need the real data.
+These are the checks of tests/stats/model at a larger size, on fresh draws. They need the real data.
 """
 
 import argparse

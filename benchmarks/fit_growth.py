@@ -24,10 +24,9 @@ def command(path: Path, out: Path, threads: int) -> list[str]:
 
 def seconds_to_stop(path: Path, out: Path) -> float:
     """Interrupt a fit on two threads once it has begun, and time the rest of the process."""
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command(path, out, 2), **quiet) as process:
-        while not (out / ".fits.parquet").exists() and process.poll() is None:
-            time.sleep(0.02)
+        next(line for line in process.stderr if line.startswith("Fitting"))
         time.sleep(0.5)
         if process.poll() is not None:
             return np.nan
