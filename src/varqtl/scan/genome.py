@@ -32,7 +32,7 @@ from varqtl.stats.regression.prepared import (
     PreparedTrait,
     prepare_traits,
 )
-from varqtl.stats.regression.variants import REASONS, USABLE, Panel, centre, screen
+from varqtl.stats.regression.variants import REASONS, USABLE, Panel, centre, distances_to, screen
 from varqtl.stats.traits.kinds import KINDS
 from varqtl.stats.trans import CIS_LEVEL, N_PROBES, adjusted, screen_rows
 
@@ -126,8 +126,7 @@ class TransTests(GenomeTests):
     ) -> Iterator[dict[str, Any]]:
         positions = variants["position"]
         if variants["chromosome"][0] == gene.chromosome:
-            offsets = positions[candidates.held] - gene.tss
-            far = np.maximum(-offsets, offsets - gene.span) > trans.DISTANCE
+            far = distances_to(positions[candidates.held], gene.tss, gene.span) > trans.DISTANCE
             candidates = replace(candidates, held=candidates.held[far])
         if not len(candidates.held):
             return

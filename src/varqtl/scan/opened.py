@@ -200,7 +200,8 @@ class Scan(FolderView):
     @cached_property
     def groups(self) -> list[ScanGroup]:
         self.folder.require_donors()
-        groups, priors = [], self.path / PRIORS
+        groups, path = [], self.path / PRIORS
+        priors = read_array(path) if path.exists() else None
         for index, entry in enumerate(self.plan["groups"]):
             arrays = read_arrays(self.path / f"group-{index:03d}.npz")
             adjustments, related = {}, _under("families", arrays)
@@ -212,8 +213,8 @@ class Scan(FolderView):
                     kept["by_fold"] = read_array(
                         self.path / _factors_file(index, trait), mapped=True
                     )
-                if priors.exists() and not KINDS[trait].of_spread:
-                    kept["priors"] = read_array(priors)
+                if priors is not None and not KINDS[trait].of_spread:
+                    kept["priors"] = priors
                 covariance = DonorCovariance(**own, families=families)
                 adjustments[trait] = Adjustment(covariance=covariance, **kept)
             donors = arrays["units"], arrays["columns"]

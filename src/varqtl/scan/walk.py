@@ -12,7 +12,7 @@ from varqtl.scan.genotypes import Stretch
 from varqtl.scan.opened import Gene, Key, Phenotype, Scan, ScanGroup
 from varqtl.stats.permutation.runs import SharedWork
 from varqtl.stats.regression.prepared import PreparedTrait, prepare_traits
-from varqtl.stats.regression.variants import Panel, cis_windows
+from varqtl.stats.regression.variants import Panel, cis_windows, distances_to
 from varqtl.stats.traits.kinds import KINDS
 from varqtl.stats.traits.records import Records
 
@@ -119,8 +119,7 @@ def _runs(phenotypes: Sequence[Phenotype], step: int) -> Iterator[tuple[int | No
 def _span(scan: Scan, stretch: Stretch, own: Phenotype) -> tuple[int, int, IntArray]:
     """Return where a window starts and stops in the stretch, and its variants' distances."""
     start, stop = cis_windows(stretch.positions, own.tss, scan.plan["window"], own.span)
-    offsets = stretch.positions[start:stop] - own.tss
-    return start, stop, np.maximum(np.maximum(-offsets, offsets - own.span), 0)
+    return start, stop, distances_to(stretch.positions[start:stop], own.tss, own.span)
 
 
 def genes_at_once(group: ScanGroup, n_variants: int = 1) -> int:

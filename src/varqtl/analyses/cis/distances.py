@@ -20,8 +20,9 @@ from varqtl.stats.traits.kinds import BULK, KINDS
 
 _FEWEST_GENES, _ENOUGH_GENES = 200, 600
 _DECAYS = np.linspace(0, 2, 9)
-_LOG_PRIOR = -2 * (_DECAYS - 1) ** 2
 _ANYWHERE = np.linspace(0, 0.6, 7)
+# (anywhere, 1, decays), with its peak at the fixed prior.
+_LOG_PRIOR = -2 * (_DECAYS - 1) ** 2 - _ANYWHERE[:, None, None]
 _SHARES = np.geomspace(0.02, 0.8, 9)[:, None, None, None]  # of genes that have an eQTL
 
 
@@ -84,9 +85,10 @@ def fitted_priors(log_bfs: FloatArray, distant: BoolArray) -> FloatArray:
     """
     tops, shares = log_bfs.max(axis=1, keepdims=True), _ANYWHERE[:, None, None]
     factors = np.exp(log_bfs - tops)
-    mixed = np.log((1 - shares) * factors + shares * factors[:, :1]) + tops
+    even = factors[:, :1]  # A decay of 0 weighs all variants alike.
+    mixed = np.log((1 - shares) * factors + shares * even) + tops
     likelihoods = np.logaddexp(np.log1p(-_SHARES), np.log(_SHARES) + mixed)
-    logs = special.logsumexp(distant @ likelihoods, axis=0) + _LOG_PRIOR - shares
+    logs = special.logsumexp(distant @ likelihoods, axis=0) + _LOG_PRIOR
     likeliest = special.logsumexp(logs, axis=2).argmax(axis=0)
     decays = special.softmax(logs[likeliest, np.arange(len(distant))], axis=1) @ _DECAYS
     return np.column_stack([decays, _ANYWHERE[likeliest]]).round(1)

@@ -17,6 +17,7 @@ from varqtl.folder.folder import Folder
 from varqtl.scan.opened import Gene, Scan, gathered
 from varqtl.scan.scores import Scores, scores_given, stored_parts, stored_scores
 from varqtl.scan.walk import MainTraits, Neighbours, Traits, walk
+from varqtl.stats.regression.variants import distances_to
 from varqtl.stats.traits.kinds import KINDS
 from varqtl.stats.traits.leakage import is_faint
 
@@ -78,8 +79,7 @@ class Scanned:
             if scores.stretch is not stretch:
                 stretch, filled = scores.stretch, _filled(scores.stretch.dosages)
             dosages = filled[scores.rows]
-            offsets = scores.stretch.positions[scores.rows] - gene.tss
-            distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
+            distances = distances_to(scores.stretch.positions[scores.rows], gene.tss, gene.span)
             trait, own = KINDS[str(scores.key["trait"])], partial(given, scores)
             faint = is_faint(gathered([gene], partition)[0], trait, units)
             prior = groups[0].adjustments[trait.name].prior_of(gene.fold)

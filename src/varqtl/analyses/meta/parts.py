@@ -21,6 +21,7 @@ from varqtl.readers.gwas.alleles import align
 from varqtl.readers.gwas.names import Columns
 from varqtl.stats.distance_prior import DistancePrior
 from varqtl.stats.permutation.scan import leaders
+from varqtl.stats.regression.variants import distances_to
 from varqtl.stats.traits.kinds import DISPERSION, KINDS, MEAN
 
 _SITE = ["position", "ref", "alt"]
@@ -181,8 +182,8 @@ def _gene_level(
         leaders(each, np.bincount(test))
         for each in (found["neg_log_pvalue"], pooled.effects.plain_t2)
     )
-    offsets = found["position"] - genes["tss"].to_numpy()[gene]
-    distances = np.maximum(np.maximum(-offsets, offsets - genes["span"].to_numpy()[gene]), 0)
+    tss, spans = (genes[name].to_numpy()[gene] for name in ("tss", "span"))
+    distances = distances_to(found["position"], tss, spans)
     averaged = tests[list(DistancePrior._fields)].assign(variance=tests["sd_y"] ** 2)
     sums = averaged.mul(tests["n"], axis=0).assign(n=tests["n"]).groupby(tests["number"]).sum()
     *priors, variance = sums[averaged.columns].div(sums["n"], axis=0).to_numpy().T
@@ -192,10 +193,11 @@ def _gene_level(
     traits = found["trait"].take(starts).to_pylist()
     pvalues = np.where([KINDS[each].guarded for each in traits], pvalues, unguarded(pvalues))
     cause = np.where(np.array(traits) == MEAN.name, "leakage", "foreign_rna")
+    offsets = found["position"][lead] - tss[lead]
     return lead, {
         "status": "tested",
         "n_variants": np.bincount(test),
-        "tss_distance": offsets[lead] * np.where(genes["strand"] == "-", -1, 1)[gene[lead]],
+        "tss_distance": offsets * np.where(genes["strand"] == "-", -1, 1)[gene[lead]],
         "sd_y": np.sqrt(variance),
         "p_beta": np.maximum(pvalues, found["pvalue"][lead]),
         "possible_artefact": pd.Series(cause).where(pooled.effects.doubted[strongest]),

@@ -17,6 +17,7 @@ from varqtl.folder.atomic import part_name
 from varqtl.folder.columns import KEY, VARIANT
 from varqtl.folder.folder import Folder
 from varqtl.scan.opened import Scan
+from varqtl.stats.regression.variants import distances_to
 
 _SITE = [column.name for column in VARIANT]
 _STATISTICS = ["neg_log_pvalue", "beta", "se", "plain_se"]
@@ -62,8 +63,7 @@ class Pooled:
             arrays, gene = np.full((4, k, len(first)), np.nan), genes[places[gene_id]]
             arrays[:, group[own], column] = values[:, own]
             z = np.copysign(special.ndtri_exp(-arrays[0] * np.log(10) - np.log(2)), arrays[1])
-            offsets = positions[own[first]] - gene.tss
-            distances = np.maximum(np.maximum(-offsets, offsets - gene.span), 0)
+            distances = distances_to(positions[own[first]], gene.tss, gene.span)
             at, donors = (places[gene_id], traits.index(trait)), scan.plan["donors"]
             signal = signal_of(z, *arrays[1:], distances, noise[at], donors, faint[at][:, 0])
             yield gene_id, trait, [signal], partial(_described, rows, own[first])

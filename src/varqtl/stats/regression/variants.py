@@ -161,6 +161,12 @@ def cis_windows(
     return positions.searchsorted(tss - window), positions.searchsorted(last + 1)
 
 
+def distances_to(positions: IntArray, tss: IntArray | int, spans: IntArray | int) -> IntArray:
+    """Return how far each position is from TSS … TSS + span, which is 0 within it."""
+    offsets = positions - tss
+    return np.maximum(np.maximum(-offsets, offsets - spans), 0)
+
+
 def merged_windows(tss: IntArray, window: int, spans: IntArray | int = 0) -> IntArray:
     """Return the disjoint intervals (k, 2), 1-based and inclusive, that the windows cover."""
     starts, ends = np.sort(tss - window), np.sort(tss + spans + window)
